@@ -1,0 +1,5 @@
+import sys
+
+from stompbroker.cli import main
+
+sys.exit(main())
