@@ -1,0 +1,117 @@
+"""Bytes to frames, however the bytes are cut.
+
+Chunks are never joined or searched twice over, so reading takes linear time. A plain frame that
+lies whole in one chunk is sliced out of it. Every other frame, and every error, is the business
+of `PartialFrame`, which defines what the short way must agree with.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from stompbroker.wire.frame import Frame, FrameError, FrameLimits
+from stompbroker.wire.headers import interpret, split_lines
+from stompbroker.wire.partial import PartialFrame
+
+_BEATS = re.compile(rb"[\r\n]*")
+_FREQUENT_COMMANDS = frozenset(
+    {"SEND", "MESSAGE", "RECEIPT", "ACK", "NACK", "BEGIN", "COMMIT", "SUBSCRIBE", "UNSUBSCRIBE"}
+)
+_DEFAULT_LIMITS = FrameLimits()
+_LF = 10
+
+
+class FrameReader:
+    """`version` and `limits` may be replaced between two frames, also while iterating."""
+
+    def __init__(self, limits: FrameLimits = _DEFAULT_LIMITS) -> None:
+        self.version = "1.0"
+        self.limits = limits
+        self._chunks: deque[bytes] = deque()
+        self._chunk_bytes = 0
+        self._position = 0  # in the first chunk
+        self._partial: PartialFrame | None = None
+        self._error: FrameError | None = None
+
+    @property
+    def buffered(self) -> int:
+        """Bytes that were fed and have not yet come out as frames."""
+        return self._chunk_bytes - self._position + (self._partial.size if self._partial else 0)
+
+    def feed(self, data: bytes) -> None:
+        if data and self._error is None:
+            self._chunks.append(data)
+            self._chunk_bytes += len(data)
+
+    def frames(self) -> Iterator[Frame]:
+        """Yield the frames that are complete. After a `FrameError` there is only that error."""
+        if self._error is not None:
+            raise self._error
+        # All state is in `self` at each yield, so the caller may abandon the generator there.
+        chunks = self._chunks
+        while chunks:
+            frame = self._slice_frame(chunks[0]) if self._partial is None else None
+            if frame is None:
+                frame = self._assemble_frame(chunks[0])
+            if frame is not None:
+                yield frame
+
+    def _slice_frame(self, chunk: bytes) -> Frame | None:
+        """The next frame if it is whole, plain and within the limits; otherwise take nothing."""
+        start = self._position
+        end = chunk.find(0, start)
+        if end < 0:
+            return None
+        if chunk[start] == _LF:
+            start += 1
+        blank = chunk.find(b"\n\n", start, end)
+        limits = self.limits
+        if blank < 0 or blank - start > limits.max_header_size:
+            return None
+        try:
+            head = chunk[start:blank].decode()
+        except UnicodeDecodeError:
+            return None
+        lines = head.split("\n")
+        command = lines.pop(0)
+        if command not in _FREQUENT_COMMANDS or "\r" in head or len(lines) > limits.max_headers:
+            return None
+        headers = split_lines(lines)
+        if (" " in head or "\t" in head) if self.version == "1.0" else "\\" in head:
+            headers = interpret(headers, self.version)
+        start = blank + 2
+        length = headers.get("content-length")
+        if length is not None:
+            if not (length.isdigit() and length.isascii() and len(length) < 10):
+                return None
+            end = start + int(length)
+            if end >= len(chunk) or chunk[end]:
+                return None
+        if end - start > limits.max_body:
+            return None
+        self._position = end + 1
+        return command, headers, chunk[start:end]
+
+    def _assemble_frame(self, chunk: bytes) -> Frame | None:
+        """Read on to the end of a frame or of the chunk, whichever comes first."""
+        if self._partial is None:
+            beats = _BEATS.match(chunk, self._position)
+            assert beats is not None
+            self._position = beats.end()
+        if self._position == len(chunk):
+            self._chunk_bytes -= len(self._chunks.popleft())
+            self._position = 0
+            return None
+        if self._partial is None:
+            self._partial = PartialFrame(self.version, self.limits)
+        try:
+            frame, self._position = self._partial.read(chunk, self._position)
+        except FrameError as error:
+            self._error = error
+            self._chunks.clear()
+            self._chunk_bytes = self._position = 0
+            self._partial = None
+            raise
+        if frame is not None:
+            self._partial = None
+        return frame
