@@ -1,0 +1,118 @@
+"""Bytes to sections and entries that remember their line, which configparser's do not.
+
+Indentation means nothing, so a value cannot run over lines. A line that cannot be read is never
+quoted, since it may hold a password.
+"""
+
+import codecs
+import re
+from dataclasses import dataclass, field
+
+from stompbroker.config.errors import ConfigError
+
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+# Word processors curl quotes, either way round.
+_QUOTE_FAMILIES = ('"\u201c\u201d\u201e', "'\u2018\u2019")
+_QUOTED = re.compile("|".join(f"[{marks}]([^{marks}]*)[{marks}]" for marks in _QUOTE_FAMILIES))
+_QUOTES = tuple("".join(_QUOTE_FAMILIES))
+_LINE_BREAK = re.compile(r"\r*\n|\r")
+_COMMENT = re.compile(r"(?<!\S)[;#]")
+_HEADER = re.compile(r"\[(.*?)\]\s*(?:[;#].*)?")
+_ENTRY = re.compile(r"([\w.-]+)\s*[=:]\s*(.*)")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
+# Pasted from web pages, or left by joining files.
+_INVISIBLE = str.maketrans({"\ufeff": None, "\u200b": None, "\xa0": " ", "\u202f": " "})
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    value: str
+    place: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """`[kind:name]`. The kind is in lower case; `name` is None without a colon."""
+
+    kind: str
+    name: str | None
+    place: str
+    entries: list[Entry] = field(default_factory=list)
+
+
+def decode(data: bytes) -> str:
+    """A byte that is not valid UTF-8 becomes a surrogate, which `parse` allows in comments only."""
+    for mark, encoding in _MARKS.items():
+        if data.startswith(mark):
+            return data.decode(encoding, "replace")
+    if data[:2].count(0) == 1:
+        return data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
+    return data.decode("utf-8", "surrogateescape")
+
+
+def parse(text: str, source: str) -> list[Section]:
+    sections: list[Section] = []
+    lines = _LINE_BREAK.split(text.translate(_INVISIBLE).removesuffix("\x1a"))
+    for number, line in enumerate(map(str.strip, lines), start=1):
+        if not line or line[0] in ";#":
+            continue
+        place = f"{source}, line {number}"
+        try:
+            if line[0] == "[":
+                sections.append(_section(line, place))
+                continue
+            entry = _entry(line, place)
+            if not sections:
+                raise ValueError("a setting must come after a section header, such as [broker]")
+            sections[-1].entries.append(entry)
+        except ValueError as error:
+            raise ConfigError(f"{place}: {error}") from None
+    return sections
+
+
+def unquote(text: str) -> str:
+    found = _QUOTED.fullmatch(text)
+    return found[1] or found[2] or "" if found else text
+
+
+def _section(line: str, place: str) -> Section:
+    found = _HEADER.fullmatch(line)
+    if not found:
+        raise ValueError("expected a section header alone on its line, such as [broker]")
+    kind, colon, name = _checked(found[1]).partition(":")
+    return Section(kind.strip().lower(), unquote(name.strip()) if colon else None, place)
+
+
+def _entry(line: str, place: str) -> Entry:
+    found = _ENTRY.fullmatch(line)
+    if not found:
+        _checked(line)
+        raise ValueError("expected `key = value` on one line, a [section] or a ; comment")
+    key = found[1].lower().replace("-", "_")
+    return Entry(key, _checked(_value(found[2])), place)
+
+
+def _value(text: str) -> str:
+    quoted = _QUOTED.match(text)
+    if not quoted and text.startswith(_QUOTES):
+        raise ValueError("the value's closing quote is missing")
+    if quoted and text[quoted.end() :].lstrip()[:1] in ("", ";", "#"):
+        return unquote(quoted[0])
+    comment = _COMMENT.search(text, quoted.end() if quoted else 0)
+    text = text[: comment.start()].rstrip() if comment else text
+    if quoted and not text[quoted.end() :].lstrip().startswith(","):
+        raise ValueError("there is text after the value's closing quote")
+    return text
+
+
+def _checked(text: str) -> str:
+    if _CONTROL.search(text) or "\ufffd" in text:
+        raise ValueError("a control character or an unknown encoding; save the file as UTF-8 text")
+    return text

@@ -1,0 +1,157 @@
+"""From a file and the environment to checked `Settings`."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from stompbroker.config import ini, values
+from stompbroker.config.conflicts import conflicts
+from stompbroker.config.errors import ConfigError, nearest, quote, suggest
+from stompbroker.config.sections import SECTIONS, SINGLE_SECTIONS, User, declarations
+from stompbroker.config.settings import PolicyRule, Settings
+from stompbroker.patterns import Pattern
+
+_LARGEST_FILE = 16 * 1024 * 1024
+_VARIABLE = re.compile(rf"STOMPBROKER_({'|'.join(SINGLE_SECTIONS).upper()}|QUEUE|TOPIC)_(\w+)")
+# Kubernetes sets these for a service with a name such as stompbroker-admin.
+_SERVICE_LINK = re.compile(r"PORT(_\d+_\w+)?|SERVICE_(HOST|PORT\w*)")
+
+
+def load(path: Path | None = None, environ: Mapping[str, str] | None = None) -> Settings:
+    """The defaults, overridden by the file if there is one, and then by the environment."""
+    environ = os.environ if environ is None else environ
+    if path is None:
+        return loads("", folder=Path.cwd(), environ=environ)
+    try:
+        with path.open("rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot read the settings: {error.strerror}") from None
+    if len(data) > _LARGEST_FILE:
+        raise ConfigError(f"{path}: too large to be a settings file")
+    return _load(ini.decode(data), str(path), path.parent, environ)
+
+
+def loads(
+    text: str, *, folder: Path, environ: Mapping[str, str] = MappingProxyType({})
+) -> Settings:
+    """Like `load`, for the text of a file that would be in `folder`."""
+    return _load(text, "settings", folder, environ)
+
+
+@dataclass
+class _Draft:
+    """What the sections with one header have set so far, and where."""
+
+    place: str
+    values: dict[str, Any] = field(default_factory=dict)
+    places: dict[str, str] = field(default_factory=dict)
+
+
+_Drafts = dict[tuple[str, str], _Draft]
+
+
+def _load(text: str, source: str, folder: Path, environ: Mapping[str, str]) -> Settings:
+    folder = folder.absolute()
+    drafts: _Drafts = {(kind, ""): _Draft(source) for kind in SINGLE_SECTIONS}
+    for section in ini.parse(text, source):
+        _apply(section, drafts, folder, override=False)
+    for section in _overrides(environ):
+        _apply(section, drafts, folder, override=True)
+    settings = _assemble(drafts, folder)
+    for conflict in conflicts(settings):
+        place = drafts[conflict.section, ""].places.get(conflict.key, source)
+        raise ConfigError(f"{place}: {conflict.cause}")
+    return settings
+
+
+def _overrides(environ: Mapping[str, str]) -> Iterator[ini.Section]:
+    for variable, text in sorted(environ.items()):
+        found = _VARIABLE.fullmatch(variable)
+        if found and not _SERVICE_LINK.fullmatch(found[2]):
+            entry = ini.Entry(found[2].lower(), ini.unquote(text.strip()), variable)
+            yield ini.Section(found[1].lower(), None, variable, [entry])
+
+
+def _apply(section: ini.Section, drafts: _Drafts, folder: Path, *, override: bool) -> None:
+    try:
+        name = _name(section)
+    except ValueError as error:
+        raise ConfigError(f"{section.place}: {error}") from None
+    draft = drafts.setdefault((section.kind, name), _Draft(section.place))
+    for entry in section.entries:
+        value = _value(section.kind, entry)
+        if isinstance(value, Path):
+            value = folder / value
+        if not override and draft.values.get(entry.key, value) != value:
+            first = draft.places[entry.key].rpartition(", ")[2]
+            raise ConfigError(f"{entry.place}: {entry.key} already has another value, on {first}")
+        draft.values[entry.key] = value
+        draft.places[entry.key] = entry.place
+
+
+def _name(section: ini.Section) -> str:
+    kind, name = section.kind, section.name
+    if kind not in SECTIONS:
+        word, *rest = re.split(r"[\s./]+", kind.lstrip("/"), maxsplit=1)
+        if rest and word in ("queue", "topic", "user"):
+            raise ValueError(f"a colon comes before the name, as in [{word}:NAME]")
+        raise ValueError(f"unknown section {quote(kind)}; {suggest(kind, SECTIONS)}")
+    if kind in SINGLE_SECTIONS:
+        if name is not None:
+            raise ValueError(f"[{kind}] takes no name")
+        return ""
+    if kind == "user":
+        if not name or ":" in name:  # HTTP Basic ends the name at the first colon.
+            raise ValueError("a user needs a name with no colon in it, as in [user:alice]")
+        return name
+    if name is None:
+        return ">"
+    name = name.removeprefix(f"/{kind}/")
+    if name.startswith(("/queue/", "/topic/")):
+        raise ValueError(f"a [{kind}:...] section cannot name a {name[1:6]}")
+    return values.pattern(name).text
+
+
+def _value(kind: str, entry: ini.Entry) -> Any:
+    declaration = declarations(SECTIONS[kind]).get(entry.key)
+    if declaration is None:
+        advice = _advise(kind, entry.key)
+        raise ConfigError(f"{entry.place}: unknown key {quote(entry.key)} in [{kind}]; {advice}")
+    try:
+        return declaration.parse(entry.value)
+    except ValueError as error:
+        shown = "" if declaration.secret else f" {quote(entry.value)}"
+        raise ConfigError(f"{entry.place}: bad value{shown} for {entry.key}: {error}") from None
+
+
+def _advise(kind: str, key: str) -> str:
+    keys = {name: declarations(section) for name, section in SECTIONS.items()}
+    meant = key if nearest(key, keys[kind]) else nearest(key, set().union(*keys.values()))
+    homes = " or ".join(f"[{name}]" for name in keys if meant in keys[name])
+    return f"{meant} belongs in {homes}" if homes else suggest(key, keys[kind])
+
+
+def _assemble(drafts: _Drafts, folder: Path) -> Settings:
+    parts = {kind: make(**drafts[kind, ""].values) for kind, make in SINGLE_SECTIONS.items()}
+    url = parts["store"].url
+    if url.startswith(values.SQLITE):
+        file = folder / url.removeprefix(values.SQLITE)
+        parts["store"] = replace(parts["store"], url=f"{values.SQLITE}{file}")
+    rules, users = [], {}
+    for (kind, name), draft in drafts.items():
+        if kind == "user":
+            users[name] = User(name, **draft.values)
+            if not users[name].password_hash:
+                raise ConfigError(
+                    f"{draft.places.get('password_hash', draft.place)}: [user:{name}] needs a "
+                    "password_hash; make one with `stompbroker hash-password`"
+                )
+        elif kind in ("queue", "topic"):
+            rule_kind: values.Kind = "queue" if kind == "queue" else "topic"
+            rules.append(PolicyRule(rule_kind, Pattern(name), draft.values))
+    return Settings(**parts, rules=tuple(rules), users=users)

@@ -1,0 +1,238 @@
+"""Every setting, declared once: its default as the file spells it, its parser, and what it means.
+
+A new setting is one declaration here and its two lines in config.example.ini.
+"""
+# `setting` returns a dataclass field, which the linter cannot see.
+# ruff: noqa: RUF009
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from stompbroker.config import values
+from stompbroker.config.address import Address
+from stompbroker.config.quantities import count, duration, rate, size, timeout
+from stompbroker.config.values import Grant, Kind, boolean, choice, listed, optional
+from stompbroker.patterns import Pattern
+
+
+@dataclass(frozen=True)
+class Declaration:
+    default: str
+    parse: Callable[[str], Any]
+    explanation: str
+    secret: bool
+
+
+def setting(
+    default: str, parse: Callable[[str], Any], explanation: str, *, secret: bool = False
+) -> Any:
+    declaration = Declaration(default, parse, explanation, secret)
+    return field(default=parse(default), repr=not secret, metadata={"setting": declaration})
+
+
+def declarations(section: type) -> dict[str, Declaration]:
+    return {each.name: each.metadata["setting"] for each in fields(section) if each.metadata}
+
+
+_listener = optional(Address.parse)
+_file = optional(values.path)
+
+
+@dataclass(frozen=True)
+class BrokerSettings:
+    listen: Address | None = setting(
+        "127.0.0.1:61613", _listener, "HOST:PORT for STOMP over TCP. Empty: off."
+    )
+    websocket_listen: Address | None = setting(
+        "", _listener, "HOST:PORT for STOMP over WebSocket. Empty: off."
+    )
+    tls_listen: Address | None = setting("", _listener, "HOST:PORT for STOMP over TLS. Empty: off.")
+    websocket_tls_listen: Address | None = setting(
+        "", _listener, "HOST:PORT for STOMP over WebSocket with TLS. Empty: off."
+    )
+    websocket_origins: tuple[str, ...] = setting(
+        "",
+        listed(values.origin),
+        "Origins whose pages may connect, or * for any. Empty: loopback pages and non-browsers.",
+    )
+    tls_certificate: Path | None = setting(
+        "", _file, "PEM file with the broker's certificate, followed by its chain."
+    )
+    tls_key: Path | None = setting("", _file, "PEM file with the certificate's unencrypted key.")
+    tls_client_ca: Path | None = setting(
+        "", _file, "PEM file of authorities. If set, TLS clients need a certificate from one."
+    )
+    allow_anonymous: bool | None = setting(
+        "",
+        values.boolean_or_unset,
+        "Admit clients that are not users. Empty: only with no users and all listeners loopback.",
+    )
+    memory_limit: int = setting(
+        "128MB", size(), "Memory for messages, over all destinations. The rest wait in the store."
+    )
+
+    @property
+    def listeners(self) -> dict[str, Address]:
+        """The STOMP listeners that are on, by their setting's name."""
+        return {key: value for key, value in vars(self).items() if isinstance(value, Address)}
+
+
+@dataclass(frozen=True)
+class StoreSettings:
+    url: str = setting(
+        "sqlite:///stompbroker.db",
+        values.store_url,
+        "sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.",
+        secret=True,
+    )
+    max_size: int | None = setting(
+        "", optional(size()), "Size of the store at which sends are refused. Empty: no limit."
+    )
+
+
+@dataclass(frozen=True)
+class AdminSettings:
+    listen: Address | None = setting(
+        "127.0.0.1:8161", _listener, "HOST:PORT for the console, API and metrics. Empty: off."
+    )
+    tls: bool = setting("no", boolean, "Serve them over HTTPS, with the broker's certificate.")
+    warn_after: float = setting(
+        "10s", duration, "How long a condition must hold before it becomes a warning."
+    )
+
+
+@dataclass(frozen=True)
+class LogSettings:
+    format: Literal["plain", "json"] = setting(
+        "plain", choice("plain", "json"), "plain, or json for one object a line. Logs go to stderr."
+    )
+    level: Literal["debug", "info", "warning", "error"] = setting(
+        "info", choice("debug", "info", "warning", "error"), "debug, info, warning or error."
+    )
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_body: int = setting("100MB", size(), "Largest body of a frame.")
+    max_headers: int = setting("1000", count(), "Most headers in a frame.")
+    max_header_size: int = setting("10KB", size(), "Longest header line.")
+    max_connections: int = setting("10000", count(), "Most STOMP connections at once.")
+    connect_timeout: float = setting("30s", timeout, "Time a new connection has to send CONNECT.")
+    max_subscriptions: int = setting("20000", count(), "Most subscriptions on one connection.")
+    max_destinations: int = setting("100000", count(), "Most queues and topics.")
+    max_transactions: int = setting("100", count(), "Most open transactions on one connection.")
+    max_transaction_size: int = setting(
+        "128MB", size(), "Most that all the open transactions of one connection may hold."
+    )
+    max_selector_length: int = setting("8192", count(), "Most characters in a selector.")
+    # Selectors are parsed and evaluated by recursion, which must stay within Python's limit.
+    max_selector_depth: int = setting(
+        "64", count(most=100), "Deepest nesting in a selector, at most 100."
+    )
+    max_groups: int = setting("10000", count(), "Most message groups that one queue remembers.")
+    idle_destination_timeout: float = setting(
+        "10m", timeout, "Time after which an empty, unused destination is forgotten."
+    )
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How one queue or topic behaves."""
+
+    prefetch: int | Literal["auto"] | None = setting(
+        "",
+        optional(values.prefetch),
+        "Unacknowledged messages per consumer; 0 pulls, auto adapts. "
+        "Empty: queue 1000, durable 100, topic 32767.",
+    )
+    window_size: int | None = setting(
+        "",
+        values.window_size,
+        "Unacknowledged body bytes per consumer; 0 is one message at a time. Empty: no cap.",
+    )
+    max_rate: float | None = setting(
+        "", optional(rate), "Messages a second per consumer; may be a fraction. Empty: no cap."
+    )
+    page_size: int = setting("200", count(), "Messages read from the store at a time.")
+    selector_scan: Literal["all", "page"] = setting(
+        "all",
+        choice("all", "page"),
+        "all: selectors see the whole backlog. page: only the first page, as in ActiveMQ.",
+    )
+    persistent: bool = setting("yes", boolean, "Store messages sent without a persistent header.")
+    prioritized: bool = setting("no", boolean, "Deliver in order of the priority header.")
+    retry_delays: tuple[float, ...] = setting(
+        "1s, 5s, 30s, 2m, 10m, 1h",
+        values.delays,
+        "The wait after each NACK; the next NACK dead-letters. Empty: the first one does.",
+    )
+    max_crashes: int = setting(
+        "10", count(), "Lost connections after which the message they held is dead-lettered."
+    )
+    ack_timeout: float | None = setting(
+        "",
+        optional(timeout),
+        "Close a consumer that holds messages and sends no ACK for this long. Empty: never.",
+    )
+    dead_letter_queue: str = setting(
+        "ActiveMQ.DLQ", values.queue_name, "The queue that takes dead letters."
+    )
+    max_length: int | None = setting(
+        "",
+        optional(count(most=2**63 - 1)),
+        "Messages in a queue or durable subscription at which sends are refused. Empty: no limit.",
+    )
+    max_lag: int = setting("32MB", size(), "How far a plain topic subscriber may fall behind.")
+    slow_subscriber: Literal["drop", "disconnect"] = setting(
+        "drop",
+        choice("drop", "disconnect"),
+        "Past max_lag: drop the subscriber's oldest messages, or disconnect it.",
+    )
+
+
+@dataclass(frozen=True)
+class User:
+    name: str = ""
+    password_hash: str = setting(
+        "",
+        lambda text: text and values.password_hash(text),
+        "Required. The line that `stompbroker hash-password` prints.",
+        secret=True,
+    )
+    send: tuple[Grant, ...] = setting(
+        "",
+        listed(values.grant),
+        "Where the user may send, such as /queue/orders.>, /topic/>. Empty: nowhere.",
+    )
+    subscribe: tuple[Grant, ...] = setting(
+        "", listed(values.grant), "Where the user may subscribe, in the same form. Empty: nowhere."
+    )
+    console: Literal["none", "read", "admin"] = setting(
+        "none",
+        choice("none", "read", "admin"),
+        "Use of the console and API: none, read, or admin, which may also change things.",
+    )
+
+    def may_send(self, kind: Kind, name: str) -> bool:
+        return _granted(self.send, kind, name)
+
+    def may_subscribe(self, kind: Kind, name: str) -> bool:
+        """A wildcard needs one grant that covers all that it can match."""
+        return _granted(self.subscribe, kind, name)
+
+
+def _granted(grants: tuple[Grant, ...], kind: Kind, name: str) -> bool:
+    wanted = Pattern(name)
+    return any(grant.kind == kind and grant.pattern.covers(wanted) for grant in grants)
+
+
+SINGLE_SECTIONS: dict[str, type] = {
+    "broker": BrokerSettings,
+    "store": StoreSettings,
+    "admin": AdminSettings,
+    "log": LogSettings,
+    "limits": Limits,
+}
+SECTIONS: dict[str, type] = {**SINGLE_SECTIONS, "queue": Policy, "topic": Policy, "user": User}
