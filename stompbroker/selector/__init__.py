@@ -1,0 +1,9 @@
+"""The selector language: text -> tree -> matcher, index terms and explanations. No I/O."""
+
+from stompbroker.selector.compiled import Failure, Selector, parse
+from stompbroker.selector.errors import SelectorError
+from stompbroker.selector.hints import near_miss
+from stompbroker.selector.tags import with_tags
+from stompbroker.selector.terms import Term
+
+__all__ = ["Failure", "Selector", "SelectorError", "Term", "near_miss", "parse", "with_tags"]

@@ -1,0 +1,94 @@
+"""A parsed selector: its matcher, its index terms, and why it refuses a message."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+
+from stompbroker.selector import tree
+from stompbroker.selector.errors import SelectorError, one_line, shown
+from stompbroker.selector.headers import CHANGED_BY_REDELIVERY, DEFAULTS, Headers
+from stompbroker.selector.matcher import matcher
+from stompbroker.selector.parser import Parser
+from stompbroker.selector.terms import index_terms
+
+MAX_LENGTH = 8192
+MAX_DEPTH = 64
+
+_VALUES_DESCRIBED = 6
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A top-level clause that is not true, and the headers that it read (None: missing)."""
+
+    clause: str
+    values: dict[str, str | None]
+
+    def describe(self) -> str:
+        facts = [
+            f"{one_line(header)} is {'missing' if value is None else shown(value)}"
+            for header, value in self.values.items()
+        ]
+        if len(facts) > _VALUES_DESCRIBED:
+            facts[_VALUES_DESCRIBED:] = [f"and {len(facts) - _VALUES_DESCRIBED} more"]
+        clause = one_line(" ".join(self.clause.splitlines()), 200)
+        return f"{clause} fails: {', '.join(facts) or 'it is never true'}"
+
+
+@dataclass(frozen=True)
+class Clause:
+    """One operand of a selector's top-level AND."""
+
+    text: str
+    node: tree.Node
+    reads: list[tree.Header]
+    matches: Callable[[Headers], bool]
+
+
+class Selector:
+    """Made by `parse`. It never changes, so threads may share it."""
+
+    def __init__(self, text: str, root: tree.Node, reads: list[tree.Header]) -> None:
+        self.text = text
+        self.root = root
+        self.matches: Callable[[Headers], bool] = matcher(root)
+        self.terms = index_terms(root)
+        self.reads_delivery_count = any(read.header in CHANGED_BY_REDELIVERY for read in reads)
+        self._reads = reads
+
+    def __repr__(self) -> str:
+        return f"Selector({self.text!r})"
+
+    @cached_property
+    def clauses(self) -> list[Clause]:
+        clauses = []
+        for node in tree.joined_by("AND", self.root):
+            first = bisect_left(self._reads, node.start, key=attrgetter("start"))
+            last = bisect_left(self._reads, node.end, key=attrgetter("start"))
+            text = self.text[node.start : node.end]
+            clauses.append(Clause(text, node, self._reads[first:last], matcher(node)))
+        return clauses
+
+    def explain(self, headers: Headers) -> list[Failure]:
+        """The clauses that keep a message from matching; none if it matches."""
+        failures = []
+        for clause in self.clauses:
+            if not clause.matches(headers):
+                names = [read.header for read in clause.reads]
+                values = {name: headers.get(name, DEFAULTS.get(name)) for name in names}
+                failures.append(Failure(clause.text, values))
+        return failures
+
+
+def parse(text: str, *, max_length: int = MAX_LENGTH, max_depth: int = MAX_DEPTH) -> Selector:
+    """Compile `text`, or raise SelectorError. A blank selector matches every message."""
+    if len(text) > max_length:
+        raise SelectorError(
+            f"the selector has {len(text)} characters; max_selector_length is {max_length}"
+        )
+    if not text or text.isspace():
+        return Selector(text, tree.Truth(True), [])
+    parser = Parser(text, max_depth)
+    return Selector(text, parser.parse(), parser.headers)

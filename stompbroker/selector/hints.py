@@ -1,0 +1,172 @@
+"""Why a selector that matches nothing nearly does."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+from stompbroker.selector import tree
+from stompbroker.selector.compiled import Clause, Selector
+from stompbroker.selector.errors import one_line, shown
+from stompbroker.selector.headers import DEFAULTS, JMS_NAMES, Headers, reader
+from stompbroker.selector.patterns import like
+from stompbroker.selector.spelling import misspelt
+
+# These bound the work, whatever the selector and the messages hold.
+_MAX_SAMPLES = 200
+_MAX_CLAUSES = 16
+_MAX_TESTS = 16
+_MAX_SPELLINGS = 8
+_MAX_NAMES = 200
+_MAX_VALUE_LENGTH = 512
+
+_Test = tuple[tree.Node, Sequence[Headers]]  # a predicate, and messages that it kept out
+
+
+def near_miss(selector: Selector, samples: Sequence[Headers]) -> str | None:
+    """One sentence on the likely slip; None if a sample matches or none comes close."""
+    samples = list(islice(samples, _MAX_SAMPLES))
+    if not samples or any(map(selector.matches, samples)):
+        return None
+    culprits = _culprits(selector.clauses[:_MAX_CLAUSES], samples)
+    every_test = ((node, kept) for clause, kept in culprits for node in _predicates(clause.node))
+    tests = list(islice(every_test, _MAX_TESTS))
+    absent = _absent([clause for clause, _ in culprits], samples)
+    hints = chain(
+        _quoting(tests, absent),
+        _wrong_names(absent, samples),
+        _case_and_spaces(tests),
+        _misspelt_values(tests),
+        (f"No waiting message has a {shown(read.header)} header." for read in absent),
+    )
+    return next(hints, None)
+
+
+def _culprits(
+    clauses: list[Clause], samples: Sequence[Headers]
+) -> list[tuple[Clause, Sequence[Headers]]]:
+    """Clauses that no sample passes; failing that, those that alone keep some sample out."""
+    verdicts = [[clause.matches(sample) for clause in clauses] for sample in samples]
+    never = [clause for i, clause in enumerate(clauses) if not any(row[i] for row in verdicts)]
+    if never:
+        return [(clause, samples) for clause in never]
+    kept_out: dict[int, list[Headers]] = {}
+    for sample, row in zip(samples, verdicts, strict=True):
+        if row.count(False) == 1:
+            kept_out.setdefault(row.index(False), []).append(sample)
+    return [(clauses[i], kept) for i, kept in kept_out.items()]
+
+
+def _predicates(node: tree.Node) -> Iterator[tree.Node]:
+    if isinstance(node, tree.Junction):
+        for operand in node.operands:
+            yield from _predicates(operand)
+    else:
+        yield node
+
+
+def _absent(clauses: list[Clause], samples: Sequence[Headers]) -> list[tree.Header]:
+    reads = {read.name: read for clause in clauses for read in clause.reads}
+    absent = (
+        read
+        for read in reads.values()
+        if read.header not in DEFAULTS and not any(read.header in sample for sample in samples)
+    )
+    return list(islice(absent, _MAX_SPELLINGS))
+
+
+def _values(read: tree.Header, samples: Sequence[Headers]) -> list[str]:
+    """The distinct values for which a name stands in the samples."""
+    values = map(reader(read.name), samples)
+    return list(dict.fromkeys(v for v in values if v is not None and len(v) <= _MAX_VALUE_LENGTH))
+
+
+def _quoting(tests: list[_Test], absent: list[tree.Header]) -> Iterator[str]:
+    for node, samples in tests:
+        match node:
+            case tree.Comparison("=" | "<>", tree.Header() as left, tree.Header() as right):
+                for read, word in ((left, right), (right, left)):
+                    if word not in absent or read in absent:
+                        continue
+                    is_value = word.name in _values(read, samples)
+                    if is_value or (word is right and not any(_wrong_names([word], samples))):
+                        yield (
+                            f"Without quotes, {one_line(word.name)} names a header that no "
+                            f"waiting message has; for the text, write {shown(word.name)}."
+                        )
+            case tree.Comparison(_, tree.String(name), tree.String() | tree.Number()):
+                if any(JMS_NAMES.get(name, name) in sample for sample in samples):
+                    yield f"In quotes, {shown(name)} is text; for the header, leave them out."
+
+
+def _wrong_names(absent: list[tree.Header], samples: Sequence[Headers]) -> Iterator[str]:
+    if not absent:
+        return
+    seen = dict.fromkeys(name for sample in samples for name in islice(sample, _MAX_NAMES))
+    names = [*islice(seen, _MAX_NAMES), *DEFAULTS]
+    names += [name for name, header in JMS_NAMES.items() if header in seen or header in DEFAULTS]
+    for read in absent:
+        for name in names:
+            if difference := _difference(read.name, name):
+                yield (
+                    f"The selector reads {shown(read.name)}, but the header is named "
+                    f"{shown(name)}: {difference}."
+                )
+        if meant := misspelt(read.name, names):
+            yield (
+                f"No waiting message has a {shown(read.name)} header; "
+                f"it may be a misspelling of {shown(meant)}."
+            )
+
+
+def _wanted(node: tree.Node) -> tuple[tree.Header, list[str]] | None:
+    match node:
+        case tree.Comparison("=", tree.Header() as read, tree.String(value)):
+            return read, [value]
+        case tree.In(tree.Header() as read, strings):
+            return read, sorted(strings)
+    return None
+
+
+def _case_and_spaces(tests: list[_Test]) -> Iterator[str]:
+    for node, samples in tests:
+        if wanted := _wanted(node):
+            read, literals = wanted
+            folded = {literal.strip().casefold(): literal for literal in literals}
+            for value in _values(read, samples):
+                literal = folded.get(value.strip().casefold())
+                if literal is not None and value not in literals:
+                    yield _contrast(read, literal, value, _difference(literal, value))
+        elif isinstance(node, tree.Like) and isinstance(node.operand, tree.Header):
+            exact = like(node.pattern, node.escape)
+            caseless = like(node.pattern.lower(), node.escape and node.escape.lower())
+            for value in _values(node.operand, samples):
+                if caseless(value.lower()) and not exact(value):
+                    yield _contrast(node.operand, node.pattern, value, "the letter case differs")
+
+
+def _misspelt_values(tests: list[_Test]) -> Iterator[str]:
+    budget = _MAX_SPELLINGS
+    for node, samples in tests:
+        if wanted := _wanted(node):
+            read, literals = wanted
+            values = [value for value in _values(read, samples) if value not in literals]
+            for literal in literals[:budget]:
+                budget -= 1
+                if value := misspelt(literal, values):
+                    yield _contrast(read, literal, value, "one may be a misspelling")
+
+
+def _difference(wanted: str, found: str) -> str | None:
+    if wanted.strip() == found.strip():
+        return "they differ by stray spaces"
+    if wanted.casefold() == found.casefold():
+        return "the letter case differs"
+    if wanted.strip().casefold() == found.strip().casefold():
+        return "they differ in letter case and by stray spaces"
+    return None
+
+
+def _contrast(read: tree.Header, wanted: str, found: str, reason: str | None) -> str:
+    return (
+        f"The selector wants {one_line(read.name)} {shown(wanted)}, "
+        f"but waiting messages have {shown(found)}: {reason}."
+    )
