@@ -1,4 +1,4 @@
-"""Logging to stderr, in which text from a client can neither forge a record nor drive a terminal."""
+"""Logging to stderr. Text from a client can neither forge a record nor drive a terminal."""
 
 import json
 import logging

@@ -1,0 +1,38 @@
+"""`stompbroker check-config`: check the settings without opening a port or the store."""
+
+import argparse
+from collections.abc import Iterator
+
+from stompbroker.commands.common import add_config_argument, fail
+from stompbroker.config import ConfigError, Settings, check_tls_files, load
+from stompbroker.config.values import SQLITE
+from stompbroker.logs import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_argument(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        settings = load(arguments.config)
+        check_tls_files(settings.broker)
+    except ConfigError as error:
+        return fail(str(error))
+    print(printable(f"{arguments.config or 'default settings'}: OK"))
+    for label, value in _summary(settings):
+        print(printable(f"  {label:<22}{value}"))
+    return 0
+
+
+def _summary(settings: Settings) -> Iterator[tuple[str, object]]:
+    yield from settings.broker.listeners.items()
+    admin, url = settings.admin, settings.store.url
+    scheme = "https" if admin.tls else "http"
+    yield "console", f"{scheme}://{admin.listen}" if admin.listen else "off"
+    # A PostgreSQL URL can carry a password in several places, so none of it is shown.
+    yield "store", url if url.startswith(SQLITE) else "PostgreSQL"
+    yield "users", ", ".join(settings.users) or "none"
+    yield "anonymous clients", "allowed" if settings.anonymous_allowed else "refused"
+    rules = (f"[{rule.kind}:{rule.pattern}]" for rule in settings.rules)
+    yield "policies", ", ".join(rules) or "none"
