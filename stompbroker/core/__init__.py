@@ -1,0 +1,1 @@
+"""Destinations, lanes, windows, retries and transactions. No sockets and no SQL."""

@@ -1,0 +1,25 @@
+"""A message's key: its place in its queue, and its row in the store.
+
+A key is a rank above a sequence number, so one comparison orders by priority and then by
+arrival. A sequence number is an epoch above a counter, and each start commits a new epoch, so
+no key is used twice. This layout is part of the store's format.
+"""
+
+COUNTER_BITS = 36
+SEQUENCE_BITS = 59
+SEQUENCE_MASK = (1 << SEQUENCE_BITS) - 1
+
+DEFAULT_PRIORITY = 4
+# Added to a sequence number, by priority: 9 sorts first.
+RANKS = tuple((9 - priority) << SEQUENCE_BITS for priority in range(10))
+DEFAULT_RANK = RANKS[DEFAULT_PRIORITY]
+# Messages that are not yet due rank after all others, where no lane reads.
+DELAYED = 10 << SEQUENCE_BITS
+
+START = 0  # before every key
+END = DELAYED - 1  # after every deliverable key
+LAST = (11 << SEQUENCE_BITS) - 1  # after every key
+
+
+def first_sequence(epoch: int) -> int:
+    return epoch << COUNTER_BITS

@@ -1,0 +1,155 @@
+"""What the core asks of a store.
+
+The store may do its work in any order, but it replies in the order in which it did it. So when
+a read's reply arrives, it shows exactly the commits whose replies came before it, and a page is
+stale only by the changes that the journal still holds.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+from stompbroker.selector import Term
+
+# Row.durability
+TRANSIENT = 0  # spilled or delayed; ignored once its epoch is over, and never counted
+PERSISTENT = 1  # by the destination's setting
+PERSISTENT_BY_REQUEST = 2  # sent with persistent:true, so dead-lettered if it expires
+
+UNCOUNTED = 0  # in place of a queue's id, for the delete of a transient row
+
+
+class Row(NamedTuple):
+    """One copy of a message. Times are epoch milliseconds, and 0 is never."""
+
+    key: int
+    queue: int
+    durability: int
+    enqueued: int
+    expires: int
+    due: int  # above 0 exactly when the key ranks as delayed
+    nacks: int
+    crashes: int
+    size: int  # of the body
+    headers: bytes  # STOMP 1.2 header lines, `message-id` first
+    body: bytes | None  # None: left out of a read, or named in Batch.body_sources
+
+
+QueueKind = Literal["queue", "durable", "schedule", "temporary"]
+
+
+@dataclass(frozen=True)
+class QueueRecord:
+    """What lasts of a queue. A temporary one has rows but is never saved."""
+
+    id: int
+    kind: QueueKind
+    address: str
+    paused: bool = False
+    dead_letters: bool = False
+    # What feeds a durable subscription, or the topic that a schedule is for.
+    topic: str = ""
+    selector: str = ""
+    no_local: bool = False
+
+
+@dataclass(frozen=True)
+class StoredQueue:
+    record: QueueRecord
+    depth: int  # persistent rows that are not delayed
+    delayed: int
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What a store holds when a broker takes it over."""
+
+    epoch: int  # new, at least 1, and already committed
+    queues: Sequence[StoredQueue]
+
+
+@dataclass
+class Batch:
+    """One commit, applied in the order of these fields."""
+
+    queues: dict[int, QueueRecord] = field(default_factory=dict)  # made or changed
+    inserts: list[Row] = field(default_factory=list)
+    # For an insert with no body: its key -> the key of the row whose body it takes. That row is
+    # already stored or comes earlier in `inserts`.
+    body_sources: dict[int, int] = field(default_factory=dict)
+    amendments: dict[int, tuple[bytes, int]] = field(default_factory=dict)  # headers, crashes
+    deletes: dict[int, int] = field(default_factory=dict)  # key -> its queue's id, or UNCOUNTED
+    dropped_queues: list[int] = field(default_factory=list)  # their rows go later, in slices
+    epoch: int = 0  # above 0: sequence numbers are about to run into this epoch
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+
+class Scan(NamedTuple):
+    """Asks for a queue's rows with `after < key <= upto`, in key order."""
+
+    queue: int
+    after: int
+    upto: int
+    limit: int
+    max_body: int  # larger bodies are left out
+    terms: tuple[Term, ...] = ()  # the store may skip rows that fail one of these
+
+
+class Page(NamedTuple):
+    """Every row asked for up to `reached`, which is `upto` once there are no more.
+
+    The store stops early, even with no rows, to bound a read's time and bytes.
+    """
+
+    rows: Sequence[Row]
+    reached: int
+
+
+class Sweep(NamedTuple):
+    """Asks for rows of any queue whose time has come, ordered by that time and then by key."""
+
+    column: Literal["due", "expires"]
+    now: int
+    after: tuple[int, int]  # a time and a key
+    limit: int
+    max_body: int
+
+
+class Swept(NamedTuple):
+    rows: Sequence[Row]  # the store may stop early, to bound the bytes, but gives at least one
+    next_time: int  # of the row that follows them, which may have come too; 0 if there is none
+
+
+class Store(Protocol):
+    """Replies run on the broker's thread, never inside the call. A lost store never replies."""
+
+    @property
+    def size(self) -> int:
+        """Bytes in use."""
+
+    @property
+    def capacity(self) -> int | None:
+        """The size at which it is full, by `max_size` or by the disk, if known."""
+
+    @property
+    def room(self) -> int:
+        """Bytes of new messages that it can take while keeping enough free to drain."""
+
+    @property
+    def shortage(self) -> str:
+        """What limits `room`, in words for an ERROR."""
+
+    def holds_lock(self) -> bool:
+        """False once another broker may have taken over. Cheap: asked before every write."""
+
+    def commit(self, batch: Batch, done: Callable[[str | None], None]) -> None:
+        """Reply None once the batch is on disk, or why none of it was written. One at a time."""
+
+    def scan(self, scan: Scan, done: Callable[[Page], None]) -> None: ...
+
+    def sweep(self, sweep: Sweep, done: Callable[[Swept], None]) -> None: ...
+
+    def load_bodies(self, keys: Sequence[int], done: Callable[[dict[int, bytes]], None]) -> None:
+        """Rows that have gone are left out."""
