@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 
-_LONGEST = 64  # difflib is quadratic, and longer values are not typed
+_LONGEST = 64  # longer values are generated, not typed
+_LONGEST_WORD = 24  # difflib's time grows faster than a word's length
 _WORDS = re.compile(r"([^\W\d_]+)")
 _SEPARATORS = re.compile(r"(?<![0-9])[-_. ]|[-_. ](?![0-9])")
 
@@ -34,8 +35,10 @@ def _likeness(first: str, second: str) -> float:
 
 
 def _word_likeness(first: str, second: str) -> float:
+    if min(len(first), len(second)) < 3 or len(first) > _LONGEST_WORD:
+        return 0.0
     # Two more letters tend to make another word: active and inactive.
-    if min(len(first), len(second)) < 3 or abs(len(first) - len(second)) > 1:
+    if abs(len(first) - len(second)) > 1:
         return 0.0
     if len(first) == len(second) and first[:-1] == second[:-1]:
         return 0.0  # workerA and workerB
