@@ -21,7 +21,7 @@ _MARKS = {
 _QUOTE_FAMILIES = ('"\u201c\u201d\u201e', "'\u2018\u2019")
 _QUOTED = re.compile("|".join(f"[{marks}]([^{marks}]*)[{marks}]" for marks in _QUOTE_FAMILIES))
 _QUOTES = tuple("".join(_QUOTE_FAMILIES))
-_LINE_BREAK = re.compile(r"\r*\n|\r")
+_LINE_BREAK = re.compile(r"\r{0,2}\n|\r")
 _COMMENT = re.compile(r"(?<!\S)[;#]")
 _HEADER = re.compile(r"\[(.*?)\]\s*(?:[;#].*)?")
 _ENTRY = re.compile(r"([\w.-]+)\s*[=:]\s*(.*)")

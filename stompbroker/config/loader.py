@@ -16,6 +16,8 @@ from stompbroker.config.settings import PolicyRule, Settings
 from stompbroker.patterns import Pattern
 
 _LARGEST_FILE = 16 * 1024 * 1024
+# What a URL would read as a query or an escape, were it in a folder's name.
+_URL_SYNTAX = re.compile(r"\?|%(?=[0-9A-Fa-f]{2})")
 _VARIABLE = re.compile(rf"STOMPBROKER_({'|'.join(SINGLE_SECTIONS).upper()}|QUEUE|TOPIC)_(\w+)")
 # Kubernetes sets these for a service with a name such as stompbroker-admin.
 _SERVICE_LINK = re.compile(r"PORT(_\d+_\w+)?|SERVICE_(HOST|PORT\w*)")
@@ -140,7 +142,8 @@ def _assemble(drafts: _Drafts, folder: Path) -> Settings:
     parts = {kind: make(**drafts[kind, ""].values) for kind, make in SINGLE_SECTIONS.items()}
     url = parts["store"].url
     if url.startswith(values.SQLITE):
-        file = folder / url.removeprefix(values.SQLITE)
+        escaped = _URL_SYNTAX.sub(lambda sign: f"%{ord(sign[0]):02X}", str(folder))
+        file = Path(escaped, url.removeprefix(values.SQLITE))
         parts["store"] = replace(parts["store"], url=f"{values.SQLITE}{file}")
     rules, users = [], {}
     for (kind, name), draft in drafts.items():
