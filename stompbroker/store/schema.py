@@ -1,0 +1,85 @@
+"""The tables as they are now. `migrations` makes them, and a test compares the two."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    text,
+)
+
+REVISION = "0001"
+VERSION_TABLE = "stompbroker_version"
+
+# On SQLite only INTEGER makes a primary key the row's own id.
+_Key = BigInteger().with_variant(Integer(), "sqlite")
+
+metadata = MetaData()
+
+# One row.
+store_state = Table(
+    "store_state",
+    metadata,
+    Column("epoch", BigInteger, nullable=False),
+    # Kept by triggers on PostgreSQL, whose files do not shrink when rows go. 0 on SQLite.
+    Column("message_bytes", BigInteger, nullable=False),
+)
+
+queues = Table(
+    "queues",
+    metadata,
+    Column("id", _Key, primary_key=True, autoincrement=False),
+    Column("depth", BigInteger, nullable=False),
+    Column("delayed", BigInteger, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("paused", Boolean, nullable=False),
+    Column("dead_letters", Boolean, nullable=False),
+    Column("no_local", Boolean, nullable=False),
+    # UTF-8 as bytes: PostgreSQL's text holds no NUL, and depends on the database's encoding.
+    Column("address", LargeBinary, nullable=False),
+    Column("topic", LargeBinary, nullable=False),
+    Column("selector", LargeBinary, nullable=False),
+)
+
+# The columns of `Row`, in its order. The body is last, so that reading the others skips it.
+messages = Table(
+    "messages",
+    metadata,
+    Column("key", _Key, primary_key=True, autoincrement=False),
+    Column("queue", BigInteger, nullable=False),
+    Column("durability", SmallInteger, nullable=False),
+    Column("enqueued", BigInteger, nullable=False),
+    Column("expires", BigInteger, nullable=False),
+    Column("due", BigInteger, nullable=False),
+    Column("nacks", BigInteger, nullable=False),
+    Column("crashes", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("headers", LargeBinary, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("messages_by_queue", "queue", "key"),
+    *(
+        Index(name, first, "key", sqlite_where=text(where), postgresql_where=text(where))
+        for name, first, where in (
+            ("messages_by_due", "due", "due > 0"),
+            ("messages_by_expiry", "expires", "expires > 0"),
+            ("messages_transient", "durability", "durability = 0"),
+        )
+    ),
+)
+
+# See `header_index`. Entries are of use only to the broker run that made them.
+header_entries = Table(
+    "header_entries",
+    metadata,
+    Column("index_id", BigInteger, primary_key=True),
+    Column("segment", BigInteger, primary_key=True),
+    Column("value", LargeBinary, primary_key=True),
+    Column("key", BigInteger, primary_key=True),
+    sqlite_with_rowid=False,
+)

@@ -1,0 +1,126 @@
+"""The thread that owns the database, and the order in which it works."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from stompbroker.core.storage import Batch, Page, Scan, Sweep, Swept
+from stompbroker.store.database import Database
+from stompbroker.store.errors import StoreError
+
+log = logging.getLogger(__name__)
+
+# Chores are looked for this often, which also keeps the lock and `room` fresh.
+TICK_SECONDS = 0.25
+
+_Job = tuple[Callable[[Any], Any], Any, Callable[[Any], None]]
+
+
+class StoreThread:
+    """The core's `Store`. `post` hands a function to the broker's thread, keeping the order."""
+
+    def __init__(
+        self,
+        database: Database,
+        post: Callable[[Callable[[], None]], None],
+        on_lost: Callable[[str], None],
+    ) -> None:
+        self._database = database
+        self._space = database.space
+        self._post = post
+        self._on_lost = on_lost
+        self._commits: deque[_Job] = deque()
+        self._reads: deque[_Job] = deque()
+        self._wakeups: SimpleQueue[None] = SimpleQueue()
+        self._closing = self._ended = False
+        self._thread = threading.Thread(target=self._run, name="store", daemon=True)
+        self._thread.start()
+
+    @property
+    def size(self) -> int:
+        return self._space.size
+
+    @property
+    def capacity(self) -> int | None:
+        return self._space.capacity
+
+    @property
+    def room(self) -> int:
+        return self._space.room
+
+    @property
+    def shortage(self) -> str:
+        return self._space.shortage
+
+    def holds_lock(self) -> bool:
+        return not self._ended and self._database.holds_lock()
+
+    def commit(self, batch: Batch, done: Callable[[str | None], None]) -> None:
+        self._ask(self._commits, (self._database.commit, batch, done))
+
+    def scan(self, scan: Scan, done: Callable[[Page], None]) -> None:
+        self._ask(self._reads, (self._database.scan, scan, done))
+
+    def sweep(self, sweep: Sweep, done: Callable[[Swept], None]) -> None:
+        self._ask(self._reads, (self._database.sweep, sweep, done))
+
+    def load_bodies(self, keys: Sequence[int], done: Callable[[dict[int, bytes]], None]) -> None:
+        self._ask(self._reads, (self._database.load_bodies, keys, done))
+
+    def close(self) -> None:
+        """Finishes the commits that wait, drops the reads, and closes the database."""
+        self._closing = True
+        self._wakeups.put(None)
+        self._thread.join()
+
+    def _ask(self, jobs: deque[_Job], job: _Job) -> None:
+        if not self._ended:
+            jobs.append(job)
+            self._wakeups.put(None)
+
+    def _run(self) -> None:
+        reason = None
+        try:
+            self._serve()
+        except StoreError as error:
+            reason = str(error)
+        except Exception as error:
+            log.exception("the store's thread failed")
+            reason = f"the store {self._database.label} failed: {error!r}"
+        self._ended = True
+        try:
+            self._database.close()
+        finally:
+            if reason is not None:
+                self._post(partial(self._on_lost, reason))
+
+    def _serve(self) -> None:
+        chore_at = 0.0
+        while not self._closing:
+            while not self._wakeups.empty():
+                self._wakeups.get()
+            if self._commits:
+                self._do(self._commits.popleft())
+            if self._reads:
+                self._do(self._reads.popleft())
+            now = time.monotonic()
+            if now >= chore_at:
+                more = self._database.do_chore()
+                ended = time.monotonic()
+                chore_at = ended + (ended - now if more else TICK_SECONDS)
+            elif not (self._commits or self._reads or self._closing):
+                try:
+                    self._wakeups.get(timeout=chore_at - now)
+                except Empty:
+                    continue
+        while self._commits:
+            self._do(self._commits.popleft())
+
+    def _do(self, job: _Job) -> None:
+        work, request, done = job
+        self._post(partial(done, work(request)))
