@@ -41,7 +41,7 @@ def temporary_broker(settings: str = "") -> Iterator[Broker]:
 
 
 # pytest is loaded before any of its plugins, and nobody else needs it installed.
-if "pytest" in sys.modules:
+if sys.modules.get("pytest"):
     import pytest
 
     @pytest.fixture

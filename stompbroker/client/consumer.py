@@ -1,0 +1,132 @@
+"""Taking messages from a subscription, one call at a time or through a callback."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self
+
+from stompbroker.client.errors import ConnectionLost, NotConnected
+from stompbroker.client.link import Link
+from stompbroker.client.message import Message
+from stompbroker.client.session import Session, log
+from stompbroker.client.subscription import Subscription
+
+_LONG_POLL = 15.0
+_LONGEST_WAIT = 1.0  # a `stop` from a signal handler can land just before a wait, and not wake it
+
+
+class Consumer:
+    """Made by `Connection.subscribe`."""
+
+    def __init__(self, session: Session, subscription: Subscription) -> None:
+        self._session = session
+        self._subscription = subscription
+        self._closed = False
+        self._stopping = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def receive(self, timeout: float | None = None) -> Message | None:
+        """The next message, or None after `timeout` seconds. Acknowledge it when it is done."""
+        if timeout is not None and not timeout >= 0:
+            raise ValueError(f"timeout must be 0 or more seconds, or None, not {timeout!r}")
+        return self._next(math.inf if timeout is None else timeout, lambda: False)
+
+    def listen(
+        self, callback: Callable[[Message], object], *, pull_interval: float | None = None
+    ) -> None:
+        """Call `callback` for each message, in this thread, until `stop` or `close`.
+
+        A message is acked when the callback returns, and nacked when it raises.
+        """
+        self._check_pull_interval(pull_interval)
+        try:
+            while not self._listening_is_over():
+                if message := self._next(_LONG_POLL, self._listening_is_over):
+                    _process(callback, message)
+                if pull_interval:
+                    with self._session.changed:
+                        self._session.changed.wait_for(self._listening_is_over, pull_interval)
+        finally:
+            self._stopping = False
+
+    def stop(self) -> None:
+        """Make `listen` return after the message in hand. For a callback, thread or signal."""
+        with self._session.changed:
+            self._stopping = True
+            self._session.changed.notify_all()
+
+    def close(self) -> None:
+        """Unsubscribe. Messages that are not acknowledged go back to the broker."""
+        with self._session.changed:
+            self._closed = True
+            receipt = self._subscription.cancel()
+            self._session.changed.notify_all()
+        if receipt:
+            with suppress(ConnectionLost):  # that ends the subscription just as well
+                receipt.wait()
+
+    def _check_pull_interval(self, pull_interval: float | None) -> None:
+        pulls = self._subscription.options.pulls
+        if pull_interval is None:
+            if pulls:
+                raise ValueError(
+                    "with prefetch or window_size 0 nothing is pushed to a listener: "
+                    "give pull_interval (0 is allowed), or a prefetch of 1 or more"
+                )
+        elif not pulls:
+            raise ValueError("pull_interval needs a subscription with prefetch 0")
+        elif not 0 <= pull_interval < math.inf:
+            raise ValueError(f"pull_interval must be 0 or more seconds, not {pull_interval!r}")
+
+    def _listening_is_over(self) -> bool:
+        return self._stopping or self._closed or self._session.closed
+
+    def _next(self, timeout: float, interrupted: Callable[[], bool]) -> Message | None:
+        subscription, changed = self._subscription, self._session.changed
+        deadline = time.monotonic() + timeout
+        with changed:
+            while not interrupted():
+                self._check_open()
+                if subscription.buffer:
+                    return subscription.buffer.popleft()
+                remaining = max(deadline - time.monotonic(), 0)
+                if subscription.options.pulls and subscription.link and not subscription.open_pull:
+                    self._pull(subscription.link, min(remaining, _LONG_POLL), interrupted)
+                elif remaining:
+                    changed.wait(min(remaining, _LONGEST_WAIT))
+                if time.monotonic() >= deadline and not subscription.buffer:
+                    break
+        return None
+
+    def _pull(self, link: Link, seconds: float, interrupted: Callable[[], bool]) -> None:
+        """Wait for the broker to end the pull, so that no message arrives after we gave up."""
+        subscription, session = self._subscription, self._session
+        number = subscription.pull(link, seconds)
+
+        def ended() -> bool:
+            return subscription.open_pull != number or interrupted()
+
+        if not session.changed.wait_for(ended, seconds + session.timeout):
+            link.abort(f"no answer to a pull for {session.timeout:g} s")
+
+    def _check_open(self) -> None:
+        if self._subscription.refusal:
+            raise self._subscription.refusal
+        if self._closed or self._session.ended:
+            raise NotConnected(self._session.ended or "the consumer is closed")
+
+
+def _process(callback: Callable[[Message], object], message: Message) -> None:
+    try:
+        callback(message)
+    except Exception:
+        log.exception("the callback failed on %r", message)
+        message.nack()
+    else:
+        message.ack()

@@ -1,0 +1,156 @@
+"""A subscription's options, and its standing with the broker from one link to the next."""
+
+import math
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from stompbroker.client.errors import BrokerError, NoPull, StompError
+from stompbroker.client.frames import pack
+from stompbroker.client.holdings import BatchedHoldings, Holdings
+from stompbroker.client.link import Link
+from stompbroker.client.message import Message
+from stompbroker.client.session import Receipt, Session
+
+DURABLE_NAME = "activemq.subscriptionName"
+_PREFETCH = "activemq.prefetchSize"
+_BATCHING_PREFETCH = 1000  # batching must know the prefetch, so it cannot leave it to the broker
+
+
+@dataclass(frozen=True)
+class Options:
+    destination: str
+    selector: str | None
+    tags: str | None
+    prefetch: int | Literal["auto"] | None
+    window_size: int | None
+    max_rate: float | None
+    durable: str | None
+    optimize_acknowledge: bool
+    extra_headers: Mapping[str, str]
+
+    def __post_init__(self) -> None:
+        if self.prefetch not in (None, "auto") and not _whole(self.prefetch, 0):
+            raise ValueError(f"prefetch must be 0 or more, or 'auto', not {self.prefetch!r}")
+        if self.window_size is not None and not _whole(self.window_size, -1):
+            raise ValueError(f"window_size must be a number of bytes, not {self.window_size!r}")
+        if self.max_rate is not None and not 0 < self.max_rate < math.inf:
+            raise ValueError(f"max_rate must be above 0, not {self.max_rate!r}")
+        if self.optimize_acknowledge and (self.pulls or self.prefetch == "auto"):
+            raise ValueError(
+                "optimize_acknowledge cannot go with prefetch 0 or 'auto', or with window_size 0"
+            )
+        for name in ("id", "destination", "ack", "receipt", _PREFETCH):
+            if name in self.extra_headers:
+                raise ValueError(f"the client sets the {name} header itself")
+
+    @property
+    def pulls(self) -> bool:
+        return self.prefetch == 0 or self.window_size == 0
+
+    @property
+    def batching_prefetch(self) -> int:
+        return self.prefetch if isinstance(self.prefetch, int) else _BATCHING_PREFETCH
+
+    def headers(self, *, native: bool) -> dict[str, str]:
+        values: dict[str, object] = {
+            "destination": self.destination,
+            "ack": "client-individual",
+            "selector": self.selector,
+            "tags": self.tags,
+            _PREFETCH: self.prefetch,
+            "consumer-window-size": self.window_size,
+            "consumer-max-rate": self.max_rate and f"{self.max_rate:.9f}".rstrip("0").rstrip("."),
+            DURABLE_NAME: self.durable,
+        }
+        if self.pulls:
+            values |= {_PREFETCH: 0, "consumer-window-size": self.window_size or None}
+        if self.optimize_acknowledge:
+            values |= {"ack": "client", _PREFETCH: self.batching_prefetch}
+        if not native and self.tags is not None and self.tags.strip() != "*":
+            values |= {"tags": None, "selector": _with_tags(self.selector, self.tags)}
+        given = {name: str(value) for name, value in values.items() if value is not None}
+        return {**self.extra_headers, **given}
+
+
+def _whole(value: object, least: int) -> bool:
+    return type(value) is int and value >= least
+
+
+def _with_tags(selector: str | None, tags: str) -> str:
+    """ActiveMQ would ignore the `tags` header, and deliver everything."""
+    literals = ("'" + tag.strip().replace("'", "''") + "'" for tag in tags.split("||"))
+    term = f"tag IN ({', '.join(literals)})"
+    return f"({selector}) AND {term}" if selector else term
+
+
+class Subscription:
+    """Call every method with the session's lock held."""
+
+    def __init__(self, session: Session, options: Options) -> None:
+        self.options = options
+        self.buffer: deque[Message] = deque()
+        self.link: Link | None = None
+        self.confirmation: Receipt | None = None  # of the latest SUBSCRIBE
+        self.refusal: StompError | None = None
+        self.open_pull: str | None = None
+        self._session = session
+        self._id = session.new_id()
+        self._holdings: Holdings | None = None
+
+    def attach(self, link: Link) -> None:
+        options, session = self.options, self._session
+        if options.pulls and not link.native:
+            self._refuse(NoPull("this broker has no pull; use a prefetch of 1 or more"))
+            return
+        headers = {"id": self._id, **options.headers(native=link.native)}
+        self.confirmation = session.request(link, "SUBSCRIBE", headers)
+        session.subscribers[self._id] = self
+        self.link = link
+        if options.optimize_acknowledge:
+            window = options.window_size if (options.window_size or 0) > 0 else None
+            prefetch = options.batching_prefetch
+            self._holdings = BatchedHoldings(session, link, prefetch, window or math.inf)
+        else:
+            self._holdings = Holdings(session, link)
+
+    def detach(self) -> None:
+        """What was buffered goes back to the broker, and must not be worked on here too."""
+        if self._holdings:
+            self._holdings.release()
+        self.buffer.clear()
+        self.link = self._holdings = None
+        self.open_pull = None
+        if self.confirmation and isinstance(self.confirmation._error, BrokerError):
+            # Asking again would cost the whole connection again.
+            self._refuse(self.confirmation._error)
+
+    def cancel(self) -> Receipt | None:
+        link = None if self._session.closed else self.link
+        self.send_due_acks(math.inf)
+        self.detach()
+        self._session.subscribers.pop(self._id, None)
+        return self._session.request(link, "UNSUBSCRIBE", {"id": self._id}) if link else None
+
+    def deliver(self, headers: dict[str, str], body: bytes) -> None:
+        # Any sender can set `pull:end`, but a real message also has to be acknowledged.
+        if headers.get("pull") == "end" and "ack" not in headers:
+            self.open_pull = None
+        elif self._holdings:
+            self.buffer.append(self._holdings.take(headers, body))
+
+    def send_due_acks(self, now: float) -> float:
+        return self._holdings.send_due_acks(now) if self._holdings else math.inf
+
+    def pull(self, link: Link, seconds: float) -> str:
+        """Ask for one message. Returns what `open_pull` is until the broker ends this pull."""
+        timeout = str(math.ceil(seconds * 1000))
+        headers = {"destination": "/pull", "subscription": self._id, "timeout": timeout}
+        link.write(pack("SEND", headers))
+        self.open_pull = self._session.new_id()
+        return self.open_pull
+
+    def _refuse(self, error: StompError) -> None:
+        self.refusal = error
+        self._session.subscribers.pop(self._id, None)

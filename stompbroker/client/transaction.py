@@ -1,0 +1,81 @@
+"""Sends and acknowledgements that take effect together or not at all."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from stompbroker.client.errors import ConnectionLost, StompError
+from stompbroker.client.frames import prepare_send
+from stompbroker.client.message import ACK, Message, Verdict, nack
+from stompbroker.client.session import Session
+
+
+class Transaction:
+    """Made by `Connection.transaction`. It lives and dies with the link that it began on."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._link = session.await_link()
+        self._header = {"transaction": session.new_id()}
+        self._receipts = [session.request(self._link, "BEGIN", self._header)]
+        self._settled: list[Message] = []
+        self._open = True
+
+    def send(
+        self, destination: str, body: str | bytes, headers: Mapping[str, str] | None = None
+    ) -> None:
+        """The message is sent at the commit."""
+        self._check_open()
+        prepared, data = prepare_send(destination, body, headers, native=self._link.native)
+        prepared |= self._header
+        self._receipts.append(self._session.request(self._link, "SEND", prepared, data))
+        self._link.drain(self._session.timeout)
+
+    def ack(self, message: Message) -> None:
+        self._settle(message, ACK)
+
+    def nack(self, message: Message, *, requeue: bool = True) -> None:
+        self._settle(message, nack(requeue))
+
+    def _settle(self, message: Message, verdict: Verdict) -> None:
+        self._check_open()
+        holdings = message._holdings
+        if holdings.session is not self._session:
+            raise ValueError("the message was received on another connection")
+        self._receipts.append(holdings.request(message, verdict, self._header))
+        self._settled.append(message)
+
+    def _check_open(self) -> None:
+        if not self._open:
+            raise ValueError("the transaction has ended")
+        if self._session.link is not self._link:
+            self._confirm_steps()
+            raise ConnectionLost("the transaction was aborted: the connection was lost")
+
+    def _confirm_steps(self) -> None:
+        try:
+            for receipt in self._receipts:
+                receipt.wait()
+        except ConnectionLost as error:
+            raise ConnectionLost(f"the transaction was aborted: {error}") from None
+
+    def _abort(self) -> None:
+        # The broker leaves these with their consumers, so they can be settled again.
+        for message in self._settled:
+            message._settled = False
+        with suppress(StompError):  # a lost connection aborts too
+            self._session.request(self._link, "ABORT", self._header).wait()
+
+
+@contextmanager
+def transaction(session: Session) -> Iterator[Transaction]:
+    begun = Transaction(session)
+    try:
+        yield begun
+        # ActiveMQ stays open after refusing a step, and would commit the others.
+        begun._confirm_steps()
+    except BaseException:
+        begun._abort()
+        raise
+    finally:
+        begun._open = False
+    session.request(begun._link, "COMMIT", begun._header).wait()
