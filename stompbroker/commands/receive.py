@@ -1,0 +1,126 @@
+"""`stompbroker receive`: a message is acknowledged only after it has been written out."""
+
+import argparse
+import base64
+import itertools
+import json
+import math
+import os
+import signal
+import sys
+from functools import partial
+
+from stompbroker.client import Connection, Consumer, Message, StompError
+from stompbroker.client.errors import NoPull
+from stompbroker.commands.common import fail
+from stompbroker.commands.connecting import add_connection_arguments, add_header_argument, connect
+from stompbroker.logs import printable
+
+TIMED_OUT = 3
+_STREAMING_PREFETCH = 100
+_RECONNECT_TIMEOUT = 60.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("destination", metavar="DESTINATION", help="such as /queue/orders")
+    parser.add_argument("--selector", help="take only the messages that match")
+    parser.add_argument("--tags", metavar="'A || B'", help="take only messages with these tags")
+    parser.add_argument("--count", type=_count, metavar="N", help="stop after N messages")
+    parser.add_argument(
+        "--timeout",
+        type=_seconds,
+        metavar="SECONDS",
+        help=f"stop when nothing comes for this long; exit {TIMED_OUT} if short of --count",
+    )
+    parser.add_argument("--json", action="store_true", help="print headers and body as JSON Lines")
+    parser.add_argument("--durable", metavar="NAME", help="a durable subscription to a topic")
+    parser.add_argument("--client-id", metavar="ID", help="whose it is (default: its name)")
+    add_header_argument(parser, "the subscription")
+    add_connection_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # Leave by DISCONNECT, so that the broker does not hold a crash against the next message.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    client_id = arguments.client_id or arguments.durable
+    try:
+        with connect(
+            arguments, reconnect_timeout=_RECONNECT_TIMEOUT, client_id=client_id
+        ) as broker:
+            return _print_messages(_subscribe(broker, arguments), arguments)
+    except (StompError, ValueError) as error:
+        return fail(str(error))
+    except OSError as error:
+        # Or Python would try the same write again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return 128 + signal.SIGPIPE
+        return fail(f"cannot write the output: {error.strerror}")
+
+
+def _subscribe(connection: Connection, arguments: argparse.Namespace) -> Consumer:
+    subscribe = partial(
+        connection.subscribe,
+        arguments.destination,
+        selector=arguments.selector,
+        tags=arguments.tags,
+        durable=arguments.durable,
+        headers=dict(arguments.header),
+    )
+    if arguments.count is None and arguments.timeout is None:
+        return subscribe(prefetch=_STREAMING_PREFETCH)
+    # Pulling touches no message past the count, and "none" means that the broker has none.
+    try:
+        return subscribe(prefetch=0)
+    except NoPull:
+        return subscribe(prefetch=1)
+
+
+def _print_messages(consumer: Consumer, arguments: argparse.Namespace) -> int:
+    render = _as_json if arguments.json else _for_terminal if sys.stdout.isatty() else _as_sent
+    for number in itertools.count(1):
+        message = consumer.receive(arguments.timeout)
+        if message is None or _ends_browsing(message):
+            return TIMED_OUT if arguments.count else 0
+        sys.stdout.buffer.writelines((render(message), b"\n"))
+        sys.stdout.buffer.flush()
+        message.ack()
+        if number == arguments.count:
+            break
+    return 0
+
+
+def _ends_browsing(message: Message) -> bool:
+    return message.headers.get("browser") == "end" and message.headers.get("message-id") == "0"
+
+
+def _as_sent(message: Message) -> bytes:
+    return message.body
+
+
+def _for_terminal(message: Message) -> bytes:
+    lines = message.body.decode(errors="backslashreplace").split("\n")
+    return "\n".join(map(printable, lines)).encode()
+
+
+def _as_json(message: Message) -> bytes:
+    try:
+        body = {"body": message.text}
+    except UnicodeDecodeError:
+        body = {"body_base64": base64.b64encode(message.body).decode()}
+    return json.dumps({"headers": message.headers, **body}).encode()
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")

@@ -1,0 +1,107 @@
+"""`stompbroker send`: exits 0 only when the broker has confirmed every message."""
+
+import argparse
+import os
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO
+
+from stompbroker.client import Receipt, StompError
+from stompbroker.commands.common import fail
+from stompbroker.commands.connecting import add_connection_arguments, add_header_argument, connect
+
+_MOST_UNCONFIRMED = 1000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("destination", metavar="DESTINATION", help="such as /queue/orders")
+    bodies = parser.add_argument(
+        "bodies", nargs="+", default=[], metavar="BODY", help="one message each (default: stdin)"
+    )
+    bodies.required = False  # with nargs="*", argparse would refuse bodies that follow a flag
+    parser.add_argument(
+        "--file",
+        action="append",
+        default=[],
+        help="send this file, or standard input for -; may be repeated",
+    )
+    parser.add_argument(
+        "--lines", action="store_true", help="a message for each line of a file or standard input"
+    )
+    add_header_argument(parser, "every message")
+    add_connection_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    tally = _Tally()
+    try:
+        for path in arguments.file:  # a mistyped name should not leave the job half done
+            if path != "-":
+                os.stat(path)
+        # Going on after a reconnect could leave a gap in the middle.
+        with connect(arguments, reconnect_timeout=0) as connection:
+            headers = dict(arguments.header)
+            for body in _bodies(arguments):
+                tally.add(connection.send(arguments.destination, body, headers, wait=False))
+            tally.confirm_all()
+    except OSError as error:
+        return tally.report(f"cannot read {error.filename or 'the input'}: {error.strerror}")
+    except (StompError, ValueError) as error:
+        return tally.report(str(error))
+    return 0
+
+
+class _Tally:
+    """Counts the messages confirmed before the first failure, so that a rerun can skip them."""
+
+    def __init__(self) -> None:
+        self._unconfirmed: deque[Receipt] = deque()
+        self._confirmed = 0
+
+    def add(self, receipt: Receipt) -> None:
+        self._unconfirmed.append(receipt)
+        if len(self._unconfirmed) > _MOST_UNCONFIRMED:
+            self._confirm_oldest()
+
+    def confirm_all(self) -> None:
+        while self._unconfirmed:
+            self._confirm_oldest()
+
+    def report(self, cause: str) -> int:
+        try:
+            self.confirm_all()
+        except StompError as error:
+            cause = str(error)
+        return fail(f"{cause} ({self._confirmed} confirmed)" if self._confirmed else cause)
+
+    def _confirm_oldest(self) -> None:
+        self._unconfirmed[0].wait()
+        self._unconfirmed.popleft()
+        self._confirmed += 1
+
+
+def _bodies(arguments: argparse.Namespace) -> Iterator[str | bytes]:
+    for body in arguments.bodies:
+        yield _text_if_possible(os.fsencode(body))
+    for path in arguments.file or ([] if arguments.bodies else ["-"]):
+        if path == "-":
+            yield from _read(sys.stdin.buffer, arguments.lines)
+        else:
+            with open(path, "rb") as file:
+                yield from _read(file, arguments.lines)
+
+
+def _read(file: BinaryIO, by_line: bool) -> Iterator[str | bytes]:
+    if by_line:
+        for line in file:
+            yield _text_if_possible(line.removesuffix(b"\n").removesuffix(b"\r"))
+    else:
+        yield file.read()
+
+
+def _text_if_possible(data: bytes) -> str | bytes:
+    with suppress(UnicodeDecodeError):
+        return data.decode()
+    return data
