@@ -89,18 +89,23 @@ class Consumer:
 
     def _next(self, timeout: float, interrupted: Callable[[], bool]) -> Message | None:
         subscription, changed = self._subscription, self._session.changed
+        pulls = subscription.options.pulls
         deadline = time.monotonic() + timeout
         with changed:
             while not interrupted():
                 self._check_open()
                 if subscription.buffer:
                     return subscription.buffer.popleft()
-                remaining = max(deadline - time.monotonic(), 0)
-                if subscription.options.pulls and subscription.link and not subscription.open_pull:
-                    self._pull(subscription.link, min(remaining, _LONG_POLL), interrupted)
-                elif remaining:
+                link, remaining = subscription.link, max(deadline - time.monotonic(), 0)
+                if pulls and link is None:
+                    changed.wait(_LONGEST_WAIT)
+                elif pulls and link and not subscription.open_pull:
+                    self._pull(link, min(remaining, _LONG_POLL), interrupted)
+                else:
                     changed.wait(min(remaining, _LONGEST_WAIT))
-                if time.monotonic() >= deadline and not subscription.buffer:
+                # After a pull, None means that there is no message; only a broker can say so.
+                unanswered = pulls and (link is None or link is not subscription.link)
+                if time.monotonic() >= deadline and not (subscription.buffer or unanswered):
                     break
         return None
 
@@ -114,6 +119,7 @@ class Consumer:
 
         if not session.changed.wait_for(ended, seconds + session.timeout):
             link.abort(f"no answer to a pull for {session.timeout:g} s")
+            session.changed.wait_for(ended)
 
     def _check_open(self) -> None:
         if self._subscription.refusal:

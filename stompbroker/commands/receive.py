@@ -19,6 +19,7 @@ from stompbroker.logs import printable
 TIMED_OUT = 3
 _STREAMING_PREFETCH = 100
 _RECONNECT_TIMEOUT = 60.0
+_SHORTEST_WAIT_WITHOUT_PULL = 1.0  # a pushed message needs time to arrive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,6 +74,8 @@ def _subscribe(connection: Connection, arguments: argparse.Namespace) -> Consume
     try:
         return subscribe(prefetch=0)
     except NoPull:
+        if arguments.timeout is not None:
+            arguments.timeout = max(arguments.timeout, _SHORTEST_WAIT_WITHOUT_PULL)
         return subscribe(prefetch=1)
 
 

@@ -90,10 +90,11 @@ class TestReconnecting:
         connection.send("/queue/q", "x", wait=False)
         peer.expect("SEND")
 
-    def test_waiting_pull_is_made_again(self, peer, connect_to_peer):
+    @pytest.mark.parametrize(("timeout", "asked"), [(None, "15000"), (0, "0")])
+    def test_unanswered_pull_is_made_again(self, peer, connect_to_peer, timeout, asked):
         consumer, headers = subscribe(peer, connect_to_peer(), prefetch=0)
-        receiving = in_background(consumer.receive)
-        pull = {"destination": "/pull", "subscription": headers["id"], "timeout": "15000"}
+        receiving = in_background(consumer.receive, timeout)
+        pull = {"destination": "/pull", "subscription": headers["id"], "timeout": asked}
         assert peer.expect("SEND") == pull
         peer.accept()
         peer.confirm("SUBSCRIBE")
