@@ -16,6 +16,7 @@ TRANSIENT = 0  # spilled or delayed; ignored once its epoch is over, and never c
 PERSISTENT = 1  # by the destination's setting
 PERSISTENT_BY_REQUEST = 2  # sent with persistent:true, so dead-lettered if it expires
 
+ANY_BODY = 2**31 - 1  # as a read's max_body: leave none out
 UNCOUNTED = 0  # in place of a queue's id, for the delete of a transient row
 
 

@@ -1,0 +1,1 @@
+"""STOMP sessions, and the transports that carry them."""

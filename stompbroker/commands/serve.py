@@ -1,0 +1,68 @@
+"""`stompbroker serve`."""
+
+import argparse
+import contextlib
+import gc
+import resource
+import sys
+from typing import Any
+
+from twisted.logger import LogLevel, STDLibLogObserver, globalLogBeginner
+
+from stompbroker import __version__, logs
+from stompbroker.commands.common import add_config_argument, fail
+from stompbroker.config import ConfigError, check_tls_files, load
+from stompbroker.service import Service
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_argument(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        settings = load(arguments.config)
+        check_tls_files(settings.broker)
+    except ConfigError as error:
+        return fail(str(error))
+    logs.configure(settings.log)
+    _log_twisted_faults()
+    _tune_process()
+
+    from twisted.internet import reactor as installed  # importing it installs it
+
+    reactor: Any = installed
+    _announce(f"stompbroker {__version__}")
+    service = Service(settings, reactor, _announce)
+    reactor.callWhenRunning(service.start)
+    reactor.run()
+    return fail(service.failure) if service.failure else 0
+
+
+def _announce(line: str) -> None:
+    # Whoever started the broker may have stopped reading, and that is no reason to stop serving.
+    with contextlib.suppress(OSError):
+        print(logs.printable(line), flush=True)
+
+
+def _log_twisted_faults() -> None:
+    forward = STDLibLogObserver()
+
+    def observe(event: dict[str, Any]) -> None:
+        if event.get("log_level", LogLevel.info) >= LogLevel.warn:
+            forward(event)
+
+    observers: list[Any] = [observe]
+    globalLogBeginner.beginLoggingTo(observers, redirectStandardIO=False)
+
+
+def _tune_process() -> None:
+    # The store's thread gives up the GIL at every statement, and must get it back soon.
+    sys.setswitchinterval(0.0005)
+    # Messages are freed by their reference counts, so frequent collections would find nothing.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    # The usual soft limit of 1,024 files is far below max_connections.
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -1,0 +1,52 @@
+"""The `destination` header."""
+
+import re
+from typing import NamedTuple
+
+from stompbroker.config import Kind
+from stompbroker.core.errors import Refused, quoted
+from stompbroker.patterns import is_wildcard
+
+_PREFIXED = re.compile(r"/(temp-|remote-temp-)?(queue|topic)/(.*)", re.DOTALL)
+_CONSUMER_QUEUE = re.compile(r"(Consumer\.[^.]+\.)(VirtualTopic\..+)", re.DOTALL)
+
+
+class Address(NamedTuple):
+    kind: Kind
+    name: str  # a temporary one's starts with its owner's connection id and a hyphen
+    temporary: bool = False
+
+    def __str__(self) -> str:
+        return f"/{'remote-temp-' if self.temporary else ''}{self.kind}/{self.name}"
+
+    @property
+    def wildcard(self) -> bool:
+        return not self.temporary and is_wildcard(self.name)
+
+    @property
+    def label(self) -> str:
+        """The name by which its consumers know it."""
+        return f"/temp-{self.kind}/{self.name.partition('-')[2]}" if self.temporary else str(self)
+
+    def belongs_to(self, connection_id: str) -> bool:
+        return self.temporary and self.name.partition("-")[0] == connection_id
+
+
+def parse_addresses(text: str, connection_id: str = "") -> tuple[Address, ...]:
+    """One address, or the several of a composite. A name with no known prefix is a queue's."""
+    addresses: dict[Address, None] = {}
+    for part in text.partition("?consumer.")[0].split(","):
+        prefixed = _PREFIXED.fullmatch(part.strip())
+        scope, kind, name = prefixed.groups() if prefixed else (None, "queue", part.strip())
+        if not name:
+            raise Refused(f"destination {quoted(text)} has an empty name")
+        if scope == "temp-":
+            name = f"{connection_id}-{name}"
+        addresses[Address("topic" if kind == "topic" else "queue", name, bool(scope))] = None
+    return tuple(addresses)
+
+
+def split_consumer_queue(name: str) -> tuple[str, str] | None:
+    """`Consumer.A.VirtualTopic.X` as `Consumer.A.` and the topic that feeds it."""
+    found = _CONSUMER_QUEUE.fullmatch(name)
+    return (found[1], found[2]) if found else None

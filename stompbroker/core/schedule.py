@@ -1,0 +1,100 @@
+"""ActiveMQ's `AMQ_SCHEDULED_*` headers. Times are epoch milliseconds.
+
+A scheduled message is one delayed row that keeps these headers. Each time it comes due, a copy
+without them is delivered, and the row is written anew for the next time, if there is one.
+
+With CRON it fires at every match, for ever; DELAY puts off each match, and PERIOD and REPEAT
+repeat it. Without, it fires at TIME or after DELAY, and then REPEAT more times, PERIOD apart.
+"""
+
+from datetime import UTC, datetime
+
+from cronsim import CronSim, CronSimError
+
+from stompbroker.core.errors import Refused, quoted, whole_number
+
+DELAY, TIME, PERIOD, REPEAT, CRON = (
+    f"AMQ_SCHEDULED_{name}" for name in ("DELAY", "TIME", "PERIOD", "REPEAT", "CRON")
+)
+# The broker's own: firings so far, and repeats so far since the last match of CRON.
+_FIRED, _REPEATED = "AMQ_SCHEDULED_FIRED", "AMQ_SCHEDULED_REPEATED"
+HEADERS = (DELAY, TIME, PERIOD, REPEAT, CRON, _FIRED, _REPEATED)
+
+_FAR_FUTURE = 2**47  # about 4,000 years; sums of these stay within the store's columns
+_FOR_EVER = -1
+# With no PERIOD between them, repeats are copies made as fast as the store can take them.
+_MOST_REPEATS_AT_ONCE = 1000
+
+
+def check(headers: dict[str, str]) -> bool:
+    """Whether a SEND asks for scheduling. Its numbers are left in their plain form."""
+    headers.pop(_FIRED, None)
+    headers.pop(_REPEATED, None)
+    for name in (DELAY, TIME, PERIOD, REPEAT):
+        if name in headers:
+            least = _FOR_EVER if name == REPEAT else 0
+            headers[name] = str(whole_number(name, headers[name], least, _FAR_FUTURE))
+    repeat = _number(headers, REPEAT)
+    if not _number(headers, PERIOD) and not 0 <= repeat <= _MOST_REPEATS_AT_ONCE:
+        raise Refused(f"{REPEAT} of {repeat} needs an {PERIOD}")
+    if CRON in headers and not headers[CRON].strip():
+        del headers[CRON]
+    return is_scheduled(headers)
+
+
+def is_scheduled(headers: dict[str, str]) -> bool:
+    return any(name in headers for name in HEADERS)
+
+
+def first_due(headers: dict[str, str], now: int) -> int:
+    start = max(now, _number(headers, TIME))
+    if CRON in headers:
+        start = _next_match(headers[CRON], start)
+    return start + _number(headers, DELAY)
+
+
+def firing(headers: dict[str, str], enqueued: int, now: int) -> dict[str, str | None]:
+    """The header changes for the copy that is delivered. Its lifetime starts now."""
+    job, fired, expires = headers["message-id"], _number(headers, _FIRED), int(headers["expires"])
+    return {
+        **dict.fromkeys(HEADERS),
+        "message-id": f"{job}-{fired}" if fired else job,
+        "scheduledJobId": job,
+        "timestamp": str(now),
+        "expires": str(max(1, expires + now - enqueued) if expires else 0),
+    }
+
+
+def following(headers: dict[str, str], due: int, now: int) -> tuple[dict[str, str], int] | None:
+    """The header changes and the time for the next firing, if there is one."""
+    repeat, repeated = _number(headers, REPEAT), _number(headers, _REPEATED)
+    changes = {_FIRED: str(_number(headers, _FIRED) + 1)}
+    if repeat == _FOR_EVER or repeated < repeat:
+        period = _number(headers, PERIOD)
+        # Times missed while the broker was down are put off, not fired in a burst.
+        again = due + period if due + period > now else now + period
+        return {**changes, _REPEATED: str(repeated + 1)}, again
+    if CRON not in headers:
+        return None
+    delay = _number(headers, DELAY)
+    try:
+        return {**changes, _REPEATED: "0"}, _next_match(headers[CRON], now - delay) + delay
+    except Refused:
+        return None
+
+
+def _number(headers: dict[str, str], name: str) -> int:
+    return int(headers.get(name, 0))
+
+
+def _next_match(expression: str, after: int) -> int:
+    """Five fields, in UTC, so that brokers which share a store agree."""
+    try:
+        if len(expression.split()) != 5:
+            raise CronSimError("it needs five fields")
+        moment = next(CronSim(expression, datetime.fromtimestamp(after / 1000, UTC)))
+    except (CronSimError, ValueError, OverflowError) as error:
+        raise Refused(f"{CRON} {quoted(expression)} is not valid: {error}") from None
+    except StopIteration:
+        raise Refused(f"{CRON} {quoted(expression)} never matches") from None
+    return int(moment.timestamp() * 1000)

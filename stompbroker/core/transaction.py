@@ -1,0 +1,62 @@
+"""Sends and acknowledgements that take effect together, in one commit."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from stompbroker.core.envelope import Envelope
+
+if TYPE_CHECKING:
+    from stompbroker.core.client import Client
+    from stompbroker.core.subscription import Delivery, Subscription
+
+
+class Answer(NamedTuple):
+    """An ACK or a NACK, with the deliveries that it covers."""
+
+    subscription: Subscription
+    taken: dict[str, Delivery]
+    requeue: bool | None  # None for an ACK
+
+
+class Transaction:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self.sends: list[Envelope] = []
+        self.answers: list[Answer] = []
+        self.size = 0
+
+    def commit(self) -> None:
+        """If it raises `Refused`, nothing has changed."""
+        client, broker = self._client, self._client.broker
+        messages = [copy for envelope in self.sends for copy in client.copies(envelope)]
+        broker.check_room(messages)
+        changes = broker.journal.changes
+        replacements = []
+        for subscription, taken, requeue in self.answers:
+            for message, _, _ in taken.values():
+                if requeue is None:
+                    subscription.settle(message)
+                elif replacement := subscription.reject(message, requeue):
+                    replacements.append(replacement)
+        broker.received += len(self.sends)
+        answered = broker.journal.changes != changes
+        if broker.accept(messages, client, after_commit=answered) and messages:
+            # The sends can still be withdrawn if the store fails, and then the rest goes too.
+            for replacement in replacements:
+                replacement.ticket, replacement.sender = broker.journal.ticket, client
+            broker.journal.if_withdrawn(partial(_restore, self.answers))
+
+    def abort(self) -> None:
+        by_subscription: dict[Subscription, list[tuple[str, Delivery]]] = {}
+        for subscription, taken, _ in self.answers:
+            by_subscription.setdefault(subscription, []).extend(taken.items())
+        for subscription, deliveries in by_subscription.items():
+            subscription.hold_again(deliveries)
+
+
+def _restore(answers: list[Answer]) -> None:
+    for subscription, taken, _ in answers:
+        for message, _, _ in taken.values():
+            subscription.restore(message)

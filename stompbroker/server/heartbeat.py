@@ -1,0 +1,62 @@
+"""Heart-beats, both ways. Reads and writes only note the time; two slow timers do the rest."""
+
+from collections.abc import Callable
+
+from stompbroker.core.errors import Refused, quoted, whole_number
+from stompbroker.core.ports import Clock, Timer
+
+SHORTEST_INTERVAL = 100
+_LONGEST_INTERVAL = 2**31
+# Timers run before sockets are read, so after a stall the beats may be there, unread.
+_SECOND_LOOK = 0.02
+
+
+def negotiate(header: str) -> tuple[int, int]:
+    """Grant what the client offers: milliseconds between our beats, and between its own."""
+    offers = header.split(",")
+    if len(offers) != 2:
+        raise Refused(f"heart-beat must be two numbers and a comma, not {quoted(header)}")
+    theirs, ours = (whole_number("heart-beat", each, 0, _LONGEST_INTERVAL) for each in offers)
+    return ours and max(ours, SHORTEST_INTERVAL), theirs and max(theirs, SHORTEST_INTERVAL)
+
+
+class Heartbeat:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.last_heard = self.last_written = clock.seconds()
+        self.listening = True  # silence does not count while the broker is not reading
+        self._beat_timer: Timer | None = None
+        self._watch_timer: Timer | None = None
+
+    def beat(self, interval: int, write_beat: Callable[[], None]) -> None:
+        """At half the interval, since some clients allow a beat next to no slack."""
+        gap = interval / 2000
+
+        def check() -> None:
+            left = self.last_written + gap - self._clock.seconds()
+            self._beat_timer = self._clock.callLater(left if left > 0.001 else gap, check)
+            if left <= 0.001:
+                write_beat()
+
+        self._beat_timer = self._clock.callLater(gap, check)
+
+    def watch(self, interval: int, on_silence: Callable[[], None]) -> None:
+        patience = 2 * interval / 1000
+
+        def check(looked: bool = False) -> None:
+            left = self.last_heard + patience - self._clock.seconds()
+            if left > 0 or not self.listening:
+                self._watch_timer = self._clock.callLater(left if left > 0 else patience, check)
+            elif not looked:
+                self._watch_timer = self._clock.callLater(_SECOND_LOOK, lambda: check(True))
+            else:
+                self._watch_timer = None
+                on_silence()
+
+        self._watch_timer = self._clock.callLater(patience, check)
+
+    def stop(self) -> None:
+        for timer in (self._beat_timer, self._watch_timer):
+            if timer is not None:
+                timer.cancel()
+        self._beat_timer = self._watch_timer = None

@@ -1,0 +1,43 @@
+"""The sessions of one broker, over all its listeners."""
+
+from collections.abc import Callable, Iterator
+
+from stompbroker.core.broker import Broker
+from stompbroker.server.link import Link
+from stompbroker.server.logins import Logins
+from stompbroker.server.session import Session
+from stompbroker.wire import FrameLimits
+
+
+class Sessions:
+    def __init__(self, broker: Broker, logins: Logins) -> None:
+        self.broker = broker
+        self.logins = logins
+        limits = broker.settings.limits
+        self.frame_limits = FrameLimits(limits.max_body, limits.max_headers, limits.max_header_size)
+        self._open: dict[Session, None] = {}
+        self._when_empty: Callable[[], None] | None = None
+
+    def __iter__(self) -> Iterator[Session]:
+        return iter(list(self._open))
+
+    def open(self, link: Link) -> Session:
+        session = Session(self, link)
+        most = self.broker.settings.limits.max_connections
+        if len(self._open) < most:
+            self._open[session] = None
+        else:
+            session.fail(f"there are already max_connections ({most}) connections")
+        return session
+
+    def discard(self, session: Session) -> None:
+        self._open.pop(session, None)
+        if not self._open and self._when_empty is not None:
+            callback, self._when_empty = self._when_empty, None
+            callback()
+
+    def when_empty(self, callback: Callable[[], None]) -> None:
+        if self._open:
+            self._when_empty = callback
+        else:
+            callback()

@@ -1,0 +1,101 @@
+"""STOMP straight over a byte stream."""
+
+from typing import Any
+
+from twisted.internet.interfaces import IHalfCloseableProtocol, IPushProducer
+from twisted.internet.protocol import Protocol, connectionDone
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from stompbroker.config import Address
+from stompbroker.core.ports import Timer
+from stompbroker.server.session import Session
+from stompbroker.server.sessions import Sessions
+
+# How long a closing connection has to take what it is owed.
+LINGER = 10.0
+
+
+@implementer(IHalfCloseableProtocol, IPushProducer)
+class StreamLink(Protocol):
+    """A push producer, because that is how Twisted tells of a socket that has backed up."""
+
+    transport: Any
+    _session: Session
+
+    def __init__(self, sessions: Sessions, kind: str) -> None:
+        self._sessions = sessions
+        self.kind = kind
+        self.peer = ""
+        self._abort_timer: Timer | None = None
+        self._closing = False
+        self._input_ended = False
+
+    def connectionMade(self) -> None:
+        peer = self.transport.getPeer()
+        self.peer = str(Address(peer.host, peer.port))
+        self.transport.setTcpNoDelay(True)
+        self.transport.setTcpKeepAlive(True)
+        self.transport.registerProducer(self, True)
+        self._session = self._sessions.open(self)
+
+    def dataReceived(self, data: bytes) -> None:
+        self._session.receive(data)
+
+    def readConnectionLost(self) -> None:
+        self._input_ended = True
+        if self._closing:
+            self.transport.loseConnection()
+        self._session.input_ended()
+
+    def writeConnectionLost(self) -> None:
+        if self._input_ended:
+            self.transport.loseConnection()
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self._closing = True
+        if self._abort_timer is not None:
+            self._abort_timer.cancel()
+        self._session.connection_lost()
+
+    def pauseProducing(self) -> None:
+        self._session.socket_backed_up()
+
+    def resumeProducing(self) -> None:
+        self._session.socket_drained()
+
+    def stopProducing(self) -> None:
+        """`connectionLost` follows."""
+
+    def write(self, frames: list[bytes]) -> None:
+        self.transport.write(b"".join(frames))
+
+    def set_reading(self, reading: bool) -> None:
+        if self._closing or self._input_ended:
+            return
+        if reading:
+            self.transport.resumeProducing()
+        else:
+            self.transport.pauseProducing()
+
+    def close(self) -> None:
+        """Closing with input unread would reset the connection, and could destroy the ERROR.
+
+        So only our side closes, and the rest is read and dropped until the client closes too.
+        """
+        self.set_reading(True)
+        self._closing = True
+        self.transport.unregisterProducer()
+        self._abort_timer = self._sessions.broker.clock.callLater(LINGER, self._lingered)
+        if self._input_ended:
+            self.transport.loseConnection()
+        else:
+            self.transport.loseWriteConnection()
+
+    def _lingered(self) -> None:
+        self._abort_timer = None
+        self.abort()
+
+    def abort(self) -> None:
+        self._closing = True
+        self.transport.abortConnection()

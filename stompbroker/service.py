@@ -1,0 +1,155 @@
+"""Wires store, core, listeners and console together, and sees them started and stopped."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from twisted.internet.defer import Deferred
+from twisted.internet.threads import deferToThread
+from twisted.python.failure import Failure
+
+from stompbroker.config import Settings
+from stompbroker.core.broker import Broker
+from stompbroker.server.listeners import ListenError, Listeners
+from stompbroker.server.logins import Logins
+from stompbroker.server.sessions import Sessions
+from stompbroker.store import Database, StoreBusy, StoreError, StoreThread, StoreUnreachable
+
+log = logging.getLogger("stompbroker")
+
+STANDBY_POLL = 0.5
+# On a stop: how long the last commit may take, and then the clients to take their receipts.
+COMMIT_PATIENCE = 20.0
+CLIENT_PATIENCE = 0.5
+
+
+@dataclass
+class Term:
+    """One spell of serving, from taking the store to giving it up."""
+
+    store: StoreThread
+    broker: Broker
+    sessions: Sessions
+
+
+class Service:
+    """Serves while it holds the store. Where brokers can share one, it stands by otherwise."""
+
+    def __init__(self, settings: Settings, reactor: Any, announce: Callable[[str], None]) -> None:
+        self._settings = settings
+        self._reactor = reactor
+        self._announce = announce
+        self._shared = not settings.store.url.startswith("sqlite")
+        self._logins = Logins(settings, reactor.callFromThread)
+        self._listeners = Listeners(settings.broker, reactor)
+        self._term: Term | None = None
+        self._standing_by_for: str | None = None
+        self._stopping = False
+        self.failure: str | None = None  # why it stopped by itself
+
+    def start(self) -> None:
+        self._reactor.addSystemEventTrigger("before", "shutdown", self._stop)
+        self._take_store()
+
+    def _take_store(self) -> None:
+        if not self._stopping:
+            store = self._settings.store
+            opening = deferToThread(Database.open, store.url, store.max_size)
+            opening.addCallback(self._serve).addErrback(self._could_not_serve)
+
+    def _serve(self, database: Database) -> None:
+        if self._stopping:
+            database.close()
+            return
+        store = StoreThread(database, self._reactor.callFromThread, self._store_lost)
+        broker = Broker(self._settings, store, database.opening, self._reactor)
+        self._term = Term(store, broker, Sessions(broker, self._logins))
+        for label, place in {"store": database.label, **self._listen(self._term)}.items():
+            self._announce(f"  {label:<10} {place}")
+        self._announce("ready")
+        if self._standing_by_for is not None:
+            log.info("took over the store, and now serves")
+            self._standing_by_for = None
+
+    def _listen(self, term: Term) -> dict[str, str]:
+        return self._listeners.open(term.sessions)
+
+    def _could_not_serve(self, failure: Failure) -> None:
+        error = failure.value
+        if self._shared and isinstance(error, StoreBusy | StoreUnreachable):
+            self._stand_by(str(error))
+        elif isinstance(error, StoreError | ListenError):
+            self._give_up(str(error))
+        else:
+            log.error("could not start", exc_info=error)
+            self._give_up(f"could not start: {error!r}")
+
+    def _stand_by(self, reason: str) -> None:
+        if self._standing_by_for is None:
+            self._announce("standby")
+        if reason != self._standing_by_for:
+            log.info("standing by: %s", reason)
+        self._standing_by_for = reason
+        self._reactor.callLater(STANDBY_POLL, self._take_store)
+
+    def _store_lost(self, reason: str) -> None:
+        """What is uncommitted was never confirmed, so the clients only have to come back."""
+        term, self._term = self._term, None
+        if term is None:
+            return
+        self._listeners.close()
+        self._end(term)
+        if self._shared:
+            log.error("lost the store: %s", reason)
+            self._stand_by(reason)
+        else:
+            self._give_up(reason)
+
+    def _end(self, term: Term) -> Deferred[None]:
+        term.broker.stop()
+        for session in term.sessions:
+            session.abort()
+        return deferToThread(term.store.close)
+
+    def _give_up(self, reason: str) -> None:
+        self.failure = reason
+        if not self._stopping:
+            self._reactor.stop()
+
+    def _stop(self) -> Deferred[None]:
+        return Deferred.fromCoroutine(self._wind_down())
+
+    async def _wind_down(self) -> None:
+        self._stopping = True
+        self._listeners.close()
+        self._logins.close()
+        if (term := self._term) is None:
+            return
+        for session in term.sessions:
+            session.shut_down()
+        journal = term.broker.journal
+
+        def commit(done: Callable[[], None]) -> None:
+            journal.when_committed(journal.latest, done)
+            term.broker.advance()
+
+        if not await self._within(COMMIT_PATIENCE, commit):
+            self.failure = self.failure or "stopped before its last changes were committed"
+        await self._within(CLIENT_PATIENCE, term.sessions.when_empty)
+        if self._term is term:
+            self._term = None
+            await self._end(term)
+        log.info("stopped")
+
+    def _within(self, seconds: float, wait: Callable[[Callable[[], None]], None]) -> Deferred[bool]:
+        """Whether `wait` calls back in time. The answer comes as an event of its own."""
+        outcome: Deferred[bool] = Deferred()
+
+        def finish(in_time: bool) -> None:
+            if not outcome.called:
+                outcome.callback(in_time)
+
+        self._reactor.callLater(seconds, finish, False)
+        wait(lambda: self._reactor.callLater(0, finish, True))
+        return outcome
