@@ -1,0 +1,33 @@
+"""What the tests share: waiting on conditions, outside programs, and a plain STOMP peer."""
+
+import os
+import shutil
+import socket
+import time
+
+import pytest
+
+PATIENCE = 30
+
+
+def wait_until(condition, timeout=PATIENCE):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return value
+
+
+def unavailable(what):
+    """Skip for want of something outside the project. CI installs it all, so there this fails."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
+
+
+def need_program(name):
+    return shutil.which(name) or unavailable(name)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
