@@ -117,7 +117,7 @@ class Peer:
         return {name: message.headers[name] for name in names if name in message.headers}
 
     def pull(self, subscription, count=1, timeout=0):
-        """The messages up to the end marker. At timeout 0 it shows, without a wait, all there is."""
+        """The messages up to the end marker. At timeout 0 that is all there is, with no wait."""
         self.write(
             "SEND", destination="/pull", subscription=subscription, count=count, timeout=timeout
         )
