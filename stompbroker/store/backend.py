@@ -5,11 +5,24 @@ connection, because a commit has no time for more.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Dialect, Select, StaticPool, create_engine
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Dialect,
+    Insert,
+    LargeBinary,
+    Select,
+    StaticPool,
+    Table,
+    bindparam,
+    create_engine,
+    select,
+)
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql import ClauseElement
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -19,6 +32,24 @@ from stompbroker.store.errors import StoreError
 from stompbroker.store.space import Usage
 
 Expression = ColumnElement[Any]
+Query = Select[Any]
+
+
+def number(name: str) -> Expression:
+    return bindparam(name, type_=BigInteger)
+
+
+def blob(name: str) -> Expression:
+    return bindparam(name, type_=LargeBinary)
+
+
+class Change(NamedTuple):
+    """All that most commits do, in this order."""
+
+    inserts: Sequence[Row] = ()
+    body_sources: dict[int, int] | None = None  # these name only rows that are already stored
+    deletes: Collection[int] = ()
+    counts: Sequence[list[int]] = ()  # a queue, and what to add to its depth and its delayed
 
 
 class Statement:
@@ -27,33 +58,34 @@ class Statement:
     def __init__(self, backend: "Backend", construct: ClauseElement) -> None:
         compiled = construct.compile(dialect=backend.dialect)
         assert isinstance(compiled, SQLCompiler)
-        self.sql = str(compiled)
+        self._sql = str(compiled)
         self._backend = backend
         self._names = compiled.positiontup or ()
         self._constants = {
             name: bound.value for bound, name in compiled.bind_names.items() if not bound.required
         }
 
-    def rows(self, **values: object) -> list[Any]:
+    def run(self, **values: object) -> list[Any]:
         values = self._constants | values
-        return self._backend.execute(self.sql, [values[name] for name in self._names])
-
-    run = rows
+        return self._backend.execute(self._sql, [values[name] for name in self._names])
 
     def value(self, **values: object) -> Any:
-        rows = self.rows(**values)
+        rows = self.run(**values)
         return rows[0][0] if rows else None
 
 
 class Backend(ABC):
-    """One connection. Every failure is a StoreError; only after NoRoom may work go on."""
+    """One connection. Every failure is a StoreError; only after NotWritten may work go on."""
 
     shared: ClassVar[bool]
     engine_url: ClassVar[str]
     begin: ClassVar[str]
+    begin_snapshot: ClassVar[str]
+    dialect: ClassVar[Dialect]
     label: str
-    dialect: Dialect
     connection: Any
+
+    # The connection
 
     @abstractmethod
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]: ...
@@ -72,50 +104,8 @@ class Backend(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    @abstractmethod
-    def among(self, number: Expression, name: str) -> Expression:
-        """True if `number` is in the parameter `name`, which `pack` makes."""
-
-    @abstractmethod
-    def pack(self, numbers: Iterable[int]) -> str:
-        """Any count of numbers as one value, so that one statement serves all counts."""
-
-    @abstractmethod
-    def position(self, part: Expression, whole: Expression) -> Expression:
-        """Where some bytes begin in others, from 1, or 0."""
-
-    @abstractmethod
-    def in_queue(self, after: Expression, upto: Expression) -> Select[Any]:
-        """The keys in this range of the parameter `queue`, in order, by the queue's index."""
-
-    @abstractmethod
-    def row_reader(self, query: Select[Any]) -> Callable[..., list[Row]]:
-        """Prepares a query for the columns of a Row. The rows come in no particular order."""
-
-    @abstractmethod
-    def number_reader(self, query: Select[Any]) -> Callable[..., list[int]]:
-        """Prepares a query for one column of numbers, which come in ascending order."""
-
-    @abstractmethod
-    def insert(self, rows: Sequence[Row]) -> None: ...
-
-    @abstractmethod
-    def add_to_counts(self, changes: dict[int, list[int]]) -> None:
-        """By queue: what to add to its depth and to its count of delayed rows."""
-
-    @abstractmethod
-    def measure(self) -> Usage: ...
-
     def holds_lock(self) -> bool:
         return True
-
-    def make_room(self) -> bool:
-        """After NoRoom: true if the write may now fit."""
-        return False
-
-    def shrink(self, busy: bool) -> bool:
-        """Gives a slice of unused space back to the disk. True if there was some to give."""
-        return False
 
     def prepare(self, construct: ClauseElement) -> Statement:
         return Statement(self, construct)
@@ -124,8 +114,12 @@ class Backend(ABC):
         return StoreError(f"the store {self.label} is damaged ({detail}); restore a backup")
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        self.execute(self.begin)
+    def transaction(self, snapshot: bool = False) -> Iterator[None]:
+        """Joins the transaction that is open, if there is one."""
+        if self.in_transaction:
+            yield
+            return
+        self.execute(self.begin_snapshot if snapshot else self.begin)
         try:
             yield
             self.execute("COMMIT")
@@ -146,3 +140,76 @@ class Backend(ABC):
                 yield connection
         except DBAPIError as error:
             raise self.explain(error.orig or error) from error
+
+    # Pieces of statements
+
+    @abstractmethod
+    def pack(self, numbers: Iterable[int]) -> str:
+        """Any count of numbers as one value, so that one statement serves all counts."""
+
+    @abstractmethod
+    def among(self, wanted: Expression, name: str) -> Expression:
+        """True if `wanted` is in the parameter `name`, which `pack` makes."""
+
+    @abstractmethod
+    def records(self, name: str, width: int) -> list[Expression]:
+        """The columns of the parameter `name`: a JSON list of lists of `width` numbers."""
+
+    @abstractmethod
+    def position(self, part: Expression, whole: Expression) -> Expression:
+        """Where some bytes begin in others, from 1, or 0."""
+
+    @abstractmethod
+    def in_queue(self) -> Query:
+        """The keys of `queue` with `after < key <= upto`, in order, by the queue's index."""
+
+    @abstractmethod
+    def upsert(self, table: Table, changing: Sequence[str] = ()) -> Insert:
+        """An insert which, of a row that exists, sets only these columns."""
+
+    @staticmethod
+    def on_conflict(insert: Any, changing: Sequence[str]) -> Insert:
+        """Both dialects' inserts have these methods, but no common class."""
+        changes = {name: insert.excluded[name] for name in changing}
+        upsert: Insert = (
+            insert.on_conflict_do_update(index_elements=insert.table.primary_key, set_=changes)
+            if changes
+            else insert.on_conflict_do_nothing()
+        )
+        return upsert.inline()
+
+    # Reading and writing
+
+    def row_reader(self, query: Query) -> Callable[..., list[Row]]:
+        """Prepares a query for the columns of a Row. The rows come sorted by key."""
+        statement = self.prepare(query)
+        return lambda **values: sorted(map(Row._make, statement.run(**values)))
+
+    def number_reader(self, query: Query) -> Callable[..., list[Sequence[int]]]:
+        """Prepares a query for columns of numbers. The rows come sorted."""
+        statement = self.prepare(query)
+        return lambda **values: sorted(statement.run(**values))
+
+    def distinct(self, column: Expression) -> set[int]:
+        """The values of a column that leads an index, at one step each however many rows."""
+        first = select(column).order_by(column).limit(1)
+        found = select(first.scalar_subquery().label("id")).cte(recursive=True)
+        following = first.where(column > found.c.id).correlate(found).scalar_subquery()
+        found = found.union_all(select(following).where(found.c.id.is_not(None)))
+        return {value for (value,) in self.prepare(select(found)).run()} - {None}
+
+    @abstractmethod
+    def apply(self, change: Change) -> None:
+        """All of it or none, and as one statement unless it is large."""
+
+    # Space
+
+    @abstractmethod
+    def measure(self) -> Usage: ...
+
+    def make_room(self, use_reserve: bool) -> None:  # noqa: B027
+        """Does what it can for a write that did not fit."""
+
+    def shrink(self, busy: bool) -> bool:
+        """Gives a slice of unused space back to the disk. True if more remains."""
+        return False

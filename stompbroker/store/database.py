@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from sqlalchemy import select
 
+from stompbroker.core import keys
 from stompbroker.core.storage import (
     Batch,
     Opening,
@@ -16,15 +16,21 @@ from stompbroker.core.storage import (
     Sweep,
     Swept,
 )
+from stompbroker.store import chunks
 from stompbroker.store.backend import Backend
-from stompbroker.store.errors import NoRoom
+from stompbroker.store.errors import NoRoom, NotWritten, StoreError
 from stompbroker.store.garbage import Garbage
+from stompbroker.store.header_index import HeaderIndexes
+from stompbroker.store.location import connect
 from stompbroker.store.reader import Reader
 from stompbroker.store.schema import queues, store_state
 from stompbroker.store.space import Space
-from stompbroker.store.sqlite import SQLite
-from stompbroker.store.upgrade import upgrade
 from stompbroker.store.writer import Writer
+
+# A row's numbers and index entries, for estimating between measurements.
+ROW_BYTES = 100
+# A batch that deletes may use the disk's reserve if it adds no more than this, as a NACK does.
+MOST_ADDED_FROM_RESERVE = 1 << 20
 
 
 class Database:
@@ -34,9 +40,8 @@ class Database:
     def open(
         cls, url: str, max_size: int | None = None, clock: Callable[[], float] = time.monotonic
     ) -> "Database":
-        backend = SQLite(Path(url.removeprefix("sqlite:///")))
+        backend = connect(url, "serve", max_size, clock)
         try:
-            upgrade(backend)
             return cls(backend, max_size, clock)
         except BaseException:
             backend.close()
@@ -47,59 +52,101 @@ class Database:
         self.label = backend.label
         self.shared = backend.shared
         self.holds_lock = backend.holds_lock
-        epoch = backend.prepare(select(store_state.c.epoch)).value() + 1
-        self.opening = Opening(epoch, _read_queues(backend))
-        self._garbage = Garbage(backend, [q.record.id for q in self.opening.queues], epoch)
-        self._reader = Reader(backend, self._garbage)
+        self.opening = read_opening(backend)
+        epoch = self.opening.epoch
+        if keys.first_sequence(epoch) > keys.SEQUENCE_MASK:
+            raise StoreError(f"the store {self.label} has used all its epochs; start a new one")
+        self._garbage = Garbage(backend, [queue.record.id for queue in self.opening.queues], epoch)
+        self._indexes = HeaderIndexes(backend, keys.first_sequence(epoch), clock)
+        self._reader = Reader(backend, self._garbage, self._indexes)
         self._writer = Writer(backend)
         self.space = Space(backend.measure, max_size, clock)
-        self._writer.write(Batch(epoch=epoch))
+        if reason := self.commit(Batch(epoch=epoch)):
+            raise StoreError(f"cannot write to the store {self.label}: {reason}")
 
     def commit(self, batch: Batch) -> str | None:
         """None once the batch is on disk, or why none of it was written."""
+        added = chunks.weight(batch.inserts) + ROW_BYTES * len(batch.inserts)
+        drains = not added or (bool(batch.deletes) and added <= MOST_ADDED_FROM_RESERVE)
         try:
-            with self._backend.transaction():
-                self._writer.write(batch)
-        except NoRoom as error:
-            self.space.refused(str(error))
+            if self._garbage.dropped:
+                for queue in self._garbage.dropped.intersection(batch.queues):
+                    self._garbage.clear(queue)
+            self._making_room(lambda: self._writer.write(batch), drains)
+        except NotWritten as error:
+            if isinstance(error, NoRoom):
+                self.space.refused(str(error))
             return str(error)
         self._garbage.dropped.update(batch.dropped_queues)
-        self.space.wrote(sum(row.size for row in batch.inserts))
+        self._indexes.note_commit(batch)
+        self.space.changed(added)
         return None
 
     def scan(self, scan: Scan) -> Page:
         return self._reader.scan(scan)
 
     def sweep(self, sweep: Sweep) -> Swept:
-        return self._reader.sweep(sweep)
+        while (swept := self.try_sweep(sweep)) is None:
+            pass
+        return swept
+
+    def try_sweep(self, sweep: Sweep) -> Swept | None:
+        """None after a slice of work that gave no answer yet."""
+        try:
+            return self._reader.sweep(sweep)
+        except NotWritten:
+            self._backend.make_room(use_reserve=True)
+            return Swept([], sweep.now + 1000)
 
     def load_bodies(self, keys: Sequence[int]) -> dict[int, bytes]:
         return self._reader.load_bodies(keys)
 
-    def do_chore(self) -> bool:
-        """One bounded slice of background work. True if more remains."""
+    def do_chore(self, busy: bool = False) -> bool:
+        """One bounded slice of background work. True if more remains.
+
+        While `busy` with commits, the file is left its free pages.
+        """
         self.space.refresh_if_stale()
-        if self._garbage:
-            self._garbage.delete_slice()
-        return bool(self._garbage)
+        if self.space.room < self.space.size // 16:
+            self._indexes.discard_all()  # messages need the space more
+        try:
+            if self._garbage:
+                self._making_room(self._garbage.delete_slice, drains=True)
+            elif not self._indexes.do_chore():
+                return self._backend.shrink(busy)
+        except NotWritten:
+            self._indexes.discard_all()
+            self._backend.make_room(use_reserve=False)
+            return False
+        self.space.refresh()
+        return True
 
     def close(self) -> None:
         self._backend.close()
 
+    def _making_room(self, write: Callable[[], None], drains: bool) -> None:
+        for use_reserve in (False, True) if drains else (False,):
+            try:
+                return write()
+            except NoRoom:
+                self._backend.make_room(use_reserve)
+        write()
 
-def _read_queues(backend: Backend) -> list[StoredQueue]:
+
+def read_opening(backend: Backend) -> Opening:
+    """The queues, and the epoch that comes next."""
+    epoch = backend.prepare(select(store_state.c.epoch)).value()
+    if epoch is None:
+        raise backend.damaged("its epoch is missing")
     found = []
-    for row in backend.prepare(select(queues).order_by(queues.c.id)).rows():
-        number, depth, delayed, kind, paused, dead_letters, no_local, address, topic, selector = row
+    for row in backend.prepare(select(queues).order_by(queues.c.id)).run():
+        number, depth, delayed, kind, paused, dead_letters, no_local, *texts = row
+        try:
+            address, topic, selector = map(bytes.decode, texts)
+        except (TypeError, ValueError):
+            raise backend.damaged("a queue's name is unreadable") from None
         record = QueueRecord(
-            number,
-            kind,
-            address.decode(),
-            bool(paused),
-            bool(dead_letters),
-            topic.decode(),
-            selector.decode(),
-            bool(no_local),
+            number, kind, address, bool(paused), bool(dead_letters), topic, selector, bool(no_local)
         )
         found.append(StoredQueue(record, depth, delayed))
-    return found
+    return Opening(epoch + 1, found)

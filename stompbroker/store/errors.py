@@ -14,5 +14,9 @@ class StoreUnreachable(StoreError):
     """The database server does not answer."""
 
 
-class NoRoom(StoreError):
-    """A write did not fit. None of it was kept, and the store is still sound."""
+class NotWritten(StoreError):
+    """None of a write was kept, and the store is still sound."""
+
+
+class NoRoom(NotWritten):
+    """The write did not fit."""

@@ -3,12 +3,13 @@
 Nothing records a drop. At start-up, a queue that has rows and no record was dropped or temporary.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from itertools import accumulate
 
-from sqlalchemy import bindparam, delete, literal_column, or_, select
+from sqlalchemy import literal_column, or_, select
 
 from stompbroker.core import keys
-from stompbroker.store.backend import Backend, Expression
+from stompbroker.store.backend import Backend, Change, Expression, number
 from stompbroker.store.schema import messages
 
 SLICE_ROWS = 1000
@@ -21,20 +22,24 @@ _TRANSIENT = messages.c.durability == literal_column("0")
 def is_current() -> Expression:
     """False for a transient row from before the parameter `first_sequence`."""
     sequence = messages.c.key.bitwise_and(keys.SEQUENCE_MASK)
-    return or_(messages.c.durability > 0, sequence >= bindparam("first_sequence"))
+    return or_(messages.c.durability > 0, sequence >= number("first_sequence"))
 
 
 class Garbage:
     def __init__(self, backend: Backend, saved_queues: Collection[int], epoch: int) -> None:
         self._backend = backend
         self.first_sequence = keys.first_sequence(epoch)
-        self.dropped = set(_queues_with_rows(backend)).difference(saved_queues)
-        key, after, upto = messages.c.key, bindparam("after"), bindparam("upto")
-        transient = select(key).where(_TRANSIENT, key > after, key <= upto)
-        transient = transient.order_by(messages.c.durability, key)
-        self._transient = backend.number_reader(transient.limit(SLICE_ROWS))
-        self._of_queue = backend.number_reader(backend.in_queue(after, upto).limit(SLICE_ROWS))
-        self._delete = backend.prepare(delete(messages).where(backend.among(key, "keys")))
+        self.dropped = backend.distinct(messages.c.queue).difference(saved_queues)
+        key, size = messages.c.key, messages.c.size
+        self._transient = backend.number_reader(
+            select(key, size)
+            .where(_TRANSIENT, key >= number("start"), key < number("end"))
+            .order_by(messages.c.durability, key)
+            .limit(SLICE_ROWS)
+        )
+        self._of_queue = backend.number_reader(
+            backend.in_queue().add_columns(size).limit(SLICE_ROWS)
+        )
         self._stale_ranks = [rank for rank in (*keys.RANKS, keys.DELAYED) if self._stale(rank)]
 
     @property
@@ -46,27 +51,29 @@ class Garbage:
 
     def delete_slice(self) -> None:
         if self._stale_ranks:
-            if not self._delete_some(self._stale(self._stale_ranks[-1])):
+            if not self.delete_some(self._stale(self._stale_ranks[-1])):
                 self._stale_ranks.pop()
         else:
             queue = next(iter(self.dropped))
-            if not self._delete_some(self._of_queue(queue=queue, after=keys.START, upto=keys.LAST)):
+            if not self.delete_some(self._rows_of(queue)):
                 self.dropped.remove(queue)
 
-    def _stale(self, rank: int) -> list[int]:
-        return self._transient(after=rank - 1, upto=rank + self.first_sequence - 1)
+    def clear(self, queue: int) -> None:
+        """At once, for an id that is about to be used again."""
+        while self.delete_some(self._rows_of(queue)):
+            pass
+        self.dropped.remove(queue)
 
-    def _delete_some(self, found: list[int]) -> bool:
+    def delete_some(self, found: Sequence[Sequence[int]]) -> bool:
+        """Takes keys with their sizes. False if there are none."""
         if found:
-            self._delete.run(keys=self._backend.pack(found))
+            totals = accumulate(size for _, size in found)
+            count = max(sum(total <= SLICE_BYTES for total in totals), 1)
+            self._backend.apply(Change(deletes=[key for key, _ in found[:count]]))
         return bool(found)
 
+    def _rows_of(self, queue: int) -> list[Sequence[int]]:
+        return self._of_queue(queue=queue, after=keys.START, upto=keys.LAST)
 
-def _queues_with_rows(backend: Backend) -> list[int]:
-    """One step through the index per queue, however many rows each has."""
-    queue = messages.c.queue
-    first = select(queue).order_by(queue).limit(1)
-    found = select(first.scalar_subquery().label("id")).cte(recursive=True)
-    following = first.where(queue > found.c.id).correlate(found).scalar_subquery()
-    found = found.union_all(select(following).where(found.c.id.is_not(None)))
-    return backend.number_reader(select(found.c.id).where(found.c.id.is_not(None)))()
+    def _stale(self, rank: int) -> list[Sequence[int]]:
+        return self._transient(start=rank, end=rank + self.first_sequence)

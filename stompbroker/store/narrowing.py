@@ -1,61 +1,84 @@
-"""A selector's terms as byte strings to look for in a row's header block."""
+"""A selector's terms as conditions on a row's header block."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import LargeBinary, bindparam, or_
+from sqlalchemy import Integer, LargeBinary, cast, func, literal, or_
 
 from stompbroker.selector import Term
-from stompbroker.store.backend import Backend, Expression
+from stompbroker.store.backend import Backend, Expression, blob
 from stompbroker.store.schema import messages
-from stompbroker.wire import encode_headers, escape
+from stompbroker.wire import escape
 
 MOST_TERMS = 2
-# A term's values are padded to one of these counts, which bounds the number of statements.
-_WIDTHS = (1, 4, 16)
+# Values that agree this far are told apart by the matcher alone.
+VALUE_BYTES = 100
+# A term's values are repeated up to one of these counts, which bounds the number of statements.
+_WIDTHS = (1, 4, 32, 256)
+# Up to here it is quicker to search for each line than to cut the value out.
+_MOST_SEARCHES = 4
+_NEWLINE = literal(b"\n", LargeBinary)
 
 Shape = tuple[int, ...]
 
 
 class Needles(NamedTuple):
-    """A matching row's headers hold `prefix`, one of `values` and a newline."""
+    """A matching row's headers hold `prefix` followed by one of `values`."""
 
-    header: str
     prefix: bytes
-    values: list[bytes]
+    values: tuple[bytes, ...]  # each with its newline; as many as one of _WIDTHS
 
 
 def needles_of(terms: Iterable[Term]) -> list[Needles]:
-    """The terms that are cheap enough to search for, those with the fewest values first."""
+    """The terms that can be searched for, those with the fewest values first."""
     found = []
     for term in terms:
         if 0 < len(term.values) <= _WIDTHS[-1]:
-            try:
-                name = encode_headers({term.header: ""}, "1.2")[:-1]
-                values = [escape(value, "1.2").encode() for value in term.values]
-            except UnicodeEncodeError:
-                continue
-            prefix = name if term.header == "message-id" else b"\n" + name
-            found.append(Needles(term.header, prefix, values))
+            start = b"" if term.header == "message-id" else b"\n"
+            values = sorted(_encode(value) + b"\n" for value in term.values)
+            width = next(width for width in _WIDTHS if width >= len(values))
+            values += values[:1] * (width - len(values))
+            found.append(Needles(start + _encode(term.header) + b":", tuple(values)))
     return sorted(found, key=lambda needles: len(needles.values))
 
 
-def bind(terms: Sequence[Needles]) -> tuple[Shape, dict[str, bytes]]:
-    """The shape of the condition for these terms, and its parameters."""
-    shape, parameters = [], {}
-    for term, (_, prefix, values) in enumerate(terms[:MOST_TERMS]):
-        width = next(width for width in _WIDTHS if width >= len(values))
-        shape.append(width)
-        for place in range(width):
-            parameters[f"line_{term}_{place}"] = prefix + values[place % len(values)] + b"\n"
-    return tuple(shape), parameters
+def _encode(text: str) -> bytes:
+    return escape(text, "1.2").encode(errors="surrogatepass")
+
+
+def value_after(backend: Backend, prefix: Expression) -> Expression:
+    """The rest of the line that `prefix` begins, with its newline, cut to VALUE_BYTES."""
+    start = backend.position(prefix, messages.c.headers) + func.length(prefix)
+    rest = func.substr(messages.c.headers, start, VALUE_BYTES)
+    end = func.coalesce(func.nullif(backend.position(_NEWLINE, rest), 0), VALUE_BYTES)
+    return func.substr(rest, 1, cast(end, Integer))
+
+
+def values_named(name: str, width: int) -> list[Expression]:
+    return [blob(f"{name}_{place}") for place in range(width)]
+
+
+def bind_values(name: str, values: Sequence[bytes]) -> dict[str, bytes]:
+    return {f"{name}_{place}": value[:VALUE_BYTES] for place, value in enumerate(values)}
 
 
 def conditions(backend: Backend, shape: Shape) -> list[Expression]:
-    def holds(name: str) -> Expression:
-        return backend.position(bindparam(name, type_=LargeBinary), messages.c.headers) > 0
+    found: list[Expression] = []
+    for term, width in enumerate(shape):
+        wanted = values_named(f"wanted_{term}", width)
+        if width <= _MOST_SEARCHES:
+            found.append(or_(*(backend.position(line, messages.c.headers) > 0 for line in wanted)))
+        else:
+            found.append(value_after(backend, blob(f"prefix_{term}")).in_(wanted))
+    return found
 
-    return [
-        or_(*(holds(f"line_{term}_{place}") for place in range(width)))
-        for term, width in enumerate(shape)
-    ]
+
+def bind(terms: Sequence[Needles]) -> tuple[Shape, dict[str, bytes]]:
+    """The shape of the conditions for these terms, and their parameters."""
+    parameters = {}
+    for term, (prefix, values) in enumerate(terms[:MOST_TERMS]):
+        if len(values) <= _MOST_SEARCHES:
+            parameters |= {f"wanted_{term}_{n}": prefix + value for n, value in enumerate(values)}
+        else:
+            parameters |= {f"prefix_{term}": prefix, **bind_values(f"wanted_{term}", values)}
+    return tuple(len(needles.values) for needles in terms[:MOST_TERMS]), parameters

@@ -1,118 +1,153 @@
-"""Pages, sweeps and bodies. Each read is bounded in the rows it examines and the bytes it gives."""
+"""Pages, sweeps and bodies. Each read is bounded in the rows it examines and the bytes it gives.
 
+A read first finds keys and weights, and then fetches the rows that fit. The usual page, with no
+terms and small rows, does both in one statement.
+"""
+
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cache
-from operator import attrgetter
-from typing import Any
+from itertools import accumulate
 
-from sqlalchemy import BigInteger, Select, bindparam, case, func, literal_column, select, tuple_
+from sqlalchemy import and_, case, func, literal_column, select, tuple_
 
 from stompbroker.core.storage import Page, Row, Scan, Sweep, Swept
 from stompbroker.store import narrowing
-from stompbroker.store.backend import Backend, Expression, Statement
-from stompbroker.store.garbage import Garbage, is_current
+from stompbroker.store.backend import Backend, Query, number
+from stompbroker.store.garbage import SLICE_ROWS, Garbage, is_current
+from stompbroker.store.header_index import HeaderIndexes
 from stompbroker.store.schema import messages
 
 PAGE_BYTES = 2 << 20
-STRIDE = 10_000
+# What one scan may search, which takes about 10 ms.
+STRETCH_BYTES = 8 << 20
+SMALL_BODY = 16 << 10
 
-_KEY = messages.c.key
+_KEY, _SIZE = messages.c.key, messages.c.size
+_WANTED = number("max_body") >= _SIZE
+_ROW = (*list(messages.c)[:-1], case((_WANTED, messages.c.body)).label("body"))
+_WEIGHT = (func.length(messages.c.headers) + case((_WANTED, _SIZE), else_=0)).label("weight")
 
-
-def number(name: str) -> Expression:
-    return bindparam(name, type_=BigInteger)
+_Numbers = list[Sequence[int]]
 
 
 class Reader:
-    def __init__(self, backend: Backend, garbage: Garbage) -> None:
+    def __init__(self, backend: Backend, garbage: Garbage, indexes: HeaderIndexes | None) -> None:
         self._backend = backend
         self._garbage = garbage
-        self._range = backend.in_queue(number("after"), number("upto"))
-        self._edge = backend.prepare(self._range.offset(number("skip")).limit(1))
-        self._bodies = backend.prepare(
-            select(_KEY, messages.c.body).where(backend.among(_KEY, "keys"))
-        )
-        self._page = cache(self._prepare_page)
-        self._sweep = cache(self._prepare_sweep)
+        self._indexes = indexes
+        first = backend.in_queue().limit(number("limit"))
+        total = select(func.sum(first.add_columns(_WEIGHT).subquery().c.weight)).scalar_subquery()
+        count = case((total <= PAGE_BYTES, number("limit")), else_=0)
+        self._light_page = backend.row_reader(first.with_only_columns(*_ROW).limit(count))
+        self._rows = backend.row_reader(select(*_ROW).where(backend.among(_KEY, "keys")))
+        self._stretch = backend.number_reader(_stretch(backend.in_queue()))
+        self._sizes = backend.number_reader(select(_KEY, _SIZE).where(backend.among(_KEY, "keys")))
+        self._body = backend.prepare(select(messages.c.body).where(number("key") == _KEY))
+        self._finder = cache(self._prepare_finder)
+        self._timed = cache(self._prepare_timed)
 
     def scan(self, scan: Scan) -> Page:
         queue, after, upto, limit, max_body, terms = scan
         if after >= upto or queue in self._garbage.dropped:
             return Page([], upto)
-        shape, lines = narrowing.bind(narrowing.needles_of(terms))
-        if shape or self._garbage.has_stale_rows:
-            upto = self._edge.value(queue=queue, after=after, upto=upto, skip=STRIDE) or upto
-        rows = self._page(shape)(
-            queue=queue,
-            after=after,
-            upto=upto,
-            limit=limit,
-            max_body=max_body,
-            first_sequence=self._garbage.first_sequence,
-            **lines,
-        )
-        rows.sort()
-        full = len(rows) >= limit or _weight(rows) >= PAGE_BYTES
-        return Page(rows, rows[-1].key if full else upto)
+        asked = {"queue": queue, "after": after, "limit": limit, "max_body": max_body}
+        needles = narrowing.needles_of(terms)
+        candidates, examined = None, 0
+        if needles and self._indexes and (listed := self._indexes.look_up(scan, needles)):
+            candidates, upto = listed
+            examined = len(candidates)
+        elif needles or self._garbage.has_stale_rows:
+            [(examined, most, last)] = self._stretch(queue=queue, after=after, upto=upto)
+            upto = last if examined == most else upto
+        elif rows := self._light_page(upto=upto, **asked):
+            return Page(rows, rows[-1].key if len(rows) == limit else upto)
+        else:
+            examined = limit
+        if not examined:
+            return Page([], upto)
 
-    def sweep(self, sweep: Sweep) -> Swept:
-        read_rows, read_next_time = self._sweep(sweep.column)
-        time, key = sweep.after
-        visible = {
-            "dropped": self._backend.pack(self._garbage.dropped),
-            "first_sequence": self._garbage.first_sequence,
-        }
-        rows = read_rows(
-            time=time,
-            after=key,
-            now=sweep.now,
-            limit=sweep.limit,
-            max_body=sweep.max_body,
-            **visible,
+        shape, wanted = narrowing.bind(needles)
+        found = self._finder(shape, candidates is not None)(
+            upto=upto,
+            keys=self._backend.pack(candidates or ()),
+            first_sequence=self._garbage.first_sequence,
+            **asked,
+            **wanted,
         )
-        if rows:
-            place = attrgetter(sweep.column, "key")
-            rows.sort(key=place)
-            time, key = place(rows[-1])
-        return Swept(rows, read_next_time.value(time=time, after=key, **visible) or 0)
+        if self._indexes and len(found) < limit:
+            self._indexes.note_search(scan, needles, examined - len(found))
+        rows = self._fetch(found, max_body)
+        return Page(rows, rows[-1].key if len(found) == limit or len(rows) < len(found) else upto)
+
+    def sweep(self, sweep: Sweep) -> Swept | None:
+        """None if garbage hid the answer. Some of it is then deleted, so ask again."""
+        count = sweep.limit + 1 + (SLICE_ROWS if self._garbage else 0)
+        entries = self._timed(sweep.column)(
+            time=sweep.after[0],
+            after=sweep.after[1],
+            limit=count,
+            max_body=sweep.max_body,
+            dropped=self._backend.pack(self._garbage.dropped),
+            first_sequence=self._garbage.first_sequence,
+        )
+        visible = [entry for entry in entries if entry[-1]]
+        come = [entry[1:3] for entry in visible[: sweep.limit] if entry[0] <= sweep.now]
+        # What lies beyond the entries is no earlier than the last of them.
+        beyond = entries[-1][0] if len(entries) == count else 0
+        if not visible and 0 < beyond <= sweep.now:
+            self._garbage.delete_some([(entry[1], entry[3]) for entry in entries])
+            return None
+        rows = self._fetch(come, sweep.max_body)
+        rows.sort(key=lambda row: getattr(row, sweep.column))
+        return Swept(rows, visible[len(rows)][0] if len(rows) < len(visible) else beyond)
 
     def load_bodies(self, keys: Sequence[int]) -> dict[int, bytes]:
-        return dict(self._bodies.rows(keys=self._backend.pack(keys)))
+        sizes = self._sizes(keys=self._backend.pack(keys))
+        # Folding saves a turn of the GIL for each body, at the price of copying it.
+        bodies = {key: self._body.value(key=key) for key, size in sizes if size > SMALL_BODY}
+        small = [entry for entry in sizes if entry[0] not in bodies]
+        while rows := self._fetch(small, SMALL_BODY):
+            bodies.update((row.key, row.body) for row in rows)
+            del small[: len(rows)]
+        return bodies
 
-    def _prepare_page(self, shape: narrowing.Shape) -> Callable[..., list[Row]]:
-        found = self._range.where(*narrowing.conditions(self._backend, shape), is_current())
-        return self._backend.row_reader(_first_rows(found, "key"))
+    def _fetch(self, found: _Numbers, max_body: int) -> list[Row]:
+        """The rows for these keys and weights, up to the one that passes PAGE_BYTES."""
+        if not found:
+            return []
+        count = bisect_left(list(accumulate(weight for _, weight in found)), PAGE_BYTES) + 1
+        keys = self._backend.pack(key for key, _ in found[:count])
+        return self._rows(keys=keys, max_body=max_body)
 
-    def _prepare_sweep(self, column: str) -> tuple[Callable[..., list[Row]], Statement]:
+    def _prepare_finder(self, shape: narrowing.Shape, listed: bool) -> Callable[..., _Numbers]:
+        keys = self._backend.in_queue()
+        if listed:
+            # `+ 0` keeps the planner off the queue's index.
+            in_queue = messages.c.queue + 0 == number("queue")
+            keys = select(_KEY).where(self._backend.among(_KEY, "keys"), in_queue).order_by(_KEY)
+        found = keys.where(*narrowing.conditions(self._backend, shape), is_current())
+        return self._backend.number_reader(found.add_columns(_WEIGHT).limit(number("limit")))
+
+    def _prepare_timed(self, column: str) -> Callable[..., _Numbers]:
         time = messages.c[column]
-        later = (
-            select(time, _KEY)
-            .where(
-                time > literal_column("0"),
-                tuple_(time, _KEY) > tuple_(number("time"), number("after")),
-                ~self._backend.among(messages.c.queue, "dropped"),
-                is_current(),
-            )
+        visible = and_(~self._backend.among(messages.c.queue, "dropped"), is_current())
+        return self._backend.number_reader(
+            select(time, _KEY, _WEIGHT, _SIZE, case((visible, 1), else_=0).label("visible"))
+            .where(tuple_(time, _KEY) > tuple_(number("time"), number("after")))
+            .where(time > literal_column("0"))
             .order_by(time, _KEY)
+            .limit(number("limit"))
         )
-        come = _first_rows(later.where(time <= number("now")), column, "key")
-        return self._backend.row_reader(come), self._backend.prepare(later.limit(1))
 
 
-def _first_rows(found: Select[Any], *order: str) -> Select[Any]:
-    """The rows for the first `limit` keys found, up to the one that passes PAGE_BYTES."""
-    wanted = messages.c.size <= number("max_body")
-    weight = func.length(messages.c.headers) + case((wanted, messages.c.size), else_=0)
-    first = found.add_columns(weight.label("weight")).limit(number("limit")).subquery()
-    total = func.sum(first.c.weight).over(
-        order_by=[first.c[name] for name in order], rows=(None, 0)
-    )
-    page = select(first.c.key, (total - first.c.weight).label("before")).subquery()
-    *fields, body = messages.c
-    fitting = select(page.c.key).where(page.c.before < PAGE_BYTES)
-    return select(*fields, case((wanted, body))).where(_KEY.in_(fitting))
+def _stretch(keys: Query) -> Query:
+    """How many rows one search will cover, how many it could, and the last one's key.
 
-
-def _weight(rows: list[Row]) -> int:
-    headers, bodies = map(attrgetter("headers"), rows), map(attrgetter("body"), rows)
-    return sum(map(len, headers)) + sum(map(len, filter(None, bodies)))
+    The first row stands for the cost of all. A large body is stored apart, and is not read.
+    """
+    cost = 300 + func.length(messages.c.headers) + case((_SIZE < 4000, _SIZE), else_=4000)
+    sample = keys.with_only_columns(1 + STRETCH_BYTES // cost).limit(1).scalar_subquery()
+    most = func.coalesce(sample, 1)
+    covered = keys.limit(most).subquery()
+    return select(func.count(), most.label("most"), func.coalesce(func.max(covered.c.key), 0))

@@ -1,16 +1,18 @@
 """How full the store is: measured now and then, and estimated in between."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import NamedTuple
 
 UNLIMITED = 1 << 62
 MEASURE_SECONDS = 0.25
-# After a write that did not fit for no reason that can be measured, such as a quota.
-REFUSAL_SECONDS = 2.0
+# A write can fail for a reason that cannot be measured, such as a quota. Sends then pause.
+REFUSAL_SECONDS = 1.0
 
 
 class Limit(NamedTuple):
-    room: int
+    left: int  # by how much the store may still grow
+    room: int  # how much of that may be written at once
     shortage: str
 
 
@@ -29,32 +31,39 @@ class Space:
         self._max_size = max_size
         self._clock = clock
         self._refusal = ""
-        self._refusal_ends = 0.0
+        self._refusal_ends = clock()
         self.refresh()
 
     def refresh(self) -> None:
         size, limits = self._measure()
         now = self._clock()
         if self._max_size is not None:
+            left = self._max_size - size
             shortage = f"the store has reached its max_size of {self._max_size} bytes"
-            limits.append(Limit(self._max_size - size, shortage))
-        if now < self._refusal_ends:
-            limits.append(Limit(0, self._refusal))
-        room, self.shortage = min(limits, default=Limit(UNLIMITED, "the store is full"))
+            limits.append(Limit(left, left, shortage))
         self.size = size
-        self.capacity = max(size + room, 1) if limits else None
-        self.room = max(room, 0)
+        self.capacity = max(size + min(limit.left for limit in limits), 1) if limits else None
+        if now < self._refusal_ends:
+            limits.append(Limit(0, 0, self._refusal))
+        unlimited = Limit(UNLIMITED, UNLIMITED, "the store is full")
+        tightest = min(limits, key=attrgetter("room"), default=unlimited)
+        self.shortage = tightest.shortage
+        self.room = max(tightest.room, 0)
         self._stale_at = now + MEASURE_SECONDS
         self._stale_below = self.room - self.room // 8
 
     def refresh_if_stale(self) -> None:
-        if self.room <= self._stale_below or self._clock() >= self._stale_at:
+        if self._clock() >= self._stale_at:
             self.refresh()
 
-    def wrote(self, estimate: int) -> None:
-        self.size += estimate
-        self.room = max(self.room - estimate, 0)
-        self.refresh_if_stale()
+    def changed(self, added: int) -> None:
+        """After a commit. What it deleted is not known, so near a limit each one is measured."""
+        room = self.room - added
+        if room <= self._stale_below or room < self.size // 8 or self._clock() >= self._stale_at:
+            self.refresh()
+        else:
+            self.size += added
+            self.room = room
 
     def refused(self, reason: str) -> None:
         self._refusal = reason

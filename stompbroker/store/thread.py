@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -17,6 +18,9 @@ log = logging.getLogger(__name__)
 
 # Chores are looked for this often, which also keeps the lock and `room` fresh.
 TICK_SECONDS = 0.25
+# While there is other work, a chore is followed by this many times its own length without one.
+REST_PER_CHORE = 0.5
+BUSY_SECONDS = 1.0
 
 _Job = tuple[Callable[[Any], Any], Any, Callable[[Any], None]]
 
@@ -67,7 +71,7 @@ class StoreThread:
         self._ask(self._reads, (self._database.scan, scan, done))
 
     def sweep(self, sweep: Sweep, done: Callable[[Swept], None]) -> None:
-        self._ask(self._reads, (self._database.sweep, sweep, done))
+        self._ask(self._reads, (self._database.try_sweep, sweep, done))
 
     def load_bodies(self, keys: Sequence[int], done: Callable[[dict[int, bytes]], None]) -> None:
         self._ask(self._reads, (self._database.load_bodies, keys, done))
@@ -100,27 +104,41 @@ class StoreThread:
                 self._post(partial(self._on_lost, reason))
 
     def _serve(self) -> None:
-        chore_at = 0.0
-        while not self._closing:
+        """A commit, a read and a chore take turns, so none waits for more than one of each."""
+        chore_at = worked_at = committed_at = 0.0
+        while True:
+            # Before anything is looked at, so that no later request or close can be missed.
             while not self._wakeups.empty():
                 self._wakeups.get()
+            if self._closing:
+                break
             if self._commits:
-                self._do(self._commits.popleft())
+                self._commit(self._commits.popleft())
+                worked_at = committed_at = time.monotonic()
             if self._reads:
-                self._do(self._reads.popleft())
+                self._read(self._reads.popleft())
+                worked_at = time.monotonic()
             now = time.monotonic()
             if now >= chore_at:
-                more = self._database.do_chore()
-                ended = time.monotonic()
-                chore_at = ended + (ended - now if more else TICK_SECONDS)
-            elif not (self._commits or self._reads or self._closing):
-                try:
-                    self._wakeups.get(timeout=chore_at - now)
-                except Empty:
-                    continue
+                more = self._database.do_chore(busy=now < committed_at + BUSY_SECONDS)
+                chore_at = time.monotonic()
+                if not more:
+                    chore_at += TICK_SECONDS
+                elif now < worked_at + TICK_SECONDS:
+                    chore_at += (chore_at - now) * REST_PER_CHORE
+            elif not (self._commits or self._reads):
+                with suppress(Empty):
+                    self._wakeups.get(timeout=max(chore_at - now, 0))
         while self._commits:
-            self._do(self._commits.popleft())
+            self._commit(self._commits.popleft())
 
-    def _do(self, job: _Job) -> None:
+    def _commit(self, job: _Job) -> None:
+        work, batch, done = job
+        self._post(partial(done, work(batch)))
+
+    def _read(self, job: _Job) -> None:
         work, request, done = job
-        self._post(partial(done, work(request)))
+        if (answer := work(request)) is None:
+            self._reads.append(job)
+        else:
+            self._post(partial(done, answer))

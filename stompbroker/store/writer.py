@@ -1,76 +1,120 @@
-"""Turning a batch into statements."""
+"""Turning a batch into as few statements as it allows."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Update, bindparam, delete, insert, select, update
+from sqlalchemy import Integer, bindparam, cast, delete, func, update
 
 from stompbroker.core.keys import DELAYED
 from stompbroker.core.storage import UNCOUNTED, Batch, QueueRecord, Row
-from stompbroker.store.backend import Backend
+from stompbroker.store.backend import Backend, Change, Statement, blob, number
 from stompbroker.store.schema import messages, queues, store_state
+
+_TEXTS = ("address", "topic", "selector")
+_QUEUES_AT_ONCE = (64, 8, 1)
+_AMENDMENTS_AT_ONCE = 1000
 
 
 class Writer:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        prepare = backend.prepare
-        fields: dict[str, Any] = {c.name: bindparam(c.name, type_=c.type) for c in queues.c}
-        self._add_queue = prepare(insert(queues).values(fields))
-        changed = {k: v for k, v in fields.items() if k not in ("id", "depth", "delayed")}
-        change: Update = update(queues).where(queues.c.id == bindparam("which")).values(changed)
-        self._change_queue = prepare(change.returning(queues.c.id))
-        source = select(messages.c.body).where(messages.c.key == bindparam("source"))
-        row: dict[str, Any] = {c.name: bindparam(c.name, type_=c.type) for c in messages.c}
-        self._copy = prepare(
-            insert(messages).inline().values(row | {"body": source.scalar_subquery()})
-        )
-        self._amend = prepare(
+        self._save = cache(self._prepare_save)
+        key, crashes, start, length = backend.records("amendments", 4)
+        headers = func.substr(blob("joined"), cast(start, Integer), cast(length, Integer))
+        self._amend = backend.prepare(
             update(messages)
-            .where(messages.c.key == bindparam("which"))
-            .values(headers=row["headers"], crashes=row["crashes"])
+            .where(backend.among(messages.c.key, "keys"), messages.c.key == key)
+            .values(headers=headers, crashes=crashes)
         )
-        self._delete = prepare(delete(messages).where(backend.among(messages.c.key, "keys")))
-        self._drop = prepare(delete(queues).where(backend.among(queues.c.id, "ids")))
-        self._set_epoch = prepare(update(store_state).values(epoch=bindparam("epoch")))
+        self._drop = backend.prepare(delete(queues).where(backend.among(queues.c.id, "ids")))
+        self._set_epoch = backend.prepare(update(store_state).values(epoch=number("epoch")))
 
     def write(self, batch: Batch) -> None:
+        """All of it or none."""
         backend = self._backend
-        for record in batch.queues.values():
-            self._save(record)
-        sources = batch.body_sources
-        backend.insert([row for row in batch.inserts if row.body is not None])
-        if sources:
-            for row in batch.inserts:
-                if row.body is None:
-                    self._copy.run(source=sources[row.key], **row._asdict())
-        for key, (headers, crashes) in batch.amendments.items():
-            self._amend.run(which=key, headers=headers, crashes=crashes)
-        if batch.deletes:
-            self._delete.run(keys=backend.pack(batch.deletes))
-        if changes := _count_changes(batch.inserts, batch.deletes):
-            backend.add_to_counts(changes)
-        if batch.dropped_queues:
-            self._drop.run(ids=backend.pack(batch.dropped_queues))
-        if batch.epoch:
-            self._set_epoch.run(epoch=batch.epoch)
+        inserts, sources = _take_bodies_at_hand(batch.inserts, batch.body_sources)
+        change = Change(inserts, sources, batch.deletes, _count(inserts, batch.deletes))
+        if not (batch.queues or batch.amendments or batch.dropped_queues or batch.epoch):
+            backend.apply(change)
+            return
+        with backend.transaction():
+            self._save_queues(list(batch.queues.values()))
+            if inserts or batch.deletes:
+                backend.apply(change)
+            # After the deletes comes to the same, since a row that has gone is not amended.
+            amendments = list(batch.amendments.items())
+            for start in range(0, len(amendments), _AMENDMENTS_AT_ONCE):
+                self._amend_rows(dict(amendments[start : start + _AMENDMENTS_AT_ONCE]))
+            if batch.dropped_queues:
+                self._drop.run(ids=backend.pack(batch.dropped_queues))
+            if batch.epoch:
+                self._set_epoch.run(epoch=batch.epoch)
 
-    def _save(self, record: QueueRecord) -> None:
-        values = vars(record) | {
-            name: getattr(record, name).encode() for name in ("address", "topic", "selector")
-        }
-        if not self._change_queue.rows(which=record.id, **values):
-            self._add_queue.run(depth=0, delayed=0, **values)
+    def _save_queues(self, records: list[QueueRecord]) -> None:
+        for count in _QUEUES_AT_ONCE:
+            while len(records) >= count:
+                values = {
+                    f"{name}_{place}": value.encode() if name in _TEXTS else value
+                    for place in range(count)
+                    for name, value in (vars(records.pop()) | {"depth": 0, "delayed": 0}).items()
+                }
+                self._save(count).run(**values)
+
+    def _prepare_save(self, count: int) -> Statement:
+        changing = [name for name in queues.c.keys() if name not in ("id", "depth", "delayed")]  # noqa: SIM118
+        rows: list[dict[str, Any]] = [
+            {
+                column.name: bindparam(f"{column.name}_{place}", type_=column.type)
+                for column in queues.c
+            }
+            for place in range(count)
+        ]
+        return self._backend.prepare(self._backend.upsert(queues, changing).values(rows))
+
+    def _amend_rows(self, amendments: dict[int, tuple[bytes, int]]) -> None:
+        records, start = [], 1
+        for key, (headers, crashes) in amendments.items():
+            records.append([key, crashes, start, len(headers)])
+            start += len(headers)
+        # The last byte is there because any part of an empty blob is NULL in SQLite.
+        joined = b"".join(headers for headers, _ in amendments.values()) + b"\n"
+        keys = self._backend.pack(amendments)
+        self._amend.run(keys=keys, amendments=str(records), joined=joined)
 
 
-def _count_changes(inserts: list[Row], deletes: dict[int, int]) -> dict[int, list[int]]:
+def _take_bodies_at_hand(
+    rows: list[Row], sources: dict[int, int]
+) -> tuple[Sequence[Row], dict[int, int]]:
+    """Leaves only sources that are already stored: one statement may not see its own rows."""
+    if not sources:
+        return rows, sources
+    earlier: dict[int, Row] = {}
+    stored: dict[int, int] = {}
+    for row in rows:
+        if row.body is None:
+            source = sources[row.key]
+            if source not in earlier:
+                stored[row.key] = source
+            elif source in stored:
+                stored[row.key] = stored[source]
+            else:
+                row = row._replace(body=earlier[source].body)
+        earlier[row.key] = row
+    return list(earlier.values()), stored
+
+
+def _count(inserts: Sequence[Row], deletes: dict[int, int]) -> list[list[int]]:
     changes: dict[int, list[int]] = defaultdict(lambda: [0, 0])
-    for (queue, late), count in Counter(
-        (r.queue, r.due > 0) for r in inserts if r.durability
-    ).items():
-        changes[queue][late] += count
-    for key, queue in deletes.items():
-        changes[queue][key >= DELAYED] -= 1
-    return {
-        queue: change for queue, change in changes.items() if queue != UNCOUNTED and any(change)
-    }
+    for row in inserts:
+        if row.durability:
+            changes[row.queue][row.due > 0] += 1
+    if deletes and max(deletes) < DELAYED:
+        for queue, count in Counter(deletes.values()).items():
+            changes[queue][0] -= count
+    else:
+        for key, queue in deletes.items():
+            changes[queue][key >= DELAYED] -= 1
+    changes.pop(UNCOUNTED, None)
+    return [[queue, *change] for queue, change in changes.items() if any(change)]

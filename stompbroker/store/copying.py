@@ -1,0 +1,131 @@
+"""Copying a whole store: to a backup file, or to another database."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import func, select
+
+from stompbroker.core import keys
+from stompbroker.core.storage import TRANSIENT, Batch, Opening, Row, Scan
+from stompbroker.store import schema
+from stompbroker.store.backend import Backend, number
+from stompbroker.store.database import read_opening
+from stompbroker.store.errors import StoreError
+from stompbroker.store.garbage import Garbage
+from stompbroker.store.location import SQLITE, connect
+from stompbroker.store.reader import Reader
+from stompbroker.store.upgrade import read_revision
+from stompbroker.store.writer import Writer
+
+PAGE_ROWS = 1000
+PAGE_BODY = 1 << 20
+
+# Takes the messages copied so far, and how many there are.
+Progress = Callable[[int, int], None]
+
+
+def copy_store(source_url: str, target_url: str, progress: Progress) -> tuple[int, int]:
+    """Gives the number of queues and of messages. If it fails, the target stays empty."""
+    if source_url == target_url:
+        raise StoreError("the source and the target are the same store")
+    with closing(connect(source_url, "hold")) as source:
+        _require_store(source)
+        return _copy(source, target_url, progress)
+
+
+def back_up(url: str, path: Path) -> None:
+    """Writes one moment of the store to a new SQLite file, which appears only when it is whole."""
+    if os.path.lexists(path):
+        raise StoreError(f"{path} already exists")
+    try:
+        with (
+            closing(connect(url, "read")) as source,
+            tempfile.TemporaryDirectory(".partial", ".backup-", path.parent) as folder,
+        ):
+            _require_store(source)
+            draft = Path(folder, "store.db")
+            draft.touch(0o600)
+            if source.shared:
+                _copy(source, f"{SQLITE}{draft}", lambda copied, total: None)
+            else:
+                source.execute("VACUUM INTO ?", [str(draft.absolute())])
+            _sync(draft)
+            _publish(draft, path)
+        _sync(path.parent)
+    except OSError as error:
+        raise StoreError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _require_store(source: Backend) -> None:
+    if read_revision(source) is None:
+        raise StoreError(f"there is no store at {source.label}")
+
+
+def _copy(source: Backend, target_url: str, progress: Progress) -> tuple[int, int]:
+    if read_revision(source) != schema.REVISION:
+        raise StoreError(f"the store {source.label} has an older format; serve it once first")
+    with (
+        closing(connect(target_url, "fill")) as target,
+        source.transaction(snapshot=True),
+        target.transaction(),
+    ):
+        opening, present = read_opening(source), read_opening(target)
+        if present.queues or target.distinct(schema.messages.c.queue):
+            raise StoreError(f"the store {target.label} is not empty")
+        records = {queue.record.id: queue.record for queue in opening.queues}
+        expected = _count(source, opening)
+        total, copied = sum(expected), 0
+        writer = Writer(target)
+        writer.write(Batch(queues=records, epoch=max(opening.epoch, present.epoch) - 1))
+        for rows in _pages(source, opening):
+            writer.write(Batch(inserts=rows))
+            copied += len(rows)
+            progress(copied, total)
+        if (arrived := _count(target, opening)) != expected:
+            raise StoreError(f"only {sum(arrived)} of {total} messages arrived; none was kept")
+    return len(records), total
+
+
+def _pages(source: Backend, opening: Opening) -> Iterator[list[Row]]:
+    """The rows that the next broker would see."""
+    queues = [queue.record.id for queue in opening.queues]
+    reader = Reader(source, Garbage(source, queues, opening.epoch), None)
+    for queue in queues:
+        reached = keys.START
+        while reached < keys.LAST:
+            rows, reached = reader.scan(Scan(queue, reached, keys.LAST, PAGE_ROWS, PAGE_BODY))
+            yield [row for row in rows if row.body is not None]
+            for row in rows:
+                if row.body is None:
+                    yield [row._replace(body=reader.load_bodies([row.key])[row.key])]
+
+
+def _count(store: Backend, opening: Opening) -> list[int]:
+    """By the rows themselves, not by the counts that are kept."""
+    messages = schema.messages.c
+    count = store.prepare(
+        select(func.count()).where(
+            messages.queue == number("queue"), messages.durability != TRANSIENT
+        )
+    )
+    return [count.value(queue=queue.record.id) for queue in opening.queues]
+
+
+def _publish(draft: Path, path: Path) -> None:
+    try:
+        os.link(draft, path)  # unlike a rename, never replaces a file
+    except OSError:
+        # Some file systems have no links.
+        path.touch(exist_ok=False)
+        draft.replace(path)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,89 @@
+"""The side table that lists keys by a header's value."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from sqlalchemy import delete, exists, func, select, tuple_
+
+from stompbroker.store import narrowing
+from stompbroker.store.backend import Backend, blob, number
+from stompbroker.store.schema import header_entries as entries
+from stompbroker.store.schema import messages
+
+DELETE_ROWS = 2000
+# A segment is purged in this many parts. A prime, so that no stride of keys fills just one.
+PURGE_PARTS = 11
+
+
+class Entries:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._reader = cache(self._prepare_reader)
+        prefix, key = blob("prefix"), messages.c.key
+        value = narrowing.value_after(backend, prefix)
+        made = select(number("index"), number("start"), value, key).where(
+            backend.among(key, "keys"),
+            messages.c.queue + 0 == number("queue"),  # `+ 0` keeps the planner off that index
+            backend.position(prefix, messages.c.headers) > 0,
+        )
+        self._add = backend.prepare(backend.upsert(entries).from_select(list(entries.c), made))
+
+        of_index = entries.c.index_id == number("index")
+        of_segment = (of_index, entries.c.segment == number("start"))
+        self._count = backend.prepare(select(func.count()).where(*of_segment))
+        # With an OFFSET, PostgreSQL looks each key up instead of reading all the messages.
+        row = select(key).where(key == entries.c.key).correlate(entries).offset(0)
+        part = entries.c.key % PURGE_PARTS == number("part")
+        self._purge = backend.prepare(delete(entries).where(*of_segment, part, ~exists(row)))
+        place = (entries.c.segment, entries.c.value, entries.c.key)
+        self._edge = backend.prepare(
+            select(*place).where(of_index).order_by(*place).offset(DELETE_ROWS - 1).limit(1)
+        )
+        edge = tuple_(number("start"), blob("value"), number("key"))
+        self._delete_to = backend.prepare(delete(entries).where(of_index, tuple_(*place) <= edge))
+        self._delete_all = backend.prepare(delete(entries).where(of_index))
+
+    def index_ids(self) -> set[int]:
+        return self._backend.distinct(entries.c.index_id)
+
+    def add(self, index: int, start: int, queue: int, prefix: bytes, keys: Sequence[int]) -> None:
+        packed = self._backend.pack(keys)
+        self._add.run(index=index, start=start, queue=queue, prefix=prefix, keys=packed)
+
+    def find(
+        self, index: int, starts: Sequence[int], values: Sequence[bytes], **bounds: int
+    ) -> list[int]:
+        """The first `limit` keys with `after < key <= upto` that have one of these values."""
+        wanted = narrowing.bind_values("wanted", values)
+        read = self._reader(len(values))
+        return [
+            key
+            for (key,) in read(index=index, starts=self._backend.pack(starts), **bounds, **wanted)
+        ]
+
+    def purge(self, index: int, start: int, part: int) -> None:
+        """Deletes a part of the entries whose rows have gone."""
+        self._purge.run(index=index, start=start, part=part)
+
+    def count(self, index: int, start: int) -> int:
+        return int(self._count.value(index=index, start=start))
+
+    def delete_slice(self, index: int) -> bool:
+        """True if more may remain."""
+        for start, value, key in self._edge.run(index=index):
+            self._delete_to.run(index=index, start=start, value=value, key=key)
+            return True
+        self._delete_all.run(index=index)
+        return False
+
+    def _prepare_reader(self, width: int) -> Callable[..., list[Sequence[int]]]:
+        wanted = narrowing.values_named("wanted", width)
+        segment, key = entries.c.segment, entries.c.key
+        return self._backend.number_reader(
+            select(key)
+            .where(entries.c.index_id == number("index"), self._backend.among(segment, "starts"))
+            .where(entries.c.value.in_(wanted) if width > 1 else entries.c.value == wanted[0])
+            .where(key > number("after"), key <= number("upto"))
+            .order_by(segment, key)
+            .limit(number("limit"))
+        )

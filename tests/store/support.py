@@ -1,0 +1,93 @@
+import sqlite3
+import time
+from contextlib import closing
+
+from stompbroker.core import keys
+from stompbroker.core.storage import PERSISTENT, UNCOUNTED, Batch, QueueRecord, Row, Scan
+from stompbroker.selector import Term
+from stompbroker.wire import encode_headers
+from tests import postgres
+
+A, B = keys.first_sequence(1) + 1, keys.first_sequence(1) + 2
+ANY_BODY = 1 << 30
+
+
+class Clock:
+    now = 1000.0
+
+    def __call__(self):
+        return self.now
+
+
+def key(number, rank=keys.DEFAULT_RANK, epoch=1):
+    return rank + keys.first_sequence(epoch) + number
+
+
+def row(number, queue=A, body=b"body", headers=None, rank=keys.DEFAULT_RANK, epoch=1, **fields):
+    block = encode_headers({"message-id": f"ID:{number}", **(headers or {})}, "1.2")
+    place = key(number, keys.DELAYED if fields.get("due") else rank, epoch)
+    return Row(place, queue, PERSISTENT, 1, 0, 0, 0, 0, len(body), block, body)._replace(**fields)
+
+
+def term(header, *values):
+    return Term(header, frozenset(values))
+
+
+def with_queues(database):
+    records = {A: QueueRecord(A, "queue", "/queue/a"), B: QueueRecord(B, "queue", "/queue/b")}
+    commit(database, queues=records)
+    return database
+
+
+def commit(database, **changes):
+    assert database.commit(Batch(**changes)) is None
+
+
+def delete(database, rows):
+    commit(database, deletes={r.key: r.queue if r.durability else UNCOUNTED for r in rows})
+
+
+def pages(database, queue=A, terms=(), limit=200, max_body=ANY_BODY):
+    after = keys.START
+    while after < keys.LAST:
+        page = database.scan(Scan(queue, after, keys.LAST, limit, max_body, tuple(terms)))
+        assert after < page.reached
+        assert len(page.rows) <= limit
+        assert all(after < row.key <= page.reached for row in page.rows)
+        after = page.reached
+        yield page
+
+
+def read_all(database, queue=A, terms=(), **limits):
+    return [row for page in pages(database, queue, terms, **limits) for row in page.rows]
+
+
+def finish_chores(database):
+    slices = 0
+    while database.do_chore():
+        slices += 1
+        assert slices < 5000
+    return slices
+
+
+def counts(database):
+    return {queue.record.id: (queue.depth, queue.delayed) for queue in database.opening.queues}
+
+
+def run_sql(url, sql):
+    """As another program would."""
+    if url.startswith("postgresql"):
+        return postgres.run_sql(url, sql)
+    with closing(sqlite3.connect(url.removeprefix("sqlite:///"), isolation_level=None)) as other:
+        return other.execute(sql).fetchall()
+
+
+def stored(url, table="messages"):
+    return run_sql(url, f"SELECT count(*) FROM {table}")[0][0]
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
