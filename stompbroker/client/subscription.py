@@ -134,8 +134,8 @@ class Subscription:
         return self._session.request(link, "UNSUBSCRIBE", {"id": self._id}) if link else None
 
     def deliver(self, headers: dict[str, str], body: bytes) -> None:
-        # Any sender can set `pull:end`, but a real message also has to be acknowledged.
-        if headers.get("pull") == "end" and "ack" not in headers:
+        # A sender may set `pull:end` too, but no real message has this id.
+        if headers.get("pull") == "end" and headers.get("message-id") == "0":
             self.open_pull = None
         elif self._holdings:
             self.buffer.append(self._holdings.take(headers, body))

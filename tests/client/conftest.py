@@ -1,11 +1,11 @@
-import uuid
 from contextlib import ExitStack, closing, suppress
 
 import pytest
 
 from stompbroker._process import BrokerProcess
 from stompbroker.client import Connection, StompError
-from tests.client.support import PATIENCE, ScriptedBroker, in_background
+from tests.client.support import ScriptedBroker, in_background
+from tests.support import PATIENCE
 
 SETTINGS = """
 [limits]
@@ -25,11 +25,6 @@ def broker(tmp_path_factory):
 def connection(broker):
     with Connection(broker.address) as connected:
         yield connected
-
-
-@pytest.fixture
-def queue():
-    return f"/queue/{uuid.uuid4().hex}"
 
 
 @pytest.fixture

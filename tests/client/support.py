@@ -4,8 +4,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 from stompbroker.wire import FrameReader, encode_frame
-
-PATIENCE = 30
+from tests.support import PATIENCE
 
 
 def in_background(function, *arguments, **keywords):

@@ -3,7 +3,8 @@
 import pytest
 
 from stompbroker.client import BrokerError, Connection, ConnectionLost, NotConnected
-from tests.client.support import PATIENCE, in_background, take
+from tests.client.support import in_background, take
+from tests.support import PATIENCE
 
 
 def subscribe(peer, connection, **options):
@@ -100,7 +101,7 @@ class TestReconnecting:
         peer.confirm("SUBSCRIBE")
         assert peer.expect("SEND") == pull
         peer.deliver(headers["id"], "job")
-        peer.write("MESSAGE", {"subscription": headers["id"], "pull": "end", "pull-count": "1"})
+        peer.write("MESSAGE", {"subscription": headers["id"], "pull": "end", "message-id": "0"})
         assert receiving.result(PATIENCE).text == "job"
 
     def test_client_gives_up_and_says_why(self, peer, connect_to_peer):
