@@ -1,0 +1,83 @@
+"""The way from a request's thread to the broker's thread, and back."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from stompbroker.operations.errors import Unavailable
+
+Value = TypeVar("Value")
+Target = TypeVar("Target")
+
+Post = Callable[[Callable[[], None]], object]
+
+
+class Answer(Generic[Value]):
+    """What a thread waits for. The first outcome counts."""
+
+    def __init__(self) -> None:
+        self._future: Future[Value] = Future()
+
+    def give(self, value: Value) -> None:
+        with suppress(InvalidStateError):
+            self._future.set_result(value)
+
+    def fail(self, error: Exception) -> None:
+        with suppress(InvalidStateError):
+            self._future.set_exception(error)
+
+    def guard(self, step: Callable[..., None]) -> Callable[..., None]:
+        """For a later step of the work: what it raises goes to the waiting thread."""
+
+        def guarded(*arguments: object) -> None:
+            try:
+                step(*arguments)
+            except Exception as error:
+                self.fail(error)
+
+        return guarded
+
+    def wait(self) -> Value:
+        return self._future.result()
+
+
+class Bridge(Generic[Target]):
+    """Closing it releases every waiting thread, so none depends on a reactor that has stopped."""
+
+    def __init__(self, post: Post) -> None:
+        self._post = post
+        self._lock = threading.Lock()
+        self._waiting: set[Answer[Any]] = set()
+        self.target: Target | None = None
+
+    def open(self, target: Target) -> None:
+        self.target = target
+
+    def close(self) -> None:
+        with self._lock:
+            self.target = None
+            for answer in self._waiting:
+                answer.fail(Unavailable("the broker stopped serving before it could answer"))
+
+    def ask(self, work: Callable[[Target, Answer[Value]], None]) -> Value:
+        """Run `work` on the broker's thread, and wait until it answers, then or later."""
+        answer: Answer[Value] = Answer()
+        with self._lock:
+            if (target := self.target) is None:
+                raise Unavailable("the broker is standing by, and does not hold the store")
+            self._waiting.add(answer)
+        try:
+            self._post(partial(self._run, target, work, answer))
+            return answer.wait()
+        finally:
+            with self._lock:
+                self._waiting.discard(answer)
+
+    def _run(
+        self, target: Target, work: Callable[[Target, Answer[Value]], None], answer: Answer[Value]
+    ) -> None:
+        if self.target is target:
+            answer.guard(work)(target, answer)

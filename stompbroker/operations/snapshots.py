@@ -1,0 +1,329 @@
+"""What leaves the broker's thread. Nothing here changes or refers to live state.
+
+Field names are the API's. Times are epoch seconds, rates are per second over the last five to ten
+seconds, and sizes are bytes. A `destination` is an address such as `/queue/orders`; a `queue` or
+a queue's `name` is what the facade takes (see `names`).
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+Item = TypeVar("Item", covariant=True)
+
+QueueKind = Literal["queue", "virtual", "durable", "temporary", "schedule"]
+State = Literal["ready", "in-flight", "delayed"]
+Action = Literal["count", "purge", "move", "retry"]
+
+
+@dataclass(frozen=True)
+class Listing(Generic[Item]):
+    items: tuple[Item, ...]
+    next: str | None  # the `after` of the following page
+    total: int  # over all pages
+
+
+@dataclass(frozen=True, slots=True)
+class WarningInfo:
+    kind: str
+    destination: str | None  # None for the store
+    summary: str
+    advice: str
+    since: float  # when its condition began
+    queue: str | None  # the name, if the destination is a queue
+    consumer: str | None  # the id of the consumer at fault
+    message_id: str | None  # a message whose verdicts show the trouble
+    message_key: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """One step of a chart. A rate is the mean since the point before."""
+
+    at: float
+    in_rate: float
+    out_rate: float
+    ready: int
+    in_flight: int
+
+
+@dataclass(frozen=True, slots=True)
+class BrokerPoint(Point):
+    memory_used: int
+    store_size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Overview:
+    version: str
+    now: float
+    started_at: float
+    queues: int
+    topics: int
+    connections: int
+    consumers: int
+    ready: int
+    in_flight: int
+    delayed: int
+    dead_letters: int
+    received: int  # since the start, like the next three
+    delivered: int
+    forgiven: int
+    commits: int
+    in_rate: float  # received
+    out_rate: float  # delivered
+    memory_used: int
+    memory_limit: int
+    store_size: int
+    store_capacity: int | None
+    warnings: int
+
+
+@dataclass(frozen=True, slots=True)
+class QueueInfo:
+    name: str
+    destination: str
+    kind: QueueKind
+    topic: str | None  # what feeds it, or what a schedule is for
+    ready: int
+    in_flight: int
+    delayed: int
+    consumers: int
+    paused: bool
+    holds_dead_letters: bool
+    oldest_seconds: float | None  # of the first ready message; None if none, or not yet known
+    in_rate: float
+    out_rate: float  # acknowledged
+    enqueued: int  # since the start, like the next three
+    acknowledged: int
+    expired: int
+    dead_lettered: int
+    warnings: int
+
+
+@dataclass(frozen=True, slots=True)
+class SelectorInfo:
+    """The consumers of one queue that share a selector."""
+
+    selector: str | None
+    no_local: bool
+    consumers: int
+    matches: int  # ready messages
+    complete: bool  # False: `matches` is still being counted, and is at least this
+    buffered: int  # paged in, and next to go
+    delivered: int
+    ever_matched: bool
+    paging: Literal["caught-up", "reading", "page-full", "behind-page"]
+    paged_share: float | None  # of the ready messages, how many it has looked at: 0 to 1
+
+
+@dataclass(frozen=True, slots=True)
+class HeaderValue:
+    header: str
+    value: str | None  # None: missing
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Unmatched:
+    """Ready messages that none of a queue's consumers selects."""
+
+    count: int
+    complete: bool  # False: still being counted
+    oldest_seconds: float | None
+    commonest: tuple[HeaderValue, ...]  # of the headers that the selectors read
+
+
+@dataclass(frozen=True, slots=True)
+class QueueDetail:
+    queue: QueueInfo
+    policy: Mapping[str, object]  # by setting; durations are seconds
+    feed_selector: str | None  # a durable subscription's
+    selectors: tuple[SelectorInfo, ...]  # the first 100
+    selector_count: int
+    unmatched: Unmatched | None  # None without consumers
+    groups: int
+
+
+@dataclass(frozen=True, slots=True)
+class TopicInfo:
+    name: str
+    destination: str
+    temporary: bool
+    subscribers: int  # plain ones
+    queues: int  # durable subscriptions and consumer queues that it feeds
+    scheduled: int
+    in_rate: float
+    enqueued: int
+    dropped: int
+    expired: int
+    warnings: int
+
+
+@dataclass(frozen=True, slots=True)
+class ConsumerInfo:
+    id: str
+    connection: str
+    peer: str
+    client_id: str | None
+    user: str | None
+    subscription: str | None  # the client's own id for it
+    kind: Literal["queue", "durable", "topic", "browser"]
+    destination: str  # as subscribed to
+    queue: str | None  # the name, if it reads exactly one queue
+    selector: str | None
+    ack: str
+    prefetch: int | None  # 0: it pulls; None: no cap
+    auto_prefetch: bool
+    window_size: int | None
+    max_rate: float | None
+    exclusive: bool
+    priority: int
+    buffered: int  # delivered and not acknowledged
+    buffered_bytes: int
+    oldest_unacked_seconds: float | None
+    rate: float  # delivered
+    time_to_ack_seconds: float | None
+    delivered: int
+    acknowledged: int
+    rejected: int
+    pulls: int
+    empty_pulls: int
+    pulling: bool  # a pull is waiting
+    lag: int  # messages that wait in memory for a topic subscriber
+    dropped: int
+    state: str  # "idle", "working", or why it takes no more: a value of core.window.Refusal
+    detail: str  # the same in a sentence
+    created_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class HeldMessage:
+    id: str
+    key: str
+    destination: str
+    queue: str | None  # None for a topic's
+    size: int
+    delivered_at: float
+    held_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectionInfo:
+    id: str
+    peer: str
+    transport: str
+    version: str
+    heart_beat: str
+    client_id: str | None
+    user: str | None
+    connected_at: float
+    subscriptions: int
+    transactions: int
+    buffered: int
+    buffered_bytes: int
+    sent: int
+    in_rate: float  # sent by it
+    out_rate: float  # delivered to it
+    forgiven: int
+    backed_up: bool
+
+
+@dataclass(frozen=True, slots=True)
+class MessageInfo:
+    id: str
+    key: str  # its place: finds it without a scan, and tells copies with one id apart
+    state: State
+    headers: Mapping[str, str]
+    size: int
+    preview: bytes | None  # the start of a small body
+    persistent: bool
+    enqueued_at: float
+    due_at: float | None
+    expires_at: float | None
+    nacks: int
+    holder: str | None  # a consumer's id
+
+
+@dataclass(frozen=True, slots=True)
+class MessagePage:
+    """Short, even empty, with a `next` if the search ran out of patience."""
+
+    items: tuple[MessageInfo, ...]
+    next: str | None
+    complete: bool  # False in that case
+
+
+@dataclass(frozen=True, slots=True)
+class MessageDetail:
+    message: MessageInfo
+    body: bytes  # at most 256 KB of it, and nothing of one over 16 MB
+    cut: bool
+
+
+@dataclass(frozen=True, slots=True)
+class FailedClause:
+    clause: str
+    values: Mapping[str, str | None]  # the headers that it read; None: missing
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    consumer: str
+    peer: str
+    selector: str | None
+    # "holding", "held-by-other", "selector-mismatch", "no-local", "other-group-owner", "delayed",
+    # "expired", "behind-page", "lower-priority", "in-line", or a value of core.window.Refusal
+    verdict: str
+    detail: str
+    failures: tuple[FailedClause, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Why:
+    message: MessageInfo
+    state: State
+    summary: str
+    advice: str | None
+    consumers: tuple[Verdict, ...]  # those nearest to taking it first
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Which waiting messages an action covers. Give exactly one of the first four."""
+
+    all: bool = False
+    selector: str | None = None
+    ids: tuple[str, ...] | None = None
+    keys: tuple[str, ...] | None = None
+    as_of: str | None = None  # a count's `Job.as_of`: leave out what has arrived since
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    id: str
+    action: Action
+    queue: str
+    to: str | None
+    selection: str  # in words
+    actor: str
+    state: Literal["running", "done", "failed"]
+    count: int  # acted on and committed, or counted
+    skipped: int  # by a retry: not dead letters, or their place has gone
+    examined: int
+    total: int  # waiting at the start
+    progress: float  # 0 to 1
+    error: str | None
+    as_of: str
+    started_at: float
+    ended_at: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Census:
+    """Everything that the metrics show."""
+
+    overview: Overview
+    queues: tuple[QueueInfo, ...]
+    topics: tuple[TopicInfo, ...]
+    warnings: tuple[WarningInfo, ...]
