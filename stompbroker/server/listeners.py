@@ -1,16 +1,25 @@
 """The ports that STOMP clients connect to."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import Factory, Protocol
 
 from stompbroker.config import Address, BrokerSettings
+from stompbroker.server.layers import Layer, LayeredLink, Send
 from stompbroker.server.sessions import Sessions
 from stompbroker.server.stream import StreamLink
 
 BACKLOG = 4096
+# Each listener's setting, and its name in the start-up banner.
+_KINDS = {
+    "listen": "stomp",
+    "tls_listen": "tls",
+    "websocket_listen": "websocket",
+    "websocket_tls_listen": "websocket-tls",
+}
 
 
 class ListenError(Exception):
@@ -38,6 +47,7 @@ class Listeners:
     """Open only while this broker serves. A port chosen by the system is kept for next time."""
 
     def __init__(self, settings: BrokerSettings, reactor: Any) -> None:
+        self._settings = settings
         self._reactor = reactor
         self._addresses = settings.listeners
         self._ports: list[Any] = []
@@ -45,13 +55,29 @@ class Listeners:
     def open(self, sessions: Sessions) -> dict[str, str]:
         """Returns where each listens, by its name in the start-up banner."""
         opened = {}
-        if (address := self._addresses.get("listen")) is not None:
-            factory = _LinkFactory(lambda: StreamLink(sessions, "stomp"))
-            port = listen(self._reactor, address, factory, "listen")
-            self._ports.append(port)
-            self._addresses["listen"] = Address(address.host, port.getHost().port)
-            opened["stomp"] = str(self._addresses["listen"])
+        for setting, kind in _KINDS.items():
+            if (address := self._addresses.get(setting)) is not None:
+                factory = _LinkFactory(self._link_maker(sessions, kind))
+                port = listen(self._reactor, address, factory, setting)
+                self._ports.append(port)
+                self._addresses[setting] = Address(address.host, port.getHost().port)
+                opened[kind] = str(self._addresses[setting])
         return opened
+
+    def _link_maker(self, sessions: Sessions, kind: str) -> Callable[[], Protocol]:
+        """A layer's library is imported only if it is used, to keep an idle broker small."""
+        layers: list[Callable[[Send], Layer]] = []
+        if "tls" in kind:
+            from stompbroker.server.tls import TlsLayer, server_context
+
+            layers.append(partial(TlsLayer, server_context(self._settings)))
+        if "websocket" in kind:
+            from stompbroker.server.websocket import WebSocketLayer
+
+            layers.append(partial(WebSocketLayer, self._settings.websocket_origins))
+        if layers:
+            return partial(LayeredLink, sessions, kind, layers)
+        return partial(StreamLink, sessions, kind)
 
     def close(self) -> None:
         while self._ports:

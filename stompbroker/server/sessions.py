@@ -8,6 +8,9 @@ from stompbroker.server.logins import Logins
 from stompbroker.server.session import Session
 from stompbroker.wire import FrameLimits
 
+# A refused connection stays a moment to read its ERROR. Past this many, they are just dropped.
+MOST_REFUSED = 100
+
 
 class Sessions:
     def __init__(self, broker: Broker, logins: Logins) -> None:
@@ -16,6 +19,7 @@ class Sessions:
         limits = broker.settings.limits
         self.frame_limits = FrameLimits(limits.max_body, limits.max_headers, limits.max_header_size)
         self._open: dict[Session, None] = {}
+        self._refused: set[Session] = set()
         self._when_empty: Callable[[], None] | None = None
 
     def __iter__(self) -> Iterator[Session]:
@@ -26,12 +30,17 @@ class Sessions:
         most = self.broker.settings.limits.max_connections
         if len(self._open) < most:
             self._open[session] = None
+            return session
+        session.fail(f"there are already max_connections ({most}) connections")
+        if len(self._refused) < MOST_REFUSED:
+            self._refused.add(session)
         else:
-            session.fail(f"there are already max_connections ({most}) connections")
+            session.abort()
         return session
 
     def discard(self, session: Session) -> None:
         self._open.pop(session, None)
+        self._refused.discard(session)
         if not self._open and self._when_empty is not None:
             callback, self._when_empty = self._when_empty, None
             callback()

@@ -1,5 +1,6 @@
 """STOMP straight over a byte stream."""
 
+from contextlib import suppress
 from typing import Any
 
 from twisted.internet.interfaces import IHalfCloseableProtocol, IPushProducer
@@ -65,7 +66,15 @@ class StreamLink(Protocol):
         self._session.socket_drained()
 
     def stopProducing(self) -> None:
-        """`connectionLost` follows."""
+        """The connection is lost, but the socket is not yet closed.
+
+        After a failed write it may hold frames that have arrived, and those must be acted on.
+        """
+        if not self._closing:
+            self._closing = True
+            with suppress(OSError):
+                while data := self.transport.getHandle().recv(self.transport.bufferSize):
+                    self.dataReceived(data)
 
     def write(self, frames: list[bytes]) -> None:
         self.transport.write(b"".join(frames))
@@ -83,10 +92,15 @@ class StreamLink(Protocol):
 
         So only our side closes, and the rest is read and dropped until the client closes too.
         """
+        if self._closing:
+            return
         self.set_reading(True)
         self._closing = True
         self.transport.unregisterProducer()
         self._abort_timer = self._sessions.broker.clock.callLater(LINGER, self._lingered)
+        self._close_output()
+
+    def _close_output(self) -> None:
         if self._input_ended:
             self.transport.loseConnection()
         else:
