@@ -1,43 +1,19 @@
 """The client against Debian's ActiveMQ."""
 
-import os
-import socket
 import subprocess
 import sys
-import time
-from pathlib import Path
 
 import pytest
 
-from stompbroker.client import BrokerError, Connection, NotConnected
+from stompbroker.client import BrokerError, Connection
 from tests.client.support import drain, take
-
-PEER = Path(__file__).parents[2] / "benchmarks" / "peer"
+from tests.support.activemq import ActiveMQ
 
 
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
-    if not Path("/usr/share/activemq").is_dir():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs Debian's activemq")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [PEER, "activemq", str(port), tmp_path_factory.mktemp("activemq")]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        try:
-            while not answers(f"127.0.0.1:{port}"):
-                assert process.poll() is None, "ActiveMQ did not start"
-                time.sleep(0.2)
-            yield f"127.0.0.1:{port}"
-        finally:
-            process.kill()
-
-
-def answers(address):
-    try:
-        Connection(address).close()
-    except NotConnected:
-        return False
-    return True
+    with ActiveMQ(tmp_path_factory.mktemp("activemq")) as activemq:
+        yield activemq.address
 
 
 @pytest.fixture
