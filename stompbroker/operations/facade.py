@@ -37,6 +37,8 @@ from stompbroker.operations.snapshots import (
 Value = TypeVar("Value")
 
 PAGE = 100
+# Seconds spent on whether anything follows a full page. If that is still open, there is a `next`.
+LOOK_AHEAD = 0.05
 
 
 class Operations:
@@ -212,8 +214,10 @@ class Operations:
         deadline = time.monotonic() + patience
         items: tuple[MessageInfo, ...] = self._ask(search.step)
         while not search.finished and time.monotonic() < deadline:
+            if search.full:
+                deadline = min(deadline, time.monotonic() + LOOK_AHEAD)
             items += self._ask(search.step)
-        return MessagePage(items, search.next, search.finished)
+        return MessagePage(items, search.next, search.finished or search.full)
 
     def message(self, queue: str, message_id: str, key: str | None = None) -> MessageDetail:
         """Without its `MessageInfo.key`, or if it has moved since, this scans the queue."""

@@ -109,7 +109,7 @@ class SelectorInfo:
     no_local: bool
     consumers: int
     matches: int  # ready messages
-    complete: bool  # False: `matches` is still being counted, and is at least this
+    complete: bool  # False: `matches` is still being counted
     buffered: int  # paged in, and next to go
     delivered: int
     ever_matched: bool
