@@ -1,13 +1,32 @@
-"""Who a CONNECT is from. Hashes are slow on purpose, so they are checked off the reactor."""
+"""Who a CONNECT is from. Hashes are slow on purpose, so they are checked off the reactor.
 
+One thread checks them, one at a time, so a rush of logins takes one core at most. A crowd with
+the same password costs one check: identical attempts share it, and its outcome is remembered.
+"""
+
+import hmac
+import logging
+import secrets
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from stompbroker.config import Settings, User
 from stompbroker.core.errors import Refused
 from stompbroker.passwords import verify_password
+from stompbroker.wire.headers import interpret
+
+log = logging.getLogger("stompbroker.server")
 
 Post = Callable[[Callable[[], None]], None]
+Done = Callable[[User | Refused], None]
+
+# Different attempts that may wait for their check: in all, and from one host.
+MOST_WAITING = 200
+MOST_WAITING_PER_HOST = 50
+# Those who shared a check are answered so many at a time, with deliveries in between.
+ANSWERS_PER_TURN = 100
 
 
 class Logins:
@@ -15,23 +34,82 @@ class Logins:
         self._settings = settings
         self._post = post
         self._checker = ThreadPoolExecutor(1, "logins")
+        self._key = secrets.token_bytes(32)
+        self._hashes = [user.password_hash for user in settings.users.values()] or [""]
+        self._verified: dict[str, bytes] = {}  # by user, the attempt that last proved right
+        self._waiting: dict[bytes, list[Done]] = {}  # by attempt
+        self._waiting_from: Counter[str] = Counter()
 
     def admits_anonymously(self, headers: dict[str, str]) -> bool:
-        known = headers.get("login", "").strip() in self._settings.users
-        return self._settings.anonymous_allowed and not known
+        return self._settings.anonymous_allowed and self._user(headers) is None
 
-    def check(
-        self, headers: dict[str, str], peer: str, done: Callable[[User | Refused], None]
-    ) -> None:
+    def check(self, headers: dict[str, str], peer: str, done: Done) -> None:
         """`done` is called on the reactor, and never from inside this call."""
-        user = self._settings.users.get(headers.get("login", "").strip())
+        user, passcode = self._user(headers), headers.get("passcode", "")
+        login = user.name if user else headers.get("login", "")
+        attempt = self._digest(self._digest(login.encode()) + passcode.encode())
+        if user is not None:
+            if hmac.compare_digest(self._verified.get(login, b""), attempt):
+                self._post(partial(done, user))
+                return
+            # Or else a quick answer, or the lack of one, would test guesses at no cost.
+            self._verified.pop(login, None)
+        host = peer.rpartition(":")[0]
+        if attempt in self._waiting:
+            self._waiting[attempt].append(done)
+        elif (
+            len(self._waiting) >= MOST_WAITING or self._waiting_from[host] >= MOST_WAITING_PER_HOST
+        ):
+            self._post(partial(done, Refused("too many logins are waiting; try again shortly")))
+        else:
+            self._waiting[attempt] = [done]
+            self._waiting_from[host] += 1
+            hashed = user.password_hash if user else self._decoy(login)
+            self._checker.submit(
+                self._verify, passcode, hashed, partial(self._checked, attempt, host, user)
+            )
 
-        def verify() -> None:
-            right = user and verify_password(headers.get("passcode", ""), user.password_hash)
-            verdict = user if user and right else Refused("wrong login or passcode")
-            self._post(lambda: done(verdict))
+    def _user(self, headers: dict[str, str]) -> User | None:
+        users = self._settings.users
+        known = (users[name] for name in _readings(headers.get("login", "")) if name in users)
+        return next(known, None)
 
-        self._checker.submit(verify)
+    def _digest(self, data: bytes) -> bytes:
+        return hmac.digest(self._key, data, "sha256")
+
+    def _decoy(self, login: str) -> str:
+        """Some user's hash, always the same, so an unknown name costs what a known one does."""
+        return self._hashes[int.from_bytes(self._digest(login.encode())) % len(self._hashes)]
+
+    def _verify(self, passcode: str, hashed: str, checked: Callable[[bool], None]) -> None:
+        """On the checking thread."""
+        try:
+            right = any(verify_password(each, hashed) for each in _readings(passcode))
+        except (MemoryError, ValueError) as error:
+            log.error("a password could not be checked: %s", type(error).__name__)
+            right = False
+        self._post(partial(checked, right))
+
+    def _checked(self, attempt: bytes, host: str, user: User | None, right: bool) -> None:
+        self._waiting_from -= Counter([host])
+        waiting = self._waiting.pop(attempt)
+        if user is not None and right:
+            self._verified[user.name] = attempt
+            self._answer(waiting, user)
+        else:
+            self._answer(waiting, None)
+
+    def _answer(self, waiting: list[Done], user: User | None) -> None:
+        if len(waiting) > ANSWERS_PER_TURN:
+            self._post(partial(self._answer, waiting[ANSWERS_PER_TURN:], user))
+        for done in waiting[:ANSWERS_PER_TURN]:
+            done(user or Refused("wrong login or passcode"))
 
     def close(self) -> None:
         self._checker.shutdown(wait=False, cancel_futures=True)
+
+
+def _readings(value: str) -> list[str]:
+    """As sent; unescaped, since some clients escape CONNECT too; without 1.0's padding."""
+    unescaped = interpret({"": value}, "1.2")[""]
+    return list(dict.fromkeys([value, unescaped, value.strip(" \t")]))
