@@ -28,8 +28,8 @@ class Rights:
 
     def check_reply_to(self, name: Address) -> None:
         """Otherwise a service could be made to write, for this user, where the user may not."""
-        if not (self._may_send(name) or self._may_subscribe(name)):
-            raise self._refusal("set reply-to to", name)
+        if not self._may_send(name):
+            raise Refused(f"{self._refusal('send to', name)}, so reply-to may not name it")
 
     def may_read(self, destination: Destination) -> bool:
         """For each destination that a wildcard matches."""
