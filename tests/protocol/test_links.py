@@ -28,12 +28,12 @@ def test_a_client_that_writes_and_closes_loses_nothing(dial, peer, queue):
 
 def test_frames_that_arrived_before_a_reset_are_acted_on(broker, dial, peer, queue):
     writer = dial().connect()
-    # More than one read's worth, so that writing the first receipts fails with the rest unread.
     for _ in range(3):  # lets the kernel's receive window grow
         writer.send(f"/topic/{queue}", "x" * 1_000_000)
     broker.send_signal(signal.SIGSTOP)
     try:
-        writer.link.sendall(b"BEGIN\ntransaction:t\nreceipt:r\n\n\0" + sends(queue, 90, 1000))
+        # Several reads' worth, so that writing the first receipt fails with the rest unread.
+        writer.link.sendall(b"BEGIN\ntransaction:t\nreceipt:r\n\n\0" + sends(queue, 90, 2500))
         reset(writer)
     finally:
         broker.send_signal(signal.SIGCONT)
