@@ -80,7 +80,10 @@ class Operations:
         return self._bridge.ask(turn)
 
     def _get(self, view: Callable[[Desk], Value]) -> Value:
-        return self._ask(lambda desk, answer: answer.give(view(desk)))
+        def work(desk: Desk, answer: Answer[Value]) -> None:
+            answer.give(view(desk))
+
+        return self._ask(work)
 
     # The broker
 

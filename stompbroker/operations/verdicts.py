@@ -163,7 +163,7 @@ class Inquiry:
             return "The queue is paused.", "Resume the queue."
         if not verdicts:
             if queue.holds_dead_letters:
-                cause = message.headers.get("dlqDeliveryFailureCause")
+                cause = message.headers.get("dlqDeliveryFailureCause", "")
                 summary = f"It is a dead letter{f': {words.line(cause)}' if cause else ''}."
                 return f"{summary} This queue has no consumers.", "Retry it, or purge it."
             return "The queue has no consumers.", "Start one, or check the name it subscribes to."

@@ -1,0 +1,149 @@
+"""The JSON API. The application around it sees to sign-in, roles and the form of errors."""
+
+from typing import Any
+
+from flask import Blueprint, Response, g, request
+from flask.typing import ResponseReturnValue
+
+from stompbroker.admin.api_json import SELECTION_FIELDS, Fields, body_fields, parameters, plain
+from stompbroker.operations import Invalid, Operations
+from stompbroker.operations.snapshots import Action
+
+# A program would rather wait for a full page than ask again.
+SEARCH_PATIENCE = 5.0
+
+
+def create_api(operations: Operations) -> Blueprint:
+    api = Blueprint("api", __name__, url_prefix="/api/v1")
+    for add_routes in (_broker, _destinations, _clients, _messages, _actions):
+        add_routes(api, operations)
+    return api
+
+
+def _broker(api: Blueprint, operations: Operations) -> None:
+    @api.get("/overview")
+    def overview() -> Any:
+        return plain(operations.overview())
+
+    @api.get("/history")
+    def history() -> Any:
+        return {"points": plain(operations.history())}
+
+    @api.get("/warnings")
+    def warnings() -> Any:
+        return plain(operations.warnings(**parameters("queue")))
+
+
+def _destinations(api: Blueprint, operations: Operations) -> None:
+    @api.get("/queues")
+    def queues() -> Any:
+        return plain(operations.queues(**parameters("search", "sort", "topic")))
+
+    @api.get("/queues/<name>")
+    def queue(name: str) -> Any:
+        detail = plain(operations.queue(name))
+        return detail.pop("queue") | detail
+
+    @api.get("/queues/<name>/history")
+    def queue_history(name: str) -> Any:
+        return {"points": plain(operations.queue_history(name))}
+
+    @api.get("/topics")
+    def topics() -> Any:
+        return plain(operations.topics(**parameters("search", "sort")))
+
+    @api.get("/topics/<name>")
+    def topic(name: str) -> Any:
+        return plain(operations.topic(name))
+
+
+def _clients(api: Blueprint, operations: Operations) -> None:
+    @api.get("/consumers")
+    def consumers() -> Any:
+        wanted = parameters("search", "sort", "queue", "topic", "connection")
+        return plain(operations.consumers(**wanted))
+
+    @api.get("/consumers/<identifier>")
+    def consumer(identifier: str) -> Any:
+        return plain(operations.consumer(identifier))
+
+    @api.get("/consumers/<identifier>/messages")
+    def held(identifier: str) -> Any:
+        return plain(operations.held(identifier, **parameters()))
+
+    @api.get("/connections")
+    def connections() -> Any:
+        return plain(operations.connections(**parameters("search", "sort")))
+
+    @api.get("/connections/<identifier>")
+    def connection(identifier: str) -> Any:
+        return plain(operations.connection(identifier))
+
+
+def _messages(api: Blueprint, operations: Operations) -> None:
+    def key() -> str | None:
+        return request.args.get("key") or None
+
+    @api.get("/queues/<name>/messages")
+    def messages(name: str) -> Any:
+        return plain(operations.messages(name, **parameters("selector"), patience=SEARCH_PATIENCE))
+
+    @api.get("/queues/<name>/messages/<identifier>")
+    def message(name: str, identifier: str) -> Any:
+        found = operations.message(name, identifier, key())
+        return plain(found.message) | body_fields(found.body, found.cut) | {"cut": found.cut}
+
+    @api.get("/queues/<name>/messages/<identifier>/body")
+    def body(name: str, identifier: str) -> Response:
+        # Never under the sender's content-type: a browser must not run what a client sent.
+        return Response(
+            operations.body(name, identifier, key()),
+            mimetype="application/octet-stream",
+            headers={"Content-Disposition": "attachment"},
+        )
+
+    @api.get("/queues/<name>/messages/<identifier>/why")
+    def why(name: str, identifier: str) -> Any:
+        return plain(operations.why(name, identifier, key()))
+
+
+def _actions(api: Blueprint, operations: Operations) -> None:
+    @api.post("/messages")
+    def send() -> Any:
+        given = Fields("destination", "headers", "body", "body_base64")
+        if not (destination := given.get("destination", str)):
+            raise Invalid("destination is missing")
+        return {"id": operations.send(destination, given.headers(), given.body(), g.actor)}
+
+    @api.post("/queues/<name>/<any(count, purge, move, retry):action>")
+    def start(name: str, action: Action) -> ResponseReturnValue:
+        given = Fields(*SELECTION_FIELDS, "wait", *(["to"] if action == "move" else []))
+        wait = given.get("wait", bool) is not False
+        job = operations.start(action, name, given.selection(), g.actor, given.get("to", str))
+        if not wait:
+            return plain(job), 202
+        job = operations.job(job.id, wait=None)
+        return plain(job), 200 if job.error is None else 409
+
+    @api.get("/jobs")
+    def jobs() -> Any:
+        return {"items": plain(operations.jobs()), "next": None}
+
+    @api.get("/jobs/<identifier>")
+    def job(identifier: str) -> Any:
+        return plain(operations.job(identifier))
+
+    @api.post("/queues/<name>/<any(pause, resume):action>")
+    def pause(name: str, action: str) -> Any:
+        Fields()
+        return plain(operations.set_paused(name, action == "pause", g.actor))
+
+    @api.post("/queues/<name>/delete")
+    def delete(name: str) -> Any:
+        Fields()
+        return {"count": operations.delete_queue(name, g.actor)}
+
+    @api.post("/connections/<identifier>/disconnect")
+    def disconnect(identifier: str) -> Any:
+        Fields()
+        return {"count": operations.disconnect(identifier, g.actor)}

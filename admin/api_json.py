@@ -1,0 +1,110 @@
+"""The API's parameters and bodies in, and its snapshots out."""
+
+import base64
+import json
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any, TypeVar
+
+from flask import request
+
+from stompbroker.core.errors import Refused, quoted, whole_number
+from stompbroker.operations import Invalid, Selection
+from stompbroker.operations.actions import encoded
+
+Value = TypeVar("Value")
+
+_KINDS = {str: "a string", bool: "true or false", list: "a list", dict: "an object"}
+
+SELECTION_FIELDS = ("selector", "ids", "keys", "all", "as_of")
+
+
+def plain(value: Any) -> Any:
+    """A snapshot as JSON's types. Bytes are previews, so they may lose what is not UTF-8."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, tuple):
+        return list(map(plain, value))
+    if isinstance(value, Mapping):
+        return {name: plain(each) for name, each in value.items()}
+    if is_dataclass(value):
+        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+    return value.decode(errors="replace")
+
+
+def body_fields(body: bytes, cut: bool) -> dict[str, str | None]:
+    try:
+        return {"body": body.decode(), "body_base64": None}
+    except UnicodeDecodeError as error:
+        if cut and error.reason == "unexpected end of data":
+            return body_fields(body[: error.start], cut=False)
+        return {"body": None, "body_base64": base64.b64encode(body).decode()}
+
+
+def parameters(*names: str) -> dict[str, Any]:
+    """`limit`, `after` and these, where the query has them."""
+    given: dict[str, Any] = {
+        name: request.args[name] for name in ("limit", "after", *names) if request.args.get(name)
+    }
+    if "limit" in given:
+        try:
+            given["limit"] = whole_number("limit", given["limit"])
+        except Refused as refusal:
+            raise Invalid(str(refusal)) from None
+    return given
+
+
+class Fields:
+    """A POST's JSON object. An unknown field is refused: a slip must not widen a purge."""
+
+    def __init__(self, *known: str) -> None:
+        try:
+            given = json.loads(request.get_data().strip() or b"{}")
+        except (ValueError, RecursionError) as error:
+            raise Invalid(f"the request's body is not JSON: {error}") from None
+        if not isinstance(given, dict):
+            raise Invalid("the request's body must be a JSON object")
+        for name in given:
+            if name not in known:
+                expected = ", ".join(known) or "none"
+                raise Invalid(f"unknown field {quoted(name)}; this request takes {expected}")
+        self._given = given
+
+    def get(self, name: str, kind: type[Value]) -> Value | None:
+        value = self._given.get(name)
+        if value is not None and not isinstance(value, kind):
+            raise Invalid(f"{name} must be {_KINDS[kind]}")
+        return value
+
+    def _strings(self, name: str) -> tuple[str, ...] | None:
+        values = self.get(name, list)
+        if values is not None and not all(isinstance(value, str) for value in values):
+            raise Invalid(f"{name} must be a list of strings")
+        return None if values is None else tuple(values)
+
+    def selection(self) -> Selection:
+        return Selection(
+            all=bool(self.get("all", bool)),
+            selector=self.get("selector", str),
+            ids=self._strings("ids"),
+            keys=self._strings("keys"),
+            as_of=self.get("as_of", str),
+        )
+
+    def headers(self) -> dict[str, str]:
+        headers = self.get("headers", dict) or {}
+        for name, value in headers.items():
+            if not isinstance(value, str):
+                raise Invalid(f"header {quoted(name)} must be a string")
+        return headers
+
+    def body(self) -> bytes:
+        text, packed = self.get("body", str), self.get("body_base64", str)
+        if packed is None:
+            return encoded(text or "", "body")
+        if text is not None:
+            raise Invalid("give body or body_base64, not both")
+        try:
+            return base64.b64decode(packed, validate=True)
+        except ValueError:
+            raise Invalid("body_base64 is not base64") from None

@@ -1,0 +1,131 @@
+"""`stompbroker status`: a broker's queues and warnings, from its API."""
+
+import argparse
+import base64
+import getpass
+import json
+import os
+import sys
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from stompbroker.commands.common import fail
+from stompbroker.commands.connecting import PASSCODE_VARIABLE
+from stompbroker.config import AdminSettings
+from stompbroker.logs import printable
+
+WARNED, UNREACHABLE = 1, 2
+TIMEOUT = 30
+
+_COUNTS = ("ready", "in_flight", "delayed", "consumers")
+
+Entry = dict[str, Any]
+
+
+class Unanswered(Exception):
+    """The text says why there is no status to print."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--url",
+        default=f"http://{AdminSettings().listen}",
+        help="the console's address (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--user", metavar="NAME", help=f"the password comes from ${PASSCODE_VARIABLE} or a prompt"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        api = _Api(arguments.url, arguments.user)
+        queues, warnings = api.items("queues"), api.items("warnings")
+        lines = [*_table(queues), "", *_warnings(warnings)]
+    except Unanswered as error:
+        fail(str(error))
+        return UNREACHABLE
+    except (KeyError, TypeError, ValueError):
+        fail(f"{arguments.url} does not answer as a stompbroker console does")
+        return UNREACHABLE
+    encoding = sys.stdout.encoding or "utf-8"
+    print("\n".join(map(printable, lines)).encode(encoding, "backslashreplace").decode(encoding))
+    return WARNED if warnings else 0
+
+
+class _Api:
+    """It follows no redirect and uses no proxy, so the password goes only where it was told to."""
+
+    def __init__(self, url: str, user: str | None) -> None:
+        try:
+            parts = urlsplit(url)
+            self._host, self._port = parts.hostname or "", parts.port
+        except ValueError as error:
+            raise Unanswered(f"--url is not valid: {error}") from None
+        if parts.scheme not in ("http", "https") or not self._host or parts.username is not None:
+            raise Unanswered("--url must look like http://HOST:PORT or https://HOST:PORT")
+        self._url = url
+        self._connect = HTTPSConnection if parts.scheme == "https" else HTTPConnection
+        self._root = f"{parts.path.rstrip('/')}/api/v1"
+        self._headers = {}
+        if user is not None:
+            secret = os.fsencode(f"{user}:{_password()}")
+            self._headers["Authorization"] = f"Basic {base64.b64encode(secret).decode()}"
+
+    def items(self, route: str) -> list[Entry]:
+        items: list[Entry] = []
+        after = ""
+        while after is not None:
+            page = self._get(f"{self._root}/{route}?{urlencode({'limit': 1000, 'after': after})}")
+            items += page["items"]
+            after = page["next"]
+        return items
+
+    def _get(self, path: str) -> Any:
+        try:
+            with closing(self._connect(self._host, self._port, timeout=TIMEOUT)) as connection:
+                connection.request("GET", path, headers=self._headers)
+                response = connection.getresponse()
+                status, body = response.status, response.read()
+        except (OSError, HTTPException) as error:
+            raise Unanswered(f"cannot reach {self._url}: {error}") from None
+        if status == 401 and not self._headers:
+            raise Unanswered(f"{self._url} needs a sign-in: give --user")
+        if status != 200:
+            raise Unanswered(f"{self._url} answered {status}: {json.loads(body)['error']}")
+        return json.loads(body)
+
+
+def _password() -> str:
+    if PASSCODE_VARIABLE in os.environ:
+        return os.environ[PASSCODE_VARIABLE]
+    if not sys.stdin.isatty():
+        raise Unanswered(f"--user needs the password in ${PASSCODE_VARIABLE}")
+    return getpass.getpass()
+
+
+def _table(queues: list[Entry]) -> list[str]:
+    if not queues:
+        return ["No queues."]
+    rows = [["QUEUE", *(count.upper().replace("_", " ") for count in _COUNTS), ""]]
+    for queue in queues:
+        counts = (f"{queue[count]:,}" for count in _COUNTS)
+        rows.append([printable(queue["name"]), *counts, "paused" if queue["paused"] else ""])
+    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    # One very long name must not push every count off the screen.
+    first = min(first, 60)
+    return [
+        "  ".join([name.ljust(first), *map(str.rjust, cells, others)]).rstrip()
+        for name, *cells in rows
+    ]
+
+
+def _warnings(warnings: list[Entry]) -> list[str]:
+    lines = []
+    for warning in warnings:
+        place = "" if warning["destination"] is None else f" on {warning['destination']}"
+        lines.append(f"WARNING {warning['kind']}{place}")
+        lines += [f"  {warning['summary']}", f"  {warning['advice']}"]
+    return lines or ["No warnings."]
