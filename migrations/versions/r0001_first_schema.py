@@ -54,15 +54,12 @@ def upgrade() -> None:
         sa.Column("headers", sa.LargeBinary, nullable=False),
         sa.Column("body", sa.LargeBinary, nullable=False),
     )
-    op.create_index("messages_by_queue", "messages", ["queue", "key"])
-    for name, first, where in (
-        ("messages_by_due", "due", sa.text("due > 0")),
-        ("messages_by_expiry", "expires", sa.text("expires > 0")),
-        ("messages_transient", "durability", sa.text("durability = 0")),
-    ):
-        op.create_index(
-            name, "messages", [first, "key"], sqlite_where=where, postgresql_where=where
-        )
+    always = sa.text("queue IS NOT NULL")
+    op.create_index("messages_by_queue", "messages", ["queue", "key"], postgresql_where=always)
+    _create_partial_index("messages_by_due", "due > 0", "due", "key")
+    _create_partial_index("messages_by_expiry", "expires > 0", "expires", "key")
+    sequence = sa.text('("key" & 576460752303423487)')
+    _create_partial_index("messages_transient", "durability = 0", sequence)
     op.create_table(
         "header_entries",
         sa.Column("index_id", sa.BigInteger, primary_key=True),
@@ -73,6 +70,11 @@ def upgrade() -> None:
     )
     if op.get_bind().dialect.name == "postgresql":
         _fit_postgresql()
+
+
+def _create_partial_index(name: str, where: str, *columns: str | sa.TextClause) -> None:
+    condition = sa.text(where)
+    op.create_index(name, "messages", columns, sqlite_where=condition, postgresql_where=condition)
 
 
 def _fit_postgresql() -> None:

@@ -7,7 +7,7 @@ connection, because a commit has no time for more.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from sqlalchemy import (
     BigInteger,
@@ -19,8 +19,10 @@ from sqlalchemy import (
     Select,
     StaticPool,
     Table,
+    and_,
     bindparam,
     create_engine,
+    func,
     select,
 )
 from sqlalchemy.exc import DBAPIError
@@ -29,10 +31,14 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from stompbroker.core.storage import Row
 from stompbroker.store.errors import StoreError
+from stompbroker.store.schema import header_entries, messages
 from stompbroker.store.space import Usage
 
 Expression = ColumnElement[Any]
-Query = Select[Any]
+if TYPE_CHECKING:
+    Query = Select[*tuple[Any, ...]]
+else:
+    Query = Select  # SQLAlchemy 2.0 takes other type arguments
 
 
 def number(name: str) -> Expression:
@@ -163,6 +169,18 @@ class Backend(ABC):
     def in_queue(self) -> Query:
         """The keys of `queue` with `after < key <= upto`, in order, by the queue's index."""
 
+    def listed_in_queue(self) -> Expression:
+        """True for the rows of `queue` among `keys`, found by key and not by the queue's index."""
+        of_queue = func.coalesce(messages.c.queue, 0) == number("queue")
+        return and_(self.among(messages.c.key, "keys"), of_queue)
+
+    def first_entries(self, keys: Query, values: Sequence[Expression]) -> Query:
+        """The first `limit` of these keys that have one of the values in the segments `starts`."""
+        segment, value = header_entries.c.segment, header_entries.c.value
+        wanted = value.in_(values) if len(values) > 1 else value == values[0]
+        found = keys.where(self.among(segment, "starts"), wanted)
+        return found.order_by(segment, header_entries.c.key).limit(number("limit"))
+
     @abstractmethod
     def upsert(self, table: Table, changing: Sequence[str] = ()) -> Insert:
         """An insert which, of a row that exists, sets only these columns."""
@@ -192,9 +210,9 @@ class Backend(ABC):
 
     def distinct(self, column: Expression) -> set[int]:
         """The values of a column that leads an index, at one step each however many rows."""
-        first = select(column).order_by(column).limit(1)
-        found = select(first.scalar_subquery().label("id")).cte(recursive=True)
-        following = first.where(column > found.c.id).correlate(found).scalar_subquery()
+        least = select(column).order_by(column).limit(1)
+        found = select(least.where(column >= 0).scalar_subquery().label("id")).cte(recursive=True)
+        following = least.where(column > found.c.id).correlate(found).scalar_subquery()
         found = found.union_all(select(following).where(found.c.id.is_not(None)))
         return {value for (value,) in self.prepare(select(found)).run()} - {None}
 

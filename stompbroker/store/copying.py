@@ -13,7 +13,7 @@ from stompbroker.core.storage import TRANSIENT, Batch, Opening, Row, Scan
 from stompbroker.store import schema
 from stompbroker.store.backend import Backend, number
 from stompbroker.store.database import read_opening
-from stompbroker.store.errors import StoreError
+from stompbroker.store.errors import NoRoom, StoreError
 from stompbroker.store.garbage import Garbage
 from stompbroker.store.location import SQLITE, connect
 from stompbroker.store.reader import Reader
@@ -48,10 +48,14 @@ def back_up(url: str, path: Path) -> None:
             _require_store(source)
             draft = Path(folder, "store.db")
             draft.touch(0o600)
-            if source.shared:
-                _copy(source, f"{SQLITE}{draft}", lambda copied, total: None)
-            else:
-                source.execute("VACUUM INTO ?", [str(draft.absolute())])
+            try:
+                if source.shared:
+                    _copy(source, f"{SQLITE}{draft}", lambda copied, total: None)
+                else:
+                    source.execute("VACUUM INTO ?", [str(draft.absolute())])
+            except StoreError as error:
+                reason = "there is no room for it" if isinstance(error, NoRoom) else error
+                raise StoreError(f"cannot write {path}: {reason}") from error
             _sync(draft)
             _publish(draft, path)
         _sync(path.parent)

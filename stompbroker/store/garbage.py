@@ -10,19 +10,19 @@ from sqlalchemy import literal_column, or_, select
 
 from stompbroker.core import keys
 from stompbroker.store.backend import Backend, Change, Expression, number
-from stompbroker.store.schema import messages
+from stompbroker.store.schema import SEQUENCE, messages
 
 SLICE_ROWS = 1000
 SLICE_BYTES = 4 << 20
 
-# A literal, since a partial index is used only if the planner can see that it applies.
+# Literals, since the planner must see that the index of transient rows applies.
 _TRANSIENT = messages.c.durability == literal_column("0")
+_SEQUENCE: Expression = literal_column(SEQUENCE)
 
 
 def is_current() -> Expression:
     """False for a transient row from before the parameter `first_sequence`."""
-    sequence = messages.c.key.bitwise_and(keys.SEQUENCE_MASK)
-    return or_(messages.c.durability > 0, sequence >= number("first_sequence"))
+    return or_(messages.c.durability > 0, number("first_sequence") <= _SEQUENCE)
 
 
 class Garbage:
@@ -33,26 +33,21 @@ class Garbage:
         key, size = messages.c.key, messages.c.size
         self._transient = backend.number_reader(
             select(key, size)
-            .where(_TRANSIENT, key >= number("start"), key < number("end"))
-            .order_by(messages.c.durability, key)
+            .where(_TRANSIENT, number("first_sequence") > _SEQUENCE)
+            .order_by(_SEQUENCE)
             .limit(SLICE_ROWS)
         )
         self._of_queue = backend.number_reader(
             backend.in_queue().add_columns(size).limit(SLICE_ROWS)
         )
-        self._stale_ranks = [rank for rank in (*keys.RANKS, keys.DELAYED) if self._stale(rank)]
-
-    @property
-    def has_stale_rows(self) -> bool:
-        return bool(self._stale_ranks)
+        self.has_stale_rows = bool(self._stale_rows())
 
     def __bool__(self) -> bool:
-        return bool(self.dropped or self._stale_ranks)
+        return self.has_stale_rows or bool(self.dropped)
 
     def delete_slice(self) -> None:
-        if self._stale_ranks:
-            if not self.delete_some(self._stale(self._stale_ranks[-1])):
-                self._stale_ranks.pop()
+        if self.has_stale_rows:
+            self.has_stale_rows = self.delete_some(self._stale_rows())
         else:
             queue = next(iter(self.dropped))
             if not self.delete_some(self._rows_of(queue)):
@@ -75,5 +70,5 @@ class Garbage:
     def _rows_of(self, queue: int) -> list[Sequence[int]]:
         return self._of_queue(queue=queue, after=keys.START, upto=keys.LAST)
 
-    def _stale(self, rank: int) -> list[Sequence[int]]:
-        return self._transient(start=rank, end=rank + self.first_sequence)
+    def _stale_rows(self) -> list[Sequence[int]]:
+        return self._transient(first_sequence=self.first_sequence)

@@ -22,8 +22,7 @@ class Entries:
         prefix, key = blob("prefix"), messages.c.key
         value = narrowing.value_after(backend, prefix)
         made = select(number("index"), number("start"), value, key).where(
-            backend.among(key, "keys"),
-            messages.c.queue + 0 == number("queue"),  # `+ 0` keeps the planner off that index
+            backend.listed_in_queue(),
             backend.position(prefix, messages.c.headers) > 0,
         )
         self._add = backend.prepare(backend.upsert(entries).from_select(list(entries.c), made))
@@ -77,13 +76,9 @@ class Entries:
         return False
 
     def _prepare_reader(self, width: int) -> Callable[..., list[Sequence[int]]]:
-        wanted = narrowing.values_named("wanted", width)
-        segment, key = entries.c.segment, entries.c.key
-        return self._backend.number_reader(
-            select(key)
-            .where(entries.c.index_id == number("index"), self._backend.among(segment, "starts"))
-            .where(entries.c.value.in_(wanted) if width > 1 else entries.c.value == wanted[0])
-            .where(key > number("after"), key <= number("upto"))
-            .order_by(segment, key)
-            .limit(number("limit"))
+        key = entries.c.key
+        found = select(key).where(
+            entries.c.index_id == number("index"), key > number("after"), key <= number("upto")
         )
+        wanted = narrowing.values_named("wanted", width)
+        return self._backend.number_reader(self._backend.first_entries(found, wanted))

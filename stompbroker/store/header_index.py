@@ -25,7 +25,7 @@ SEARCHES, MANY_ROWS, ROWS_IN_ALL = 3, 500, 20_000
 IDLE_SECONDS = 300.0
 MOST_INDEXES = 32
 MOST_DEMANDS = 1000
-SEGMENT_ROWS = 32_000
+SEGMENT_ROWS = 16_000
 SLICE_ROWS = 4000
 # Up to this many keys are cheaper to check at each look-up than to write.
 FEW_PENDING = 100
@@ -83,7 +83,7 @@ class HeaderIndexes:
             name = scan.queue, prefix
             if name in self._indexes or len(self._indexes) >= MOST_INDEXES:
                 continue
-            demand = self._demands[name] = self._demands.pop(name, None) or _Demand()
+            demand = self._demands[name] = self._demands.pop(name, _Demand())
             demand.used_at = self._clock()
             demand.rows += passed_rows
             # One search takes many scans, each further on than the last.

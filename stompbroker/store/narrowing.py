@@ -75,7 +75,7 @@ def conditions(backend: Backend, shape: Shape) -> list[Expression]:
 
 def bind(terms: Sequence[Needles]) -> tuple[Shape, dict[str, bytes]]:
     """The shape of the conditions for these terms, and their parameters."""
-    parameters = {}
+    parameters: dict[str, bytes] = {}
     for term, (prefix, values) in enumerate(terms[:MOST_TERMS]):
         if len(values) <= _MOST_SEARCHES:
             parameters |= {f"wanted_{term}_{n}": prefix + value for n, value in enumerate(values)}

@@ -24,17 +24,17 @@ from sqlalchemy import (
     insert,
     literal_column,
     select,
+    true,
     update,
 )
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from stompbroker.core.storage import Row
-from stompbroker.store import chunks, postgresql_session
+from stompbroker.store import chunks, lease, postgresql_session
 from stompbroker.store.backend import Backend, Change, Expression, Query, Statement, blob, number
 from stompbroker.store.errors import NoRoom, NotWritten, StoreBusy, StoreError, StoreUnreachable
-from stompbroker.store.lease import Lease
-from stompbroker.store.schema import messages, queues, store_state
+from stompbroker.store.schema import header_entries, messages, queues, store_state
 from stompbroker.store.space import Usage
 from stompbroker.store.upgrade import upgrade
 
@@ -58,7 +58,7 @@ class PostgreSQL(Backend):
         # A descriptor of our own, which stays valid whatever libpq does with its one.
         self._socket = socket.socket(fileno=os.dup(self.connection.fileno()))
         is_working = partial(server.is_working_for, self.connection.info.backend_pid)
-        self._lease = Lease(clock, is_working, self._cut)
+        self._lease = lease.Lease(clock, is_working, self._cut)
         try:
             self.execute(postgresql_session.set_up(serving=purpose == "serve"))
             if purpose != "read":
@@ -77,7 +77,7 @@ class PostgreSQL(Backend):
         if taken is None:
             raise StoreError(f"the store {self.label} has no schema that this user may use")
         if not taken:
-            self.execute(postgresql_session.EVICT_FROZEN_HOLDER)
+            self.execute(postgresql_session.EVICT_FROZEN_HOLDER, [lease.IDLE_SECONDS])
             raise StoreBusy(f"the store {self.label} is in use by another broker")
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
@@ -155,6 +155,20 @@ class PostgreSQL(Backend):
         of_queue = queue == any_(postgresql.array([number("queue")]))
         in_range = (key > number("after"), key <= number("upto"))
         return select(key).where(of_queue, *in_range).order_by(queue, key)
+
+    def first_entries(self, keys: Query, values: Sequence[Expression]) -> Query:
+        # Given a list for the middle of an index, the planner would read all of the index. So
+        # each segment and value gets a look-up of its own.
+        entry, limit = header_entries.c, number("limit")
+        starts = func.unnest(_array("starts")).table_valued("start", with_ordinality="turn")
+        segments = starts.render_derived()
+        wanted = select(func.unnest(postgresql.array(values)).label("value")).distinct().subquery()
+        found = keys.where(entry.segment == segments.c.start, entry.value == wanted.c.value)
+        of_value = found.order_by(entry.key).limit(limit).correlate(segments, wanted).lateral()
+        merged = select(of_value).select_from(wanted.join(of_value, true()))
+        of_segment = merged.order_by(of_value.c.key).limit(limit).lateral()
+        joined = select(of_segment).select_from(segments.join(of_segment, true()))
+        return joined.order_by(segments.c.turn, of_segment.c.key).limit(limit)
 
     def upsert(self, table: Table, changing: Sequence[str] = ()) -> Insert:
         return self.on_conflict(postgresql.insert(table), changing)

@@ -56,7 +56,7 @@ _HOLDER = f"""
 EVICT_FROZEN_HOLDER = f"""
     SELECT pg_terminate_backend(pid) {_HOLDER}
     AND application_name = '{BROKER}' AND usename = current_user AND wait_event_type = 'Client'
-    AND state_change < clock_timestamp() - interval '{IDLE_SECONDS + 2} seconds'
+    AND state <> 'idle' AND state_change < clock_timestamp() - make_interval(secs => %s)
 """
 _IS_WORKING = f"""
     SELECT {_HOLDER}
@@ -84,9 +84,10 @@ class Server:
 
     def connect(self, serving: bool) -> psycopg.Connection[Any]:
         name = BROKER if serving else f"{BROKER} tool"
-        parameters = self._parameters | {"application_name": name, "client_encoding": "UTF8"}
+        parameters = dict(self._parameters, application_name=name, client_encoding="UTF8")
+        options: dict[str, Any] = {"autocommit": True, "prepare_threshold": 1, **parameters}
         try:
-            connection = psycopg.connect(autocommit=True, prepare_threshold=1, **parameters)
+            connection = psycopg.connect(**options)
         except psycopg.Error as error:
             kind = StoreError if _LASTING.search(str(error)) else StoreUnreachable
             reason = str(error).partition("\n")[0]

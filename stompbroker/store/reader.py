@@ -123,9 +123,7 @@ class Reader:
     def _prepare_finder(self, shape: narrowing.Shape, listed: bool) -> Callable[..., _Numbers]:
         keys = self._backend.in_queue()
         if listed:
-            # `+ 0` keeps the planner off the queue's index.
-            in_queue = messages.c.queue + 0 == number("queue")
-            keys = select(_KEY).where(self._backend.among(_KEY, "keys"), in_queue).order_by(_KEY)
+            keys = select(_KEY).where(self._backend.listed_in_queue()).order_by(_KEY)
         found = keys.where(*narrowing.conditions(self._backend, shape), is_current())
         return self._backend.number_reader(found.add_columns(_WEIGHT).limit(number("limit")))
 

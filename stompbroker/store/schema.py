@@ -11,8 +11,11 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
+    TextClause,
     text,
 )
+
+from stompbroker.core.keys import SEQUENCE_MASK
 
 REVISION = "0001"
 VERSION_TABLE = "stompbroker_version"
@@ -20,7 +23,15 @@ VERSION_TABLE = "stompbroker_version"
 # On SQLite only INTEGER makes a primary key the row's own id.
 _Key = BigInteger().with_variant(Integer(), "sqlite")
 
+# Of a message. An index on an expression serves only queries that spell it alike.
+SEQUENCE = f'("key" & {SEQUENCE_MASK})'
+
 metadata = MetaData()
+
+
+def _partial_index(name: str, where: str, *columns: str | TextClause) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+
 
 # One row.
 store_state = Table(
@@ -62,15 +73,11 @@ messages = Table(
     Column("size", BigInteger, nullable=False),
     Column("headers", LargeBinary, nullable=False),
     Column("body", LargeBinary, nullable=False),
-    Index("messages_by_queue", "queue", "key"),
-    *(
-        Index(name, first, "key", sqlite_where=text(where), postgresql_where=text(where))
-        for name, first, where in (
-            ("messages_by_due", "due", "due > 0"),
-            ("messages_by_expiry", "expires", "expires > 0"),
-            ("messages_transient", "durability", "durability = 0"),
-        )
-    ),
+    # Always true, but it keeps PostgreSQL from searching this whole index for a bare key.
+    Index("messages_by_queue", "queue", "key", postgresql_where=text("queue IS NOT NULL")),
+    _partial_index("messages_by_due", "due > 0", "due", "key"),
+    _partial_index("messages_by_expiry", "expires > 0", "expires", "key"),
+    _partial_index("messages_transient", "durability = 0", text(SEQUENCE)),
 )
 
 # See `header_index`. Entries are of use only to the broker run that made them.

@@ -116,9 +116,12 @@ class SQLite(Backend):
 
     def check(self) -> None:
         """Finds what damage it can without reading a backlog."""
+        size = os.path.getsize(self.label)
+        if size == 1:  # SQLite would take it for an empty database
+            raise StoreError(f"{self.label} is not a stompbroker store")
         if read_revision(self) is None:
             return
-        if Path(self.label).stat().st_size <= CHECKED_BYTES:
+        if size <= CHECKED_BYTES:
             if (verdict := self.execute("PRAGMA quick_check(1)")[0][0]) != "ok":
                 raise self.damaged(verdict.splitlines()[-1])
             return

@@ -56,7 +56,7 @@ class Writer:
         for count in _QUEUES_AT_ONCE:
             while len(records) >= count:
                 values = {
-                    f"{name}_{place}": value.encode() if name in _TEXTS else value
+                    f"{name}_{place}": str(value).encode() if name in _TEXTS else value
                     for place in range(count)
                     for name, value in (vars(records.pop()) | {"depth": 0, "delayed": 0}).items()
                 }
