@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from stompbroker.selector import tree
 from stompbroker.selector.errors import SelectorError, one_line, shown
-from stompbroker.selector.headers import CHANGED_BY_REDELIVERY, DEFAULTS, Headers
+from stompbroker.selector.headers import CHANGED_BY_REDELIVERY, Headers, reader
 from stompbroker.selector.matcher import matcher
 from stompbroker.selector.parser import Parser
 from stompbroker.selector.terms import index_terms
@@ -77,7 +77,7 @@ class Selector:
         for clause in self.clauses:
             if not clause.matches(headers):
                 names = [read.header for read in clause.reads]
-                values = {name: headers.get(name, DEFAULTS.get(name)) for name in names}
+                values = {name: reader(name)(headers) for name in names}
                 failures.append(Failure(clause.text, values))
         return failures
 

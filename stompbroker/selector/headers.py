@@ -1,5 +1,6 @@
 """What a name in a selector means on a MESSAGE frame."""
 
+import re
 from collections.abc import Callable, Mapping
 
 Headers = Mapping[str, str]
@@ -7,12 +8,10 @@ Headers = Mapping[str, str]
 JMS_NAMES = {
     "JMSCorrelationID": "correlation-id",
     "JMSDeliveryMode": "persistent",
-    "JMSDestination": "destination",
     "JMSExpiration": "expires",
     "JMSMessageID": "message-id",
     "JMSPriority": "priority",
     "JMSRedelivered": "redelivered",
-    "JMSReplyTo": "reply-to",
     "JMSTimestamp": "timestamp",
     "JMSType": "type",
 }
@@ -27,6 +26,14 @@ DEFAULTS = {
     "redelivered": "false",
 }
 
+# These stand for no header's own text either: they are in JMS's form, as in `queue://orders`.
+ADDRESSES = {
+    "JMSDestination": ("original-destination", "destination"),
+    "JMSReplyTo": ("reply-to",),
+}
+NOT_VERBATIM = frozenset({*DEFAULTS, *ADDRESSES})
+_STOMP_ADDRESS = re.compile(r"/(?:remote-(?=temp-))?((?:temp-)?(?:queue|topic))/(.*)", re.DOTALL)
+
 CHANGED_BY_REDELIVERY = frozenset({"redelivered", "JMSXDeliveryCount"})
 
 
@@ -34,9 +41,19 @@ def reader(name: str) -> Callable[[Headers], str | None]:
     """A function that gives the text for which `name` stands, or None if it is missing."""
     if name == "JMSDeliveryMode":
         return _delivery_mode
+    if name in ADDRESSES:
+        return lambda headers: _jms_address(headers, ADDRESSES[name])
     header = JMS_NAMES.get(name, name)
     default = DEFAULTS.get(header)
     return lambda headers: headers.get(header, default)
+
+
+def _jms_address(headers: Headers, names: tuple[str, ...]) -> str | None:
+    text = next((headers[name] for name in names if name in headers), None)
+    if text is None:
+        return None
+    prefixed = _STOMP_ADDRESS.fullmatch(text)
+    return f"{prefixed[1]}://{prefixed[2]}" if prefixed else f"queue://{text}"
 
 
 def _delivery_mode(headers: Headers) -> str:

@@ -68,7 +68,7 @@ def _absent(clauses: list[Clause], samples: Sequence[Headers]) -> list[tree.Head
     absent = (
         read
         for read in reads.values()
-        if read.header not in DEFAULTS and not any(read.header in sample for sample in samples)
+        if all(value is None for value in map(reader(read.header), samples))
     )
     return list(islice(absent, _MAX_SPELLINGS))
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TypeVar
 
 from stompbroker.selector import tree
-from stompbroker.selector.headers import DEFAULTS, Headers, reader
+from stompbroker.selector.headers import NOT_VERBATIM, Headers, reader
 from stompbroker.selector.numeric import NOT_A_NUMBER, OPERATIONS, read_number
 from stompbroker.selector.patterns import like
 from stompbroker.selector.tree import Kind, Node
@@ -28,11 +28,11 @@ def matcher(node: Node) -> Callable[[Headers], bool]:
     """A test of whether `node` is true. Unknown counts as false here, which allows short cuts."""
     match node:
         case tree.Comparison("=", tree.Header(_, header), tree.String(value)) if (
-            header not in DEFAULTS
+            header not in NOT_VERBATIM
         ):
             return lambda headers: headers.get(header) == value
         case tree.In(tree.Header(_, header), strings, numbers) if (
-            not numbers and header not in DEFAULTS
+            not numbers and header not in NOT_VERBATIM
         ):
             return lambda headers: headers.get(header) in strings
         case tree.Junction(joiner, operands):

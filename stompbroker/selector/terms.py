@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from stompbroker.selector import tree
-from stompbroker.selector.headers import DEFAULTS
+from stompbroker.selector.headers import NOT_VERBATIM
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,7 +16,7 @@ class Term:
 
 def index_terms(root: tree.Node) -> tuple[Term, ...]:
     terms = map(_term, tree.joined_by("AND", root))
-    return tuple(term for term in terms if term and term.header not in DEFAULTS)
+    return tuple(term for term in terms if term and term.header not in NOT_VERBATIM)
 
 
 def _term(node: tree.Node) -> Term | None:
