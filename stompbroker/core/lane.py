@@ -48,7 +48,10 @@ class Lane:
         self.delivered = 0
         self.closed = False
         self._page_size = self._stride = queue.policy.page_size
+        # Reading starts at half a page, so that the next half comes while this one goes.
+        self._read_at = self._page_size // 2
         self._reading = False
+        self._gave_way = False
         self._awaiting_bodies: dict[Stirrable, None] = {}
 
     def selects(self, message: Message) -> bool:
@@ -79,11 +82,9 @@ class Lane:
         return self.leader is not None and self.leader.paging and self.leader.has_room()
 
     def has_room(self) -> bool:
-        """Reading starts at half a page, so that the next half comes while this one goes."""
-        waiting = len(self.buffer)
-        if waiting and self.queue.broker.memory.exhausted:
+        if self.buffer and (self._gave_way or self.queue.broker.memory.exhausted):
             return False
-        return 2 * waiting <= self._page_size
+        return len(self.buffer) <= self._read_at
 
     def offer(self, message: Message) -> None:
         """Take a waiting, resident message, if it is wanted and the lane will not read it."""
@@ -119,6 +120,11 @@ class Lane:
         if len(self.buffer) > keep:
             self.rewind(self.buffer[keep].key - 1)
 
+    def give_way(self) -> None:
+        """Free memory, and read no more until empty: it would only read the same again."""
+        self.shed(max(1, len(self.buffer) // 2))
+        self._gave_way = True
+
     def close(self) -> None:
         self.rewind(keys.START)
         self.closed = True
@@ -137,7 +143,7 @@ class Lane:
         if not self.queue.ready:
             self._advance_to(self.ceiling)
             return
-        self._reading = True
+        self._reading, self._gave_way = True, False
         self.queue.backlog.read(
             self.position,
             self.ceiling,
@@ -202,13 +208,12 @@ class Lane:
 class FrontPage(Lane):
     """With `selector_scan = page`: the queue's first page, which no lane may look beyond."""
 
+    def __init__(self, queue: Queue) -> None:
+        super().__init__(queue)
+        self._read_at = self._page_size - 1
+
     def wants(self, message: Message) -> bool:
         return True
-
-    def has_room(self) -> bool:
-        if self.buffer and self.queue.broker.memory.exhausted:
-            return False
-        return len(self.buffer) < self._page_size
 
     def offer(self, message: Message) -> None:
         super().offer(message)

@@ -72,7 +72,7 @@ class Memory:
         lanes = [lane for queue in queues for lane in (queue.front, *queue.all_lanes()) if lane]
         while self._excess() > 0 and (lanes := [lane for lane in lanes if len(lane.buffer) > 1]):
             for lane in lanes:
-                lane.shed(max(1, len(lane.buffer) // 2))
+                lane.give_way()
         # Subscribers keep up to half of the memory whatever else wants it: only they lose by it.
         most = max((subscriber.lag for subscriber in self._laggards), default=0)
         while most and self._excess() > 0 and self.lagging > self.limit // 2:

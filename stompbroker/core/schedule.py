@@ -39,6 +39,8 @@ def check(headers: dict[str, str]) -> bool:
         raise Refused(f"{REPEAT} of {repeat} needs an {PERIOD}")
     if CRON in headers and not headers[CRON].strip():
         del headers[CRON]
+    elif CRON in headers:
+        _next_match(headers[CRON], 0)
     return is_scheduled(headers)
 
 

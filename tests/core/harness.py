@@ -212,7 +212,7 @@ class World:
     def settle(self):
         """Run until only the passing of time could change anything."""
         self.broker.advance()
-        for _ in range(1_000_000):
+        for _ in range(20_000):
             self.clock.advance(0)
             if self.store.replies:
                 self.store.reply()
