@@ -10,6 +10,7 @@ from twisted.internet.threads import deferToThread
 from twisted.python.failure import Failure
 
 from stompbroker.config import Settings
+from stompbroker.console import Console
 from stompbroker.core.broker import Broker
 from stompbroker.server.listeners import ListenError, Listeners
 from stompbroker.server.logins import Logins
@@ -22,6 +23,7 @@ STANDBY_POLL = 0.5
 # On a stop: how long the last commit may take, and then the clients to take their receipts.
 COMMIT_PATIENCE = 20.0
 CLIENT_PATIENCE = 0.5
+CONSOLE_PATIENCE = 1.0
 
 
 @dataclass
@@ -43,6 +45,8 @@ class Service:
         self._shared = not settings.store.url.startswith("sqlite")
         self._logins = Logins(settings, reactor.callFromThread)
         self._listeners = Listeners(settings.broker, reactor)
+        self._console = Console(settings, reactor)
+        self._console_url: str | None = None
         self._term: Term | None = None
         self._standing_by_for: str | None = None
         self._stopping = False
@@ -50,7 +54,12 @@ class Service:
 
     def start(self) -> None:
         self._reactor.addSystemEventTrigger("before", "shutdown", self._stop)
-        self._take_store()
+        try:
+            self._console_url = self._console.open()
+        except Exception:
+            self._could_not_serve(Failure())
+        else:
+            self._take_store()
 
     def _take_store(self) -> None:
         if not self._stopping:
@@ -65,12 +74,17 @@ class Service:
         store = StoreThread(database, self._reactor.callFromThread, self._store_lost)
         broker = Broker(self._settings, store, database.opening, self._reactor)
         self._term = Term(store, broker, Sessions(broker, self._logins))
-        for label, place in {"store": database.label, **self._listen(self._term)}.items():
-            self._announce(f"  {label:<10} {place}")
-        self._announce("ready")
+        self._console.operations.attach(broker)
+        self._announce_state("ready", {"store": database.label, **self._listen(self._term)})
         if self._standing_by_for is not None:
             log.info("took over the store, and now serves")
             self._standing_by_for = None
+
+    def _announce_state(self, state: str, places: dict[str, str]) -> None:
+        for label, place in {**places, "console": self._console_url}.items():
+            if place is not None:
+                self._announce(f"  {label:<10} {place}")
+        self._announce(state)
 
     def _listen(self, term: Term) -> dict[str, str]:
         return self._listeners.open(term.sessions)
@@ -87,7 +101,7 @@ class Service:
 
     def _stand_by(self, reason: str) -> None:
         if self._standing_by_for is None:
-            self._announce("standby")
+            self._announce_state("standby", {})
         if reason != self._standing_by_for:
             log.info("standing by: %s", reason)
         self._standing_by_for = reason
@@ -107,6 +121,7 @@ class Service:
             self._give_up(reason)
 
     def _end(self, term: Term) -> Deferred[None]:
+        self._console.operations.detach()
         term.broker.stop()
         for session in term.sessions:
             session.abort()
@@ -124,6 +139,7 @@ class Service:
         self._stopping = True
         self._listeners.close()
         self._logins.close()
+        self._console.close()
         if (term := self._term) is None:
             return
         for session in term.sessions:
@@ -140,6 +156,7 @@ class Service:
         if self._term is term:
             self._term = None
             await self._end(term)
+        await self._within(CONSOLE_PATIENCE, self._console.when_idle)
         log.info("stopped")
 
     def _within(self, seconds: float, wait: Callable[[Callable[[], None]], None]) -> Deferred[bool]:

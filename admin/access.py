@@ -1,0 +1,144 @@
+"""Who is asking, and whether they may. Every request passes `Gate.admit` first."""
+
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Mapping
+
+from flask import Blueprint, abort, g, redirect, render_template, request, session, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import TooManyRequests, Unauthorized
+
+from stompbroker.admin.credentials import Credentials
+from stompbroker.admin.routing import local_url, own_url
+from stompbroker.config import Address, User
+
+log = logging.getLogger("stompbroker.console")
+
+SIGN_IN_LASTS = 12 * 3600
+MAX_SIGN_INS = 1000
+_OPEN_ENDPOINTS = {"static", "access.sign_in", "access.sign_out"}
+
+
+def is_for_programs() -> bool:
+    return request.path in ("/api", "/metrics", "/healthz") or request.path.startswith("/api/")
+
+
+def only_reads() -> bool:
+    return request.method in ("GET", "HEAD", "OPTIONS")
+
+
+class Gate:
+    """Sets `g.actor` and `g.may_change`, or turns the request away."""
+
+    def __init__(self, users: Mapping[str, User]) -> None:
+        self._users = users
+        self._credentials = Credentials(users)
+        self._lock = threading.Lock()
+        # Kept here as well as in the cookie, so that signing out voids every copy of it.
+        self._sign_ins: dict[str, tuple[User, float]] = {}
+
+    def admit(self) -> ResponseReturnValue | None:
+        if not self._users:
+            _check_host()
+            g.actor, g.may_change = "local", True
+            return None
+        if request.endpoint in _OPEN_ENDPOINTS or request.path == "/healthz":
+            return None
+        user = self._program_user() if is_for_programs() else self._signed_in()
+        if user is None:
+            back = own_url() if only_reads() else "/"
+            return redirect(url_for("access.sign_in", next=None if back == "/" else back), 303)
+        g.actor, g.may_change, g.signed_in = user.name, user.console == "admin", True
+        if not (g.may_change or only_reads()):
+            abort(403, f"{user.name} may only read; changes need console = admin")
+        return None
+
+    def _signed_in(self) -> User | None:
+        user, until = self._sign_ins.get(session.get("sign_in", ""), (None, 0))
+        return user if time.monotonic() < until else None
+
+    def _program_user(self) -> User:
+        given = request.authorization
+        if given is not None and given.type == "basic":
+            user = self._verify(given.username or "", given.password or "")
+            cause = "wrong user name or password"
+        else:
+            # A browser sends its cookie unasked, so that alone is good only for reading.
+            user = self._signed_in() if only_reads() else None
+            cause = "sign in with HTTP Basic"
+        if user is None:
+            challenge = WWWAuthenticate("basic", {"realm": "stompbroker", "charset": "UTF-8"})
+            raise Unauthorized(cause, www_authenticate=challenge)
+        if user.console == "none":
+            abort(403, _no_role(user))
+        return user
+
+    def _verify(self, name: str, password: str) -> User | None:
+        address = request.remote_addr or "0.0.0.0"
+        user = self._credentials.check(name, password, address)
+        if user is None:
+            # An unknown name is often a password typed into the wrong field.
+            known = name if name in self._users else "an unknown user"
+            log.warning("failed sign-in as %s from %s", known, address)
+        return user
+
+    def blueprint(self) -> Blueprint:
+        pages = Blueprint("access", __name__)
+        pages.add_url_rule("/sign-in", "sign_in", self._sign_in, methods=["GET", "POST"])
+        pages.add_url_rule("/sign-out", "sign_out", self._sign_out, methods=["POST"])
+        return pages
+
+    def _sign_in(self) -> ResponseReturnValue:
+        onward = redirect(local_url(request.args.get("next")), 303)
+        if not self._users or (only_reads() and self._signed_in()):
+            return onward
+        if only_reads():
+            return render_template("sign_in.html")
+        try:
+            user = self._verify(request.form.get("name", ""), request.form.get("password", ""))
+        except TooManyRequests as error:
+            page = render_template("sign_in.html", problem=error.description)
+            return page, 429, {"Retry-After": str(error.retry_after)}
+        if user is None or user.console == "none":
+            problem = _no_role(user) if user else "wrong user name or password"
+            return render_template("sign_in.html", problem=problem), 403
+        self._forget()
+        session["sign_in"] = token = secrets.token_urlsafe()
+        with self._lock:
+            self._sign_ins[token] = user, time.monotonic() + SIGN_IN_LASTS
+            if len(self._sign_ins) > MAX_SIGN_INS:
+                del self._sign_ins[next(iter(self._sign_ins))]
+        log.info("%s signed in from %s", user.name, request.remote_addr)
+        return onward
+
+    def _sign_out(self) -> ResponseReturnValue:
+        self._forget()
+        return redirect(url_for("access.sign_in"), 303)
+
+    def _forget(self) -> None:
+        with self._lock:
+            self._sign_ins.pop(session.get("sign_in", ""), None)
+        session.clear()
+
+
+def _no_role(user: User) -> str:
+    return f"{user.name} may not use the console; that needs console = read or admin"
+
+
+def _check_host() -> None:
+    """Any site can point its own name at 127.0.0.1, and its pages could then read ours."""
+    host = request.headers.get("Host", "")
+    has_port = ":" in host.rpartition("]")[2]
+    try:
+        local = Address.parse(host if has_port else f"{host}:80").is_loopback
+    except ValueError:
+        local = False
+    if not local:
+        abort(
+            403,
+            "with no users set up, the Host header must be localhost or a loopback address; "
+            "add a [user:NAME] section to reach the console by another name",
+        )

@@ -1,0 +1,114 @@
+"""The Flask application, with the safety rules that pages and API share."""
+
+import logging
+import secrets
+from importlib.resources import files
+
+from flask import Flask, Response, abort, jsonify, render_template, request
+from flask.typing import ResponseReturnValue
+from flask_wtf.csrf import CSRFError, CSRFProtect
+from werkzeug.exceptions import BadRequest, HTTPException, InternalServerError, default_exceptions
+
+from stompbroker.admin.access import Gate, is_for_programs, only_reads
+from stompbroker.admin.api import create_api
+from stompbroker.admin.charts import chart
+from stompbroker.admin.formats import FILTERS
+from stompbroker.admin.forms import forms
+from stompbroker.admin.metrics import create_metrics
+from stompbroker.admin.pages import pages
+from stompbroker.admin.routing import NameConverter
+from stompbroker.admin.views import this_page
+from stompbroker.config import Settings
+from stompbroker.operations import OperationError, Operations
+
+log = logging.getLogger("stompbroker.console")
+
+MAX_REQUEST_BODY = 1024 * 1024
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def create_app(settings: Settings, operations: Operations) -> Flask:
+    app = Flask("stompbroker.admin", template_folder=str(files("stompbroker.templates")))
+    app.config.update(
+        SECRET_KEY=secrets.token_bytes(32),  # so a restart signs everyone out
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_COOKIE_SECURE=settings.admin.tls,
+        MAX_CONTENT_LENGTH=MAX_REQUEST_BODY,
+        MAX_FORM_MEMORY_SIZE=MAX_REQUEST_BODY,
+        WTF_CSRF_TIME_LIMIT=None,  # a token lasts as long as its session
+        WTF_CSRF_CHECK_DEFAULT=False,
+    )
+    app.url_map.converters["default"] = NameConverter
+    app.url_map.merge_slashes = False
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    app.jinja_env.globals.update(chart=chart, this_page=this_page)
+    app.jinja_env.filters.update(FILTERS)
+    app.extensions["operations"] = operations
+
+    gate = Gate(settings.users)
+    csrf = CSRFProtect(app)
+    app.before_request(gate.admit)
+
+    @app.before_request
+    def refuse_forgeries() -> None:
+        if only_reads() or request.routing_exception:
+            return
+        if not is_for_programs():
+            csrf.protect()
+        elif request.mimetype != "application/json":
+            # No page of another site can make a browser send this type.
+            abort(415, "a POST needs Content-Type: application/json")
+
+    app.after_request(_add_headers)
+    app.register_error_handler(HTTPException, _explain)
+    app.register_error_handler(OperationError, _explain_refusal)
+    app.register_error_handler(CSRFError, _explain_stale_form)
+    app.register_error_handler(Exception, _explain_fault)
+    app.register_blueprint(gate.blueprint())
+    app.register_blueprint(pages)
+    app.register_blueprint(forms)
+    app.register_blueprint(create_api(operations))
+    app.register_blueprint(create_metrics(operations))
+    return app
+
+
+def _add_headers(response: Response) -> Response:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
+    return response
+
+
+def _explain(error: HTTPException) -> ResponseReturnValue:
+    headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
+    cause = error.description
+    if error is request.routing_exception:
+        lacking = "does not exist" if error.code == 404 else f"does not take {request.method}"
+        cause = f"{request.path} {lacking}"
+    if is_for_programs():
+        return jsonify(error=cause), error.code or 500, headers
+    template = "standby.html" if error.code == 503 and only_reads() else "error.html"
+    return render_template(template, error=error, cause=cause), error.code or 500, headers
+
+
+def _explain_refusal(error: OperationError) -> ResponseReturnValue:
+    return _explain(default_exceptions[error.status](str(error)))
+
+
+def _explain_stale_form(error: CSRFError) -> ResponseReturnValue:
+    cause = "this form has no valid CSRF token, so nothing was done; reload its page and try again"
+    return _explain(BadRequest(cause))
+
+
+def _explain_fault(error: Exception) -> ResponseReturnValue:
+    log.error("%s %s failed", request.method, request.path, exc_info=error)
+    return _explain(InternalServerError("the console failed; the broker's log has the details"))

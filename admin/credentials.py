@@ -1,0 +1,123 @@
+"""Checks passwords for the console's threads, so that guessing is slow and starves nobody."""
+
+import hmac
+import ipaddress
+import math
+import secrets
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+
+from werkzeug.exceptions import TooManyRequests
+
+from stompbroker.config import User
+from stompbroker.passwords import verify_password
+
+REMEMBER_FOR = 300.0
+# Threads that may wait for a hash. The console has more, so that it still answers.
+MAX_WAITING = 10
+MAX_WAITING_PER_SOURCE = 6
+MAX_ENTRIES = 10_000
+
+
+class _Allowance:
+    """`burst` failures are free for each key; after that, one every `interval` seconds."""
+
+    def __init__(self, burst: int, interval: float) -> None:
+        self._credit = (burst - 1) * interval
+        self._interval = interval
+        self._paid_off: dict[Hashable, float] = {}
+
+    def wait(self, key: Hashable, now: float) -> float:
+        return self._paid_off.get(key, now) - now - self._credit
+
+    def charge(self, key: Hashable, now: float) -> None:
+        self._paid_off[key] = max(self._paid_off.pop(key, now), now) + self._interval
+        _trim(self._paid_off)
+
+
+def _trim(entries: dict[Hashable, float]) -> None:
+    if len(entries) > MAX_ENTRIES:
+        del entries[next(iter(entries))]
+
+
+def _source(address: str) -> str:
+    """Whoever has one IPv6 address has its whole /64."""
+    parsed = ipaddress.ip_address(address)
+    if isinstance(parsed, ipaddress.IPv6Address):
+        return str(parsed.ipv4_mapped or ipaddress.ip_network((int(parsed), 64), strict=False))
+    return address
+
+
+class Credentials:
+    """Failures count against where they came from, so no guesser can lock a user out elsewhere."""
+
+    def __init__(
+        self, users: Mapping[str, User], clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._users = users
+        self._clock = clock
+        self._key = secrets.token_bytes(32)
+        self._hashing = threading.Lock()  # one at a time: each takes a core and 32 MB
+        self._state = threading.Lock()  # guards all below
+        self._for_name = _Allowance(burst=5, interval=15.0)
+        self._for_source = _Allowance(burst=30, interval=2.0)
+        self._remembered: dict[Hashable, float] = {}
+        self._waiting: Counter[str] = Counter()
+
+    def check(self, name: str, password: str, address: str) -> User | None:
+        """Raises TooManyRequests without looking at the password, when it is too soon to try."""
+        source = _source(address)
+        user = self._users.get(name)
+        attempt, proof = self._digest(source, name), self._digest(source, name, password)
+        if self._recall(source, attempt, proof):
+            return user
+        with self._turn(source, attempt):
+            if self._recall(source, attempt, proof):
+                return user
+            # An unknown name costs what a known one does.
+            hashed = (user or next(iter(self._users.values()))).password_hash
+            right = verify_password(password, hashed) and user is not None
+            with self._state:
+                if right:
+                    self._remembered[proof] = self._clock() + REMEMBER_FOR
+                    _trim(self._remembered)
+                else:
+                    self._charge(source, attempt)
+        return user if right else None
+
+    def _digest(self, *parts: str) -> bytes:
+        return hmac.digest(self._key, ascii(parts).encode(), "sha256")
+
+    def _recall(self, source: str, attempt: bytes, proof: bytes) -> bool:
+        """The allowance comes first, or a remembered password could be guessed at full speed."""
+        with self._state:
+            now = self._clock()
+            wait = max(self._for_name.wait(attempt, now), self._for_source.wait(source, now))
+            if wait > 0:
+                seconds = math.ceil(wait)
+                cause = f"too many failed sign-ins; try again in {seconds} s"
+                raise TooManyRequests(cause, retry_after=seconds)
+            return self._remembered.get(proof, now) > now
+
+    def _charge(self, source: str, attempt: bytes) -> None:
+        self._for_name.charge(attempt, self._clock())
+        self._for_source.charge(source, self._clock())
+
+    @contextmanager
+    def _turn(self, source: str, attempt: bytes) -> Iterator[None]:
+        with self._state:
+            crowded = self._waiting.total() >= MAX_WAITING
+            if crowded or self._waiting[source] >= MAX_WAITING_PER_SOURCE:
+                # The refusal tells that this is not the remembered password, so it is a guess.
+                self._charge(source, attempt)
+                raise TooManyRequests("too many sign-ins at once; try again", retry_after=1)
+            self._waiting[source] += 1
+        try:
+            with self._hashing:
+                yield
+        finally:
+            with self._state:
+                self._waiting -= Counter([source])

@@ -1,0 +1,151 @@
+"""How the pages write numbers, times and message bodies. Each is a Jinja filter."""
+
+import codecs
+import json
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from stompbroker.logs import printable
+
+HEX_SHOWN = 4096
+TEXT_SHOWN = 65536
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\[\s*\]|\{\s*\}|[][{},:]|[^][{},:"\s]+')
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+# What every message has, or the broker adds, says little in a list.
+_ROUTINE_HEADERS = {
+    "content-length", "content-type", "destination", "expires", "message-id", "persistent",
+    "priority", "redelivered", "timestamp", "JMSXDeliveryCount",
+}  # fmt: skip
+
+
+def number(value: int) -> str:
+    return f"{value:,}"
+
+
+def counted(value: int, noun: str) -> str:
+    return f"{value:,} {noun}{'' if value == 1 else 's'}"
+
+
+def rate(value: float) -> str:
+    if 0 < value < 0.1:
+        return f"{value:.1g}"
+    return f"{value:,.0f}" if value >= 9.95 else f"{value:.1f}".removesuffix(".0")
+
+
+def size(value: float) -> str:
+    for unit in ("B", "KB", "MB", "GB"):
+        if value < 1024:
+            return f"{rate(value)} {unit}"
+        value /= 1024
+    return f"{rate(value)} TB"
+
+
+def span(seconds: float | None) -> str:
+    if seconds is None:
+        return "\N{EN DASH}"
+    if seconds < 1:
+        return f"{max(seconds, 0) * 1000:.0f} ms"
+    if seconds < 60:
+        return f"{rate(seconds)} s"
+    whole = int(seconds)
+    if whole < 3600:
+        parts = [(whole // 60, "min"), (whole % 60, "s")]
+    elif whole < 86400:
+        parts = [(whole // 3600, "h"), (whole // 60 % 60, "min")]
+    else:
+        parts = [(whole // 86400, "d"), (whole // 3600 % 24, "h")]
+    return " ".join(f"{amount:,} {unit}" for amount, unit in parts if amount)
+
+
+def moment(epoch: float) -> str:
+    try:
+        return datetime.fromtimestamp(epoch, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    except (OverflowError, ValueError, OSError):  # a sender chooses when its message expires
+        return "after the year 9999"
+
+
+def brief(text: str, length: int = 80) -> str:
+    """On one line, with what would be invisible written as escapes."""
+    return printable(text[:length]) + ("\N{HORIZONTAL ELLIPSIS}" if len(text) > length else "")
+
+
+def setting(value: Any, name: str) -> str:
+    if value is None or value in ((), []):
+        return "by kind of subscription" if name == "prefetch" else "none"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if name == "retry_delays":
+        return ", ".join(map(span, value))
+    if name == "ack_timeout":
+        return span(value)
+    return size(value) if name in ("window_size", "max_lag") else str(value)
+
+
+def own_headers(headers: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [pair for pair in headers.items() if pair[0] not in _ROUTINE_HEADERS]
+
+
+def as_text(body: bytes, cut: bool = True) -> str | None:
+    """None for a binary body. One that was cut may end in the middle of a character."""
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(body, final=not cut)
+    except UnicodeDecodeError:
+        return None
+    return None if _CONTROL.search(text) else text
+
+
+class Body(NamedTuple):
+    form: str
+    text: str
+    cut: bool
+
+
+def laid_out(body: bytes, cut: bool) -> Body:
+    text = as_text(body, cut)
+    if text is None:
+        return Body("hex", _hex(body[:HEX_SHOWN]), cut or len(body) > HEX_SHOWN)
+    form = "text"
+    if not cut and _is_json(text):
+        form, text = "JSON", _indented(text)
+    return Body(form, text[:TEXT_SHOWN], cut or len(text) > TEXT_SHOWN)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _indented(text: str) -> str:
+    """Only white space changes. Parsing and dumping would round numbers and drop repeated keys."""
+    pieces, depth, length = [], 0, 0
+    for found in _JSON_TOKEN.finditer(text):
+        token = found[0]
+        depth += (token in ("{", "[")) - (token in ("}", "]"))
+        if token in ("{", "[", ","):
+            token += "\n" + "  " * depth
+        elif token in ("}", "]"):
+            token = "\n" + "  " * depth + token
+        pieces.append(": " if token == ":" else token)
+        if (length := length + len(token)) > TEXT_SHOWN:
+            break
+    return "".join(pieces)
+
+
+def _hex(body: bytes) -> str:
+    lines = []
+    for offset in range(0, len(body), 16):
+        row = body[offset : offset + 16]
+        letters = "".join(chr(byte) if 32 <= byte < 127 else "." for byte in row)
+        lines.append(f"{offset:08x}  {row.hex(' '):<47}  {letters}")
+    return "\n".join(lines)
+
+
+_ALL: list[Callable[..., object]] = [
+    number, counted, rate, size, span, moment, brief, setting, own_headers, as_text, laid_out,
+    printable,
+]  # fmt: skip
+FILTERS = {function.__name__: function for function in _ALL}

@@ -1,0 +1,126 @@
+"""The pages that only show: the broker, its destinations, messages and clients."""
+
+import re
+
+from flask import Blueprint, Response, request
+from flask.typing import ResponseReturnValue
+
+from stompbroker.admin.views import ROWS, operations, paging, query, render
+from stompbroker.operations import Invalid
+
+pages = Blueprint("pages", __name__)
+
+
+@pages.get("/")
+def overview() -> str:
+    return render(
+        "overview.html",
+        warnings=operations().warnings(**paging()),
+        history=operations().history(),
+        deepest=operations().queues(sort="-ready", limit=8),
+    )
+
+
+@pages.get("/queues")
+def queues() -> str:
+    wanted = query("name")
+    listing = operations().queues(topic=request.args.get("topic"), **wanted)
+    return render("queues.html", queues=listing, sort=wanted["sort"])
+
+
+@pages.get("/queues/<name>")
+def queue(name: str) -> str:
+    return render(
+        "queue.html",
+        detail=operations().queue(name),
+        warnings=operations().warnings(queue=name, limit=ROWS),
+        history=operations().queue_history(name),
+        consumers=operations().consumers(queue=name, sort="-buffered", limit=20),
+    )
+
+
+@pages.get("/topics")
+def topics() -> str:
+    wanted = query("name")
+    return render("topics.html", topics=operations().topics(**wanted), sort=wanted["sort"])
+
+
+@pages.get("/topics/<name>")
+def topic(name: str) -> str:
+    found = operations().topic(name)
+    standing = operations().warnings(limit=1000).items if found.warnings else ()
+    return render(
+        "topic.html",
+        topic=found,
+        warnings=[warning for warning in standing if warning.destination == found.destination],
+        queues=operations().queues(topic=name, limit=20),
+        consumers=operations().consumers(topic=name, limit=20),
+    )
+
+
+@pages.get("/consumers")
+def consumers() -> str:
+    wanted = query("destination")
+    scope = {name: request.args.get(name) for name in ("queue", "topic", "connection")}
+    listing = operations().consumers(**{**scope, **wanted})
+    return render("consumers.html", consumers=listing, sort=wanted["sort"])
+
+
+@pages.get("/consumers/<identifier>")
+def consumer(identifier: str) -> str:
+    found = operations().consumer(identifier)
+    standing = operations().warnings(queue=found.queue, limit=1000).items
+    return render(
+        "consumer.html",
+        consumer=found,
+        warnings=[warning for warning in standing if warning.consumer == identifier],
+        held=operations().held(identifier, **paging()),
+    )
+
+
+@pages.get("/connections")
+def connections() -> str:
+    wanted = query("id")
+    listing = operations().connections(**wanted)
+    return render("connections.html", connections=listing, sort=wanted["sort"])
+
+
+@pages.get("/connections/<identifier>")
+def connection(identifier: str) -> str:
+    return render(
+        "connection.html",
+        connection=operations().connection(identifier),
+        consumers=operations().consumers(connection=identifier, limit=20),
+    )
+
+
+@pages.get("/queues/<name>/messages")
+def messages(name: str) -> ResponseReturnValue:
+    found = operations().queue(name).queue
+    selector = request.args.get("selector", "").strip()
+    try:
+        page = operations().messages(name, selector=selector, **paging())
+    except Invalid as error:
+        return render("messages.html", queue=found, selector=selector, problem=str(error)), 400
+    return render("messages.html", queue=found, selector=selector, page=page)
+
+
+@pages.get("/queues/<name>/messages/<identifier>")
+def message(name: str, identifier: str) -> str:
+    detail = operations().message(name, identifier, request.args.get("key"))
+    return render("message.html", name=name, message=detail.message, detail=detail)
+
+
+@pages.get("/queues/<name>/messages/<identifier>/why")
+def why(name: str, identifier: str) -> str:
+    answer = operations().why(name, identifier, request.args.get("key"))
+    return render("why.html", name=name, message=answer.message, why=answer)
+
+
+@pages.get("/queues/<name>/messages/<identifier>/body")
+def download(name: str, identifier: str) -> Response:
+    """Never under the type that its sender declared, which a browser might run."""
+    body = operations().body(name, identifier, request.args.get("key"))
+    file_name = re.sub(r"[^A-Za-z0-9]+", "-", identifier)[:100]
+    headers = {"Content-Disposition": f'attachment; filename="message-{file_name}.bin"'}
+    return Response(body, mimetype="application/octet-stream", headers=headers)

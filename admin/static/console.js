@@ -1,0 +1,128 @@
+// Refreshes the page in place. Every page also works without this script.
+"use strict";
+
+const INTERVAL = 2000;
+const PATIENCE = 15000;
+let paused = false;
+let shownAt = new Date();
+
+// Changes `old` into `fresh`, keeping every node that can stay. What the user has typed, ticked
+// or focused lives in those nodes, so it stays with them.
+function morph(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  morphChildren(old, fresh);
+}
+
+// A node with an id only ever becomes the node with that id: a tick must not pass to another row.
+function identity(node) {
+  return `${node.nodeName} ${node.getAttribute?.("id") ?? ""} ${node.getAttribute?.("name") ?? ""}`;
+}
+
+function morphChildren(old, fresh) {
+  const unpaired = new Map();
+  for (const node of old.childNodes) {
+    if (!unpaired.has(identity(node))) unpaired.set(identity(node), []);
+    unpaired.get(identity(node)).push(node);
+  }
+  const wanted = [...fresh.childNodes].map((node) => {
+    const kept = unpaired.get(identity(node))?.shift();
+    if (kept) morph(kept, node);
+    return kept ?? node;
+  });
+  for (const nodes of unpaired.values()) nodes.forEach((node) => node.remove());
+  wanted.forEach((node, place) => {
+    if (old.childNodes[place] !== node) old.insertBefore(node, old.childNodes[place] ?? null);
+  });
+}
+
+function show(page) {
+  const focused = document.activeElement;
+  for (const region of document.querySelectorAll("[data-live]")) {
+    const fresh = page.getElementById(region.id);
+    if (fresh) morph(region, fresh);
+  }
+  if (focused?.isConnected && focused !== document.activeElement) {
+    focused.focus({ preventScroll: true });
+  }
+  document.title = page.title;
+  shownAt = new Date();
+}
+
+// Old figures must never pass for current ones.
+function report(trouble) {
+  const notice = document.getElementById("stale");
+  const text = trouble ? `${trouble}. This page is from ${shownAt.toLocaleTimeString()}.` : "";
+  if (notice.textContent !== text) notice.textContent = text;
+  const button = document.getElementById("live");
+  const state = trouble ? "Stale" : paused ? "Paused" : selecting() ? "Held" : "Live";
+  if (button.dataset.state !== state) button.dataset.state = button.textContent = state;
+}
+
+function selecting() {
+  const selection = getSelection();
+  return !selection.isCollapsed && document.querySelector("main").contains(selection.anchorNode);
+}
+
+// Returns what went wrong, if anything did.
+async function refresh() {
+  let response, text;
+  try {
+    response = await fetch(location.href, {
+      headers: { "X-Refresh": "1" },
+      signal: AbortSignal.timeout(PATIENCE),
+    });
+    text = await response.text();
+  } catch {
+    return "The broker does not answer";
+  }
+  const page = new DOMParser().parseFromString(text, "text/html");
+  if (page.getElementById("sign-in")) return "You are signed out; reload to sign in";
+  if (response.ok) {
+    if (!paused && !selecting()) show(page);
+    return null;
+  }
+  if (document.getElementById("standby") && page.getElementById("standby")) return null;
+  return page.querySelector("[data-cause]")?.dataset.cause ?? `Error ${response.status}`;
+}
+
+async function keepFresh() {
+  const started = performance.now();
+  if (!document.hidden) report(paused || selecting() ? null : await refresh());
+  // A broker that is slow to answer is asked less often.
+  setTimeout(keepFresh, Math.max(INTERVAL, Math.min(PATIENCE, 10 * (performance.now() - started))));
+}
+
+document.documentElement.classList.add("scripted");
+
+document.getElementById("live")?.addEventListener("click", (event) => {
+  paused = !paused;
+  event.currentTarget.setAttribute("aria-pressed", paused);
+  report(null);
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (!target.matches("[data-tick-all]")) return;
+  for (const box of target.form.querySelectorAll("tbody [type=checkbox]")) {
+    box.checked = target.checked;
+  }
+});
+
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("[type=search]");
+  const plain = !event.ctrlKey && !event.metaKey && !event.target.matches("input, textarea");
+  if (event.key === "/" && search && plain) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+
+if (document.getElementById("live")) setTimeout(keepFresh, INTERVAL);
