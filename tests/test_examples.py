@@ -29,7 +29,7 @@ def broker(tmp_path_factory):
         yield running
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
+@pytest.mark.parametrize("name", OUTPUTS)
 def test_example_prints_what_it_promises_each_time_it_is_run(broker, name):
     for _ in range(2):
         command = [sys.executable, EXAMPLES / f"{name}.py", broker.address]
