@@ -27,3 +27,19 @@ $(BIN)/python:
 .venv/installed-dev: setup.cfg | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/installed
+
+# The compatibility tests, which `make test` runs against this broker, against Debian's ActiveMQ.
+.PHONY: compat
+compat: .venv/installed-dev
+	COMPAT_BROKER=activemq $(BIN)/pytest tests/compat
+
+.PHONY: bench crash-test
+
+# For example: make bench ARGS="throughput --rounds 5"
+bench: .venv/installed-dev
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+CRASH_ROUNDS ?= 200
+
+crash-test: .venv/installed-dev
+	CRASH_ROUNDS=$(CRASH_ROUNDS) $(BIN)/pytest -n 2 --timeout=0 tests/faults/test_crashes.py
