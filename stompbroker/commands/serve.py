@@ -28,6 +28,9 @@ def run(arguments: argparse.Namespace) -> int:
     logs.configure(settings.log)
     _log_twisted_faults()
     _tune_process()
+    if settings.broker.tls_certificate is None:
+        # Twisted's reactor loads pyOpenSSL if it can, at some 12 MB, and does well without.
+        sys.modules.setdefault("OpenSSL", None)  # type: ignore[arg-type]
 
     from twisted.internet import reactor as installed  # importing it installs it
 
