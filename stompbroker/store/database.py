@@ -31,6 +31,7 @@ from stompbroker.store.writer import Writer
 ROW_BYTES = 100
 # A batch that deletes may use the disk's reserve if it adds no more than this, as a NACK does.
 MOST_ADDED_FROM_RESERVE = 1 << 20
+PLENTY_OF_ROOM = 1 << 30
 
 
 class Database:
@@ -104,22 +105,24 @@ class Database:
     def do_chore(self, busy: bool = False) -> bool:
         """One bounded slice of background work. True if more remains.
 
-        While `busy` with commits, the file is left its free pages.
+        While `busy` with commits, the file is slower to give up its free pages.
         """
-        self.space.refresh_if_stale()
-        if self.space.room < self.space.size // 16:
-            self._indexes.discard_all()  # messages need the space more
+        space = self.space
+        space.refresh_if_stale()
+        # Messages need the space more. The gap keeps an index from being built only to be dropped.
+        plenty = min(space.size // 4, PLENTY_OF_ROOM)
+        self._indexes.may_grow = space.room > plenty
+        if space.room < plenty // 4:
+            self._indexes.discard_all()
         try:
             if self._garbage:
                 self._making_room(self._garbage.delete_slice, drains=True)
-            elif not self._indexes.do_chore():
-                return self._backend.shrink(busy)
+                space.refresh()
+            return bool(self._garbage) or self._indexes.do_chore() or self._backend.shrink(busy)
         except NotWritten:
             self._indexes.discard_all()
             self._backend.make_room(use_reserve=False)
             return False
-        self.space.refresh()
-        return True
 
     def close(self) -> None:
         self._backend.close()

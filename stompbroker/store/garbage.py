@@ -4,7 +4,7 @@ Nothing records a drop. At start-up, a queue that has rows and no record was dro
 """
 
 from collections.abc import Collection, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from sqlalchemy import literal_column, or_, select
 
@@ -37,8 +37,8 @@ class Garbage:
             .order_by(_SEQUENCE)
             .limit(SLICE_ROWS)
         )
-        self._of_queue = backend.number_reader(
-            backend.in_queue().add_columns(size).limit(SLICE_ROWS)
+        self._of_queues = backend.number_reader(
+            select(key, size).where(backend.among(messages.c.queue, "queues")).limit(SLICE_ROWS)
         )
         self.has_stale_rows = bool(self._stale_rows())
 
@@ -47,28 +47,27 @@ class Garbage:
 
     def delete_slice(self) -> None:
         if self.has_stale_rows:
-            self.has_stale_rows = self.delete_some(self._stale_rows())
+            self.has_stale_rows = not self.delete_some(self._stale_rows())
         else:
-            queue = next(iter(self.dropped))
-            if not self.delete_some(self._rows_of(queue)):
-                self.dropped.remove(queue)
+            # Many at once, since temporary queues can come and go with every request.
+            self._delete_from(list(islice(self.dropped, SLICE_ROWS)))
 
     def clear(self, queue: int) -> None:
         """At once, for an id that is about to be used again."""
-        while self.delete_some(self._rows_of(queue)):
-            pass
-        self.dropped.remove(queue)
+        while queue in self.dropped:
+            self._delete_from([queue])
 
     def delete_some(self, found: Sequence[Sequence[int]]) -> bool:
-        """Takes keys with their sizes. False if there are none."""
+        """Takes keys with their sizes. True if that was all of them, and less than a slice."""
+        totals = accumulate(size for _, size in found)
+        count = max(sum(total <= SLICE_BYTES for total in totals), 1)
         if found:
-            totals = accumulate(size for _, size in found)
-            count = max(sum(total <= SLICE_BYTES for total in totals), 1)
             self._backend.apply(Change(deletes=[key for key, _ in found[:count]]))
-        return bool(found)
+        return len(found) <= count < SLICE_ROWS
 
-    def _rows_of(self, queue: int) -> list[Sequence[int]]:
-        return self._of_queue(queue=queue, after=keys.START, upto=keys.LAST)
+    def _delete_from(self, queues: list[int]) -> None:
+        if self.delete_some(self._of_queues(queues=self._backend.pack(queues))):
+            self.dropped.difference_update(queues)
 
     def _stale_rows(self) -> list[Sequence[int]]:
         return self._transient(first_sequence=self.first_sequence)

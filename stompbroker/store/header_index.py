@@ -75,9 +75,10 @@ class HeaderIndexes:
         self._indexes: dict[tuple[int, bytes], _Index] = {}
         self._demands: dict[tuple[int, bytes], _Demand] = {}
         self._discarded = self._entries.index_ids()
+        self.may_grow = True
 
     def note_search(self, scan: Scan, terms: Sequence[Needles], passed_rows: int) -> None:
-        if passed_rows < MANY_ROWS:
+        if passed_rows < MANY_ROWS or not self.may_grow:
             return
         for prefix, values in terms:
             name = scan.queue, prefix

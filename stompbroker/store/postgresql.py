@@ -60,14 +60,13 @@ class PostgreSQL(Backend):
         is_working = partial(server.is_working_for, self.connection.info.backend_pid)
         self._lease = lease.Lease(clock, is_working, self._cut)
         try:
+            if purpose == "serve":
+                self._lease.watch()
             self.execute(postgresql_session.set_up(serving=purpose == "serve"))
             if purpose != "read":
                 self._take_lock()
             if purpose in ("fill", "serve"):
                 upgrade(self)
-            if purpose == "serve":
-                self.execute("SELECT 1")
-                self._lease.watch()
         except BaseException:
             self.close()
             raise

@@ -32,8 +32,8 @@ _SETTINGS = (
     "temp_store = MEMORY",
     "cache_size = -8192",
 )
-# After these the WAL holds no commit record. After a failed sync it might.
-_NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE}
+# After these the WAL holds no commit record. After any other I/O error it might.
+_NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE}
 
 
 class SQLite(Backend):
@@ -57,9 +57,11 @@ class SQLite(Backend):
         self._lock = LockFile(path) if lock else None
         self.connection = None
         try:
-            if mode != "ro" and os.path.exists(path):
-                # Read-only, since even closing a writer would change a file that we refuse.
-                with closing(SQLite(path)) as reader:
+            if mode == "rwc" and os.path.exists(path):
+                # Read-only, since even closing a writer would change a file that we refuse. But
+                # only a writer can roll back the journal of a crash during the switch to WAL.
+                crashed = os.path.exists(f"{os.path.realpath(path)}-journal")
+                with closing(SQLite(path, mode="rw" if crashed else "ro")) as reader:
                     reader.check()
             self._connect(f"{path.absolute().as_uri()}?mode={mode}")
         except BaseException:

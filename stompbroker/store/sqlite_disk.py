@@ -10,7 +10,7 @@ import resource
 import sqlite3
 from typing import TYPE_CHECKING
 
-from stompbroker.store.errors import NoRoom
+from stompbroker.store.errors import NoRoom, StoreError
 from stompbroker.store.space import UNLIMITED, Limit, Usage
 from stompbroker.store.sqlite_lock import LockFile
 
@@ -22,7 +22,8 @@ LEAST_WAL, MOST_WAL = 128 << 10, 4 << 20
 MOST_KEPT_FREE = 32 << 20
 SHRINK_PAGES = 512
 # While commits come, free pages are soon used again, and moving the others would slow them.
-BUSY_SHRINK_BYTES, BUSY_SHRINK_RATIO = 64 << 20, 16
+# So the file must then be this many times too large, at this many looks in a row.
+BUSY_SHRINK_RATIO, BUSY_SHRINK_LOOKS = 16, 20
 
 _PAGES = "SELECT page_count << 32 | freelist_count FROM pragma_page_count, pragma_freelist_count"
 
@@ -44,8 +45,11 @@ class Disk:
         self._file_limit = 0
         self._used = self._free = self._wal = 0
         self._shrinking = False
+        self._sparse_looks = 0
 
     def measure(self) -> Usage:
+        if self._lock.is_removed():
+            raise StoreError(f"the lock file of the store {self._store.label} has been removed")
         if self._file_limit != (limit := file_size_limit()):
             self._fit(limit)
         self._count_pages()
@@ -62,8 +66,9 @@ class Disk:
         self._checkpoint()
 
     def shrink(self, busy: bool) -> bool:
-        least, ratio = (BUSY_SHRINK_BYTES, BUSY_SHRINK_RATIO) if busy else (self._wal // 4, 1)
-        if self._free > max(least, self._used * ratio) or (self._shrinking and not busy):
+        sparse = self._free > max(self._wal // 4, self._used * (BUSY_SHRINK_RATIO if busy else 1))
+        self._sparse_looks = self._sparse_looks + 1 if sparse else 0
+        if self._shrinking or self._sparse_looks > (BUSY_SHRINK_LOOKS if busy else 0):
             try:
                 # `execute` would stop after the first page.
                 self._store.connection.executescript(f"PRAGMA incremental_vacuum({SHRINK_PAGES})")

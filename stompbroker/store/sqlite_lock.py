@@ -36,6 +36,10 @@ class LockFile:
                 os.close(self._file)
         return taken
 
+    def is_removed(self) -> bool:
+        """Then it keeps nobody out."""
+        return os.fstat(self._file).st_nlink == 0
+
     def measure_disk(self) -> os.statvfs_result:
         return os.fstatvfs(self._file)
 
@@ -55,5 +59,6 @@ class LockFile:
 
     def release(self) -> None:
         with suppress(OSError):
-            os.unlink(self._path)
+            if not self.is_removed():
+                os.unlink(self._path)
         os.close(self._file)

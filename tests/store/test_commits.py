@@ -124,8 +124,16 @@ def test_a_dropped_queues_rows_vanish_at_once_and_are_deleted_in_slices(database
     commit(database, inserts=[*(row(n) for n in range(3500)), row(5000, B)])
     commit(database, dropped_queues=[A])
     assert (read_all(database), stored(url)) == ([], 3501)
-    assert finish_chores(database) >= 4
+    assert finish_chores(database) >= 3
     assert (read_all(database, B), stored(url)) == ([row(5000, B)], 1)
+
+
+def test_many_small_dropped_queues_go_in_one_slice(database, url):
+    ids = range(B + 1, B + 900)
+    commit(database, inserts=[row(n, queue) for n, queue in enumerate(ids[::2])])
+    commit(database, dropped_queues=list(ids))
+    database.do_chore()
+    assert stored(url) == 0
 
 
 def test_a_slice_of_large_garbage_is_bounded_in_bytes(database, url):

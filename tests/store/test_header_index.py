@@ -17,6 +17,7 @@ from tests.store.support import (
     row,
     stored,
     term,
+    with_queues,
 )
 
 BACKLOG = 1000
@@ -109,6 +110,21 @@ def test_an_index_is_dropped_once_it_goes_unused(indexed, clock, url):
     assert finish_chores(indexed) > 10
     assert stored(url, "header_entries") == 0
     assert read_all(indexed, terms=[term("id", "r:4")]) == [reply(4)]
+
+
+def test_an_index_gives_way_to_messages_in_a_store_that_is_nearly_full(url, open_store):
+    database = with_queues(open_store(url, max_size=1 << 20))
+    commit(database, inserts=[reply(n) for n in range(BACKLOG)])
+
+    def entries_after_searching():
+        for value in "xyz":
+            search(database, value)
+        finish_chores(database)
+        return stored(url, "header_entries")
+
+    assert entries_after_searching() == BACKLOG
+    commit(database, inserts=[row(9000, B, body=bytes(database.space.room))])
+    assert entries_after_searching() == entries_after_searching() == 0
 
 
 def test_an_index_goes_with_its_queue(indexed, url):

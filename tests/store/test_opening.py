@@ -88,6 +88,27 @@ def test_a_link_to_a_store_is_the_same_store(sqlite_url, path, open_store):
     refusal(f"sqlite:///{path.with_name('link.db')}", StoreBusy)
 
 
+def test_a_store_whose_lock_file_is_removed_is_lost(sqlite_url, path, open_store, clock):
+    first = open_store(sqlite_url)
+    path.with_name("store.db-lock").unlink()
+    open_store(sqlite_url)
+    clock.now += 1
+    with pytest.raises(StoreError, match="has been removed"):
+        first.do_chore()
+    first.close()
+    refusal(sqlite_url, StoreBusy)
+
+
+def test_a_crash_before_the_switch_to_wal_is_rolled_back(filled, tmp_path, open_store):
+    with closing(sqlite3.connect(filled, isolation_level=None)) as crashing:
+        crashing.executescript("PRAGMA journal_mode = DELETE; PRAGMA cache_size = 1")
+        crashing.executescript("BEGIN; UPDATE messages SET nacks = 1")
+        shutil.copy(filled, tmp_path / "crashed.db")
+        shutil.copy(f"{filled}-journal", tmp_path / "crashed.db-journal")
+    rows = read_all(open_store(f"sqlite:///{tmp_path}/crashed.db"))
+    assert [one.nacks for one in rows] == [0] * 500
+
+
 def test_sqlite_syncs_every_commit_and_leaves_one_file(tmp_path):
     path = tmp_path / "a #1 ?%41 é.db"
     with closing(Database.open(f"sqlite:///{path}")) as database:

@@ -85,6 +85,18 @@ def test_the_file_shrinks_after_a_backlog_drains_and_the_wal_stays_bounded(tmp_p
     store.database.close()
 
 
+def test_the_file_shrinks_in_the_end_even_if_commits_never_stop(tmp_path):
+    store = Filling(tmp_path)
+    store.send(2000)
+    delete(store.database, store.rows)
+    store.clock.now += 1
+    for _ in range(30):
+        store.send(1)
+        store.database.do_chore(busy=True)
+    assert (tmp_path / "store.db").stat().st_size < MB / 2
+    store.database.close()
+
+
 def test_the_wal_is_cut_back_after_a_large_message(sqlite_url, open_store, path):
     database = with_queues(open_store(sqlite_url))
     commit(database, inserts=[row(1, body=bytes(20 * MB))])

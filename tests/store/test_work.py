@@ -45,6 +45,7 @@ def operations(database, number):
     yield database.load_bodies([one.key, copy.key])
     yield delete(database, [one, copy])
     yield Garbage(database._backend, [A, B], 1)
+    yield commit(database, dropped_queues=[B + 1, B + 2]), database.do_chore()
 
 
 @pytest.mark.parametrize("history", ["new", "emptied"])
@@ -64,7 +65,7 @@ def test_no_operation_reads_the_backlog(database, url, history):
     fields = {"expires": 1 << 40, "durability": TRANSIENT}
     commit(database, inserts=[row(n, headers={"id": str(n)}, **fields) for n in range(BACKLOG)])
     steps = operations(database, 2 * 10**6)
-    for _ in range(12):
+    for _ in range(13):
         with little_work(database._backend):
             next(steps)
 
