@@ -1,0 +1,61 @@
+"""Load that stompload has no flag for, made a batch at a time so that Python keeps up."""
+
+import re
+import time
+from collections.abc import Iterable
+
+from tests.support.peer import Peer
+
+BODY_SIZE = 256
+BATCH = 500
+
+_DELIVERY = re.compile(rb"\nack:([^\n]+)\n(?:[^\n]+\n)*\n(\d+) ")
+
+
+def dial(port: int) -> Peer:
+    peer: Peer = Peer.dial(port).connect(login="guest", passcode="guest")
+    return peer
+
+
+def check_once(numbers: Iterable[int], count: int) -> None:
+    if sorted(numbers) != list(range(count)):
+        raise RuntimeError("a message was lost or came twice")
+
+
+def fill(port: int, queue: str, numbers: range) -> float:
+    """Seconds to store red messages with a correlation-id each, which stompload can drain."""
+    frame = (
+        f"SEND\ndestination:{queue}\npersistent:true\ncolor:red\ncorrelation-id:stale-%d\n%b"
+        f"content-length:{BODY_SIZE}\n\n%-{BODY_SIZE}d\0"
+    ).encode()
+    with dial(port) as peer:
+        began = time.monotonic()
+        for start in range(0, len(numbers), BATCH):
+            *most, last = numbers[start : start + BATCH]
+            frames = [frame % (number, b"", number) for number in most]
+            peer.link.sendall(b"".join(frames) + frame % (last, b"receipt:batch\n", last))
+            if start:  # one batch ahead
+                peer.expect("RECEIPT")
+        peer.expect("RECEIPT")
+        return time.monotonic() - began
+
+
+def drain_at_once(port: int, queue: str, count: int, prefetch: str) -> float:
+    """Seconds for a consumer that acknowledges each message as soon as it has read it."""
+    seen: list[int] = []
+    unfinished = b""
+    with dial(port) as peer:
+        began = time.monotonic()
+        headers = {"activemq.prefetchSize": prefetch}
+        peer.write("SUBSCRIBE", headers, id="0", destination=queue, ack="client-individual")
+        while len(seen) < count:
+            if not (data := peer.link.recv(1 << 20)):
+                raise ConnectionError("the broker closed the connection")
+            whole, _, unfinished = (unfinished + data).rpartition(b"\0")
+            deliveries = _DELIVERY.findall(whole)
+            peer.link.sendall(b"".join(b"ACK\nid:%b\n\n\0" % ack for ack, _ in deliveries))
+            seen += [int(number) for _, number in deliveries]
+        seconds = time.monotonic() - began
+        peer.disconnect()
+    check_once(seen, count)
+    return seconds

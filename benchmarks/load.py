@@ -1,0 +1,82 @@
+"""Running stompload, which checks that every message arrives exactly once."""
+
+import json
+import subprocess
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from benchmarks.bench import BUILD, Bench
+
+RUN_SECONDS = 2.0
+FEWEST_MESSAGES = 200
+
+
+class LoadFailed(Exception):
+    """A loss, a duplicate, an ERROR or a timeout."""
+
+
+@cache
+def _program() -> Path:
+    BUILD.mkdir(exist_ok=True)
+    source, program = Path(__file__).with_name("stompload.c"), BUILD / "stompload"
+    subprocess.run(["cc", "-O2", "-o", program, source], check=True)
+    return program
+
+
+def stompload(
+    port: int, destination: str, count: int, flags: str, timeout: int = 60
+) -> dict[str, float]:
+    arguments = f"-p{port} -d{destination} -n{count} -t{timeout} {flags}".split()
+    done = subprocess.run([_program(), *arguments], capture_output=True, text=True)
+    if done.returncode:
+        said = " ".join((done.stdout + done.stderr).split())
+        raise LoadFailed(f"stompload {' '.join(arguments)}: {said}")
+    result: dict[str, float] = json.loads(done.stdout)
+    return result
+
+
+class Load:
+    """Runs that take about `seconds` on any broker. Making one warms the broker up for it."""
+
+    def __init__(
+        self, bench: Bench, port: int, flags: str, kind: str = "queue", seconds: float = RUN_SECONDS
+    ) -> None:
+        self._bench, self._port, self._flags, self._kind = bench, port, flags, kind
+        self._count = FEWEST_MESSAGES
+        seconds *= bench.scale
+        for aim in (seconds / 8, seconds, seconds):
+            took = max(self._run()["seconds"], 0.001)
+            self._count = max(FEWEST_MESSAGES, round(self._count * aim / took))
+
+    def rate(self) -> float:
+        """Deliveries a second."""
+        return self._run()["per_second"]
+
+    def _run(self) -> dict[str, float]:
+        destination = self._bench.unique(f"/{self._kind}/load")
+        return stompload(self._port, destination, self._count, self._flags)
+
+
+@contextmanager
+def meanwhile(step: Callable[[], float]) -> Iterator[list[float]]:
+    """Repeat `step` in a thread from before the block until after it, and gather its results."""
+    results = [step()]
+    over = threading.Event()
+
+    def repeat() -> None:
+        while not over.is_set():
+            results.append(step())
+
+    with ThreadPoolExecutor(1) as pool:
+        repeating = pool.submit(repeat)
+        try:
+            yield results
+        finally:
+            over.set()
+        repeating.result()
+    if len(results) > 1:
+        del results[0]  # it ran alone
