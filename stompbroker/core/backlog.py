@@ -81,8 +81,7 @@ class Backlog:
         if message.holder is None:
             self.forget(message)
         elif message.size > SMALL_BODY and message.body is not None:
-            message.body = None
-            self._memory.used -= message.size
+            self._memory.used += message.set_body(None)
 
     def clear(self) -> None:
         for message in list(self.resident.values()):
@@ -178,8 +177,7 @@ class Backlog:
             for message in messages:
                 waiting = self.resident.get(message.key) is message and message.holder is None
                 if waiting and message.body is None:
-                    message.body = bodies[message.key]
-                    self._memory.used += message.size
+                    self._memory.used += message.set_body(bodies[message.key])
             done()
 
         keys = [message.key for message in messages]

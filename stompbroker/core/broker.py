@@ -99,7 +99,8 @@ class Broker:
         """Refuse messages that the store or a `max_length` has no room for."""
         size, limited = 0, False
         for message in messages:
-            if message.durability or message.due or self._must_spill(message):
+            spills = self.memory.used > self.memory.limit and message.destination.spills
+            if message.durability or message.due or spills:
                 size += ROW_OVERHEAD + len(message.block) + message.size
             if message.destination.max_length is not None:
                 limited = True
@@ -110,9 +111,6 @@ class Broker:
                 if target.max_length is not None and target.length + adding > target.max_length:
                     name = quoted(target.address)
                     raise Refused(f"{name} is full: max_length is {target.max_length}")
-
-    def _must_spill(self, message: Message) -> bool:
-        return self.memory.exhausted and message.destination.spills
 
     def accept(
         self, messages: list[Message], sender: Client | None = None, after_commit: bool = False

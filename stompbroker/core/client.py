@@ -158,7 +158,7 @@ class Client:
             self._grow(transaction, OVERHEAD)
             transaction.answers.append(Answer(subscription, subscription.take(token), requeue))
             return
-        for message, _, _ in subscription.take(token).values():
+        for _, (message, _, _) in subscription.take(token):
             if requeue is None:
                 subscription.settle(message)
             else:

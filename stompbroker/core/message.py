@@ -46,6 +46,7 @@ class Message:
         "durability",
         "enqueued",
         "expires",
+        "footprint",
         "group",
         "holder",
         "id",
@@ -86,6 +87,8 @@ class Message:
         self.destination = destination
         self.body = body
         self.size = size
+        # Bytes of memory, counting the headers once encoded and twice as Python strings.
+        self.footprint = OVERHEAD + 3 * len(self.block) + (0 if body is None else size)
         self.durability = durability
         self.enqueued = enqueued
         self.expires = expires
@@ -133,10 +136,12 @@ class Message:
             self._headers = decode_headers(self.block)
         return self._headers
 
-    @property
-    def footprint(self) -> int:
-        """Bytes of memory, counting the headers once encoded and twice as Python strings."""
-        return OVERHEAD + 3 * len(self.block) + (0 if self.body is None else self.size)
+    def set_body(self, body: bytes | None) -> int:
+        """Load or drop the body. Returns by how much the footprint has grown."""
+        growth = len(body or b"") - len(self.body or b"")
+        self.body = body
+        self.footprint += growth
+        return growth
 
     def block_for(self, version: str) -> bytes:
         """The headers for an older protocol version, encoded once however many take them."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from stompbroker.config import Policy
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 # A message in flight: the message, when it was delivered, and its turn among all deliveries.
 Delivery = tuple["Message", float, int]
+Taken = tuple[str, Delivery]  # with its token
 
 # A timer that fires this late still keeps the rate's rhythm; a longer gap starts it afresh.
 RATE_SLACK = 0.005
@@ -148,35 +150,28 @@ class Subscription(Reader):
             return next((token for token, d in self.held.items() if d[0].id == message_id), None)
         return None
 
-    def take(self, token: str) -> dict[str, Delivery]:
+    def take(self, token: str) -> list[Taken]:
         """Free the window of what an ACK or NACK with this token covers."""
-        held = self.held
-        if self.cumulative:
-            taken = {}
-            for earlier, delivery in held.items():
-                taken[earlier] = delivery
-                if earlier == token:
-                    break
-        else:
-            taken = {token: held[token]}
-        for earlier, (message, _, _) in taken.items():
-            del held[earlier]
-            self.held_bytes -= message.size
-        self._note_pace(taken)
-        self.wake()
-        return taken
-
-    def _note_pace(self, taken: dict[str, Delivery]) -> None:
+        held, taken = self.held, []
+        for covered in self._tokens_upto(token) if self.cumulative else (token,):
+            delivery = held.pop(covered)
+            self.held_bytes -= delivery[0].size
+            taken.append((covered, delivery))
         now = self.broker.clock.seconds()
-        delivered_at = next(iter(taken.values()))[1]
+        delivered_at = taken[0][1][1]
         took, average = now - delivered_at, self.time_to_ack
         self.time_to_ack = took if average is None else average + (took - average) / 8
         if self.auto is not None:
             busy_for = now - max(delivered_at, self.last_ack_at)
             self.prefetch = self.auto.observe(max(0, busy_for), len(taken))
         self.last_ack_at = now
+        self.wake()
+        return taken
 
-    def hold_again(self, taken: list[tuple[str, Delivery]]) -> None:
+    def _tokens_upto(self, token: str) -> list[str]:
+        return [*takewhile(token.__ne__, self.held), token]
+
+    def hold_again(self, taken: list[Taken]) -> None:
         """A transaction was aborted: these are unacknowledged again, window or no window."""
         if self.closed:
             self.give_back([message for _, (message, _, _) in taken])

@@ -9,14 +9,14 @@ from stompbroker.core.envelope import Envelope
 
 if TYPE_CHECKING:
     from stompbroker.core.client import Client
-    from stompbroker.core.subscription import Delivery, Subscription
+    from stompbroker.core.subscription import Subscription, Taken
 
 
 class Answer(NamedTuple):
     """An ACK or a NACK, with the deliveries that it covers."""
 
     subscription: Subscription
-    taken: dict[str, Delivery]
+    taken: list[Taken]
     requeue: bool | None  # None for an ACK
 
 
@@ -35,7 +35,7 @@ class Transaction:
         changes = broker.journal.changes
         replacements = []
         for subscription, taken, requeue in self.answers:
-            for message, _, _ in taken.values():
+            for _, (message, _, _) in taken:
                 if requeue is None:
                     subscription.settle(message)
                 elif replacement := subscription.reject(message, requeue):
@@ -49,14 +49,14 @@ class Transaction:
             broker.journal.if_withdrawn(partial(_restore, self.answers))
 
     def abort(self) -> None:
-        by_subscription: dict[Subscription, list[tuple[str, Delivery]]] = {}
+        by_subscription: dict[Subscription, list[Taken]] = {}
         for subscription, taken, _ in self.answers:
-            by_subscription.setdefault(subscription, []).extend(taken.items())
+            by_subscription.setdefault(subscription, []).extend(taken)
         for subscription, deliveries in by_subscription.items():
             subscription.hold_again(deliveries)
 
 
 def _restore(answers: list[Answer]) -> None:
     for subscription, taken, _ in answers:
-        for message, _, _ in taken.values():
+        for _, (message, _, _) in taken:
             subscription.restore(message)

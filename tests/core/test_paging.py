@@ -112,3 +112,30 @@ def test_the_index_offers_a_message_only_to_selectors_that_could_match(headers, 
         index.add(n, parse(f"type = 'reply' AND key = '{n}'"))
     index.remove(0)
     assert set(index.candidates(headers)) == expected
+
+
+def test_a_released_group_gives_back_what_its_owner_did_not_select(world):
+    red, blue = world.connect(), world.connect()
+    subscription = red.subscribe(Q, selector="color = 'red'", ack="auto")
+    blue.subscribe(Q, selector="color = 'blue'")
+    for color in ("red", "blue"):
+        red.send(Q, color, color=color, JMSXGroupID="g")
+    assert blue.inbox == []
+    red.unsubscribe(subscription)
+    assert blue.texts() == ["blue"]
+
+
+def test_a_message_returned_while_it_spills_is_not_passed_over(make_world):
+    world = make_world("[broker]\nmemory_limit = 1KB")
+    client = world.connect()
+    subscription = client.subscribe(Q)
+    world.prompt = False
+    client.send(Q, "x" * 2000, persistent="false")
+    client.unsubscribe(subscription)
+    client.subscribe(Q)
+    world.clock.advance(0)
+    while len(world.store.jobs) > 1:
+        world.store.work(1)
+        world.store.reply()
+    world.settle()
+    assert len(client.take()) == 2
