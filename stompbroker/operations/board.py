@@ -89,7 +89,7 @@ class Notice:
 
     def add(self, findings: Iterable[Finding], now: float) -> int:
         """Returns how many of them are shown."""
-        shown = len(self.standing)
+        shown = 0
         for finding in findings:
             identity = finding.identity
             since = self.since[identity] = self._was_since.get(identity, now)
@@ -97,10 +97,11 @@ class Notice:
             ripe = stood or (finding.certain and now - since >= self._warn_after)
             if ripe and self._alike[identity[:2]] < MOST_ALIKE:
                 self._alike[identity[:2]] += 1
+                shown += 1
                 warning = self.standing[identity] = _warning(finding, since)
                 if not stood:
                     log.warning("%s: %s %s", _title(warning), warning.summary, warning.advice)
-        return len(self.standing) - shown
+        return shown
 
 
 def _warning(finding: Finding, since: float) -> WarningInfo:

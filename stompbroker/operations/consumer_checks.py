@@ -26,8 +26,9 @@ MANY_A_SECOND = 2
 # A subscriber counts as losing messages for this long after a loss.
 LOSS_LINGERS = 5.0
 # These bound the search for a buffered message that an idle consumer could take.
-BUFFERED_TRIED = 50
+BUFFERED_TRIED = 200
 IDLE_TRIED = 10
+MOST_TRIES = 1000
 PEERS_ASKED = 20
 
 _FULL = (Refusal.WINDOW, Refusal.BYTE_WINDOW)
@@ -36,7 +37,7 @@ _FULL = (Refusal.WINDOW, Refusal.BYTE_WINDOW)
 def check_subscription(each: Subscription, recorder: Recorder, now: float) -> Iterator[Finding]:
     if (place := next(iter(each.destinations), None)) is None:
         return
-    if each.held:
+    if each.held and now - each.last_ack_at >= MOMENT:
         yield from _check_stall(each, now)
     if each.pulls_only and not each.pulls:
         yield from _check_puller(each)
@@ -65,7 +66,7 @@ def _many(count: int, recent: Recent) -> bool:
 
 def _check_stall(each: Subscription, now: float) -> Iterator[Finding]:
     silence = now - cast(float, each.waiting_for_ack_since)
-    if silence < MOMENT or not any(why in _FULL for why in (each.refusal(), *each.upcoming())):
+    if silence < MOMENT or not _window_is_full(each):
         return
     oldest = next(iter(each.held.values()))[0]
     usual = _usual_time(each, oldest.destination)
@@ -78,6 +79,13 @@ def _check_stall(each: Subscription, now: float) -> Iterator[Finding]:
         describe = partial(_stalled, each, silence)
         example = Example(oldest.id, oldest.key) if isinstance(each, Consumer) else None
         yield Finding("stalled-consumer", oldest.destination, describe, each, each, example)
+
+
+def _window_is_full(each: Subscription) -> bool:
+    if each.refusal() in _FULL:
+        return True
+    # Whether a byte window is full depends on the size of the next message.
+    return each.window_size is not None and Refusal.BYTE_WINDOW in each.upcoming()
 
 
 def _usual_time(each: Subscription, source: Destination) -> float | None:
@@ -109,10 +117,13 @@ def check_hoarding(queue: Queue, now: float) -> Iterator[Finding]:
         for each, lane in queue.consumers.items()
         if not each.held and not lane.buffer and each.refusal(0, queue) is None
     }
+    others, tries = list(islice(idle.values(), IDLE_TRIED)), 0
     for holder in holders if idle else ():
         own = idle.get(queue.consumers[holder])
-        takers = [own] if own else list(islice(idle.values(), IDLE_TRIED))
+        takers = [own] if own else others
         for message in _buffered(holder, queue, now):
+            if (tries := tries + len(takers)) > MOST_TRIES:
+                return
             if taker := next((each for each in takers if each.selects(message)), None):
                 describe = partial(_hoarding, holder, taker)
                 example = Example(message.id, message.key)

@@ -29,12 +29,13 @@ def count_unmatched(queue: Queue, survey: Survey | None) -> tuple[int, bool]:
 
 def check_selectors(queue: Queue, survey: Survey, now: float) -> Iterator[Finding]:
     count, complete = count_unmatched(queue, survey)
-    if count and survey.unmatched:
+    if count:
         # Replies that each wait a moment for their consumer are unmatched, but not stuck.
         seen_at = now if survey.undisturbed else survey.began_at
-        stuck = seen_at - survey.oldest_unmatched / 1000 >= queue.broker.settings.admin.warn_after
+        since = survey.unmatched_since
+        stuck = since is not None and seen_at - since >= queue.broker.settings.admin.warn_after
         describe = partial(_unmatched, queue, survey, count, complete, now)
-        example = survey.first_unmatched
+        example = survey.oldest_unmatched
         yield Finding("unmatched-messages", queue, describe, example=example, certain=stuck)
         starved = list(islice(_starved_lanes(queue, survey), MOST_STARVED))
         if stuck and len(starved) > 1:
@@ -70,11 +71,9 @@ def _unmatched(
     queue: Queue, survey: Survey, count: int, complete: bool, now: float
 ) -> tuple[str, str]:
     amount = f"{'' if complete else 'At least '}{words.counted(count, 'waiting message')}"
-    age = words.duration(now - survey.oldest_unmatched / 1000)
-    summary = (
-        f"{amount} {'matches' if count == 1 else 'match'} no consumer's selector. "
-        f"The oldest has waited {age}."
-    )
+    summary = f"{amount} {'matches' if count == 1 else 'match'} no consumer's selector."
+    if survey.unmatched_since is not None:
+        summary += f" The oldest has waited {words.duration(now - survey.unmatched_since)}."
     if values := survey.commonest(3):
         summary += f" Commonest: {', '.join(map(_value, values))}."
     advice = (

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
 from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
@@ -38,13 +37,6 @@ def past_mark(reached: int, mark: int) -> int:
 
 def unfiltered(lane: Lane) -> bool:
     return lane.selector is None and lane.not_from is None
-
-
-def _index(lanes: Iterable[Lane]) -> SelectorIndex[Lane]:
-    index: SelectorIndex[Lane] = SelectorIndex()
-    for lane in lanes:
-        index.add(lane, lane.selector)
-    return index
 
 
 class Scan(ABC):
@@ -101,7 +93,9 @@ class Survey(Scan):
         super().__init__(queue, now)
         self.lanes = set(queue.lanes.values())
         self._vetted = self.lanes
-        self._index = _index(self.lanes)
+        self._index: SelectorIndex[Lane] = SelectorIndex()
+        for lane in queue.lanes.values():
+            self._index.add(lane, lane.selector)
         self._mark = next(queue.broker.sequence)
         self._takers = queue.subscribed, queue.expired
         self.examined = 0
@@ -109,8 +103,7 @@ class Survey(Scan):
         self.last_match: dict[Lane, Example] = {}
         self._milestones: list[tuple[int, int]] = []  # a key, and `examined` up to it
         self.unmatched = 0
-        self.oldest_unmatched = 0
-        self.first_unmatched: Example | None = None
+        self._oldest: Message | None = None
         self._samples: list[Message] = []
         self._hints: dict[Lane, str | None] = {}
         self._values: Counter[tuple[str, str | None]] = Counter()
@@ -138,6 +131,14 @@ class Survey(Scan):
         """Only a new consumer or expiry can take away what it found unmatched."""
         return self._takers == (self.queue.subscribed, self.queue.expired)
 
+    @property
+    def oldest_unmatched(self) -> Example | None:
+        return None if self._oldest is None else Example(self._oldest.id, self._oldest.key)
+
+    @property
+    def unmatched_since(self) -> float | None:
+        return None if self._oldest is None else self._oldest.enqueued / 1000
+
     def take(self, messages: list[Message], reached: int) -> float:
         tries = 0
         for message in messages:
@@ -159,9 +160,8 @@ class Survey(Scan):
 
     def _tally(self, message: Message) -> None:
         self.unmatched += 1
-        if self.first_unmatched is None or message.enqueued < self.oldest_unmatched:
-            self.oldest_unmatched = message.enqueued
-            self.first_unmatched = Example(message.id, message.key)
+        if self._oldest is None or message.enqueued < self._oldest.enqueued:
+            self._oldest = message.without_body()
         new_value = False
         for header in self._headers:
             value = message.headers.get(header)
@@ -171,24 +171,23 @@ class Survey(Scan):
                 new_value = new_value or self._values[entry] == 1
         # Half of the samples are saved for variety, since the near miss may lie deep.
         if len(self._samples) < (SAMPLES if new_value else SAMPLES // 2):
-            self._samples.append(Message(self.queue, message.block, None, 0, 0, 0, 0))
+            self._samples.append(message.without_body())
+            self._hints.clear()
 
     def refuted(self) -> bool:
-        """Whether a selector that came later wants some of what it found unmatched."""
+        """Whether a selector that came later wants the oldest message that it found unmatched."""
+        if (oldest := self._oldest) is None:
+            return False
         lanes = set(self.queue.lanes.values())
-        if self._samples and (newcomers := _index(lanes - self._vetted)):
-            for sample in self._samples:
-                if any(lane.selects(sample) for lane in newcomers.candidates(sample.headers)):
-                    return True
-        self._vetted = lanes
-        return False
+        newcomers, self._vetted = lanes - self._vetted, lanes
+        return any(lane.selects(oldest) for lane in newcomers)
 
     def commonest(self, most: int) -> tuple[HeaderValue, ...]:
         return tuple(HeaderValue(*entry, count) for entry, count in self._values.most_common(most))
 
     def hint(self, lane: Lane) -> str | None:
         """How a selector nearly matches the unmatched messages."""
-        if lane.selector is None:
+        if lane.selector is None or not self._samples:
             return None
         if lane not in self._hints:
             self._hints = {each: hint for each, hint in self._hints.items() if not each.closed}

@@ -12,7 +12,7 @@ from stompbroker.operations.rounds import Timers
 from stompbroker.operations.survey import HeadProbe, Scan, Survey, unfiltered
 
 # Messages read a second, over all queues: while clients keep the broker busy, and otherwise.
-BUSY_PACE = 1000
+BUSY_PACE = 750
 QUIET_PACE = 25_000
 BUSY_FROM = 500  # messages received and delivered a second
 
@@ -32,7 +32,8 @@ def unmatched_by_lanes(queue: Queue) -> int | None:
     lanes = queue.lanes.values()
     if queue.groups.lanes or any(lane.position < keys.END for lane in lanes):
         return None
-    return queue.ready - len(set().union(*(lane.buffer for lane in lanes)))
+    buffers = [lane.buffer for lane in lanes if lane.buffer]
+    return queue.ready - len(buffers[0] if len(buffers) == 1 else set().union(*buffers))
 
 
 class Surveyor:

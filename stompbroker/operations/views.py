@@ -179,9 +179,9 @@ class Views:
 
     def _unmatched(self, queue: Queue, survey: Survey | None) -> Unmatched:
         count, complete = count_unmatched(queue, survey)
-        if not count or survey is None or not survey.unmatched:
+        if not count or survey is None:
             return Unmatched(count, complete, None, ())
-        oldest = age(self._now(), survey.oldest_unmatched / 1000)
+        oldest = age(self._now(), survey.unmatched_since)
         return Unmatched(count, complete, oldest, survey.commonest(VALUES_SHOWN))
 
     def topic(self, topic: Topic) -> TopicInfo:

@@ -38,7 +38,7 @@ class Watch:
         for queue in list(broker.directory.queues.values()):
             if (queue.depth or queue.delayed or queue.subscribed) and not queue.gone:
                 shown = notice.add(self._check_queue(queue, now := clock()), now)
-                yield from repeat(None, BACKLOG_COST * bool(queue.ready) + WORDING_COST * shown)
+                yield from repeat(None, _cost(queue) + WORDING_COST * shown)
             yield
         for each in all_subscriptions(broker):
             if each.held or each.pulls_only or isinstance(each, Subscriber):
@@ -69,6 +69,12 @@ class Watch:
             "Each one's dlqDeliveryFailureCause header says why it failed. Fix the cause, then "
             "retry them to their own queues, or purge them.",
         )
+
+
+def _cost(queue: Queue) -> int:
+    """Where consumers differ in their selectors, what they hold may be tried on each other."""
+    tries = min(queue.in_flight, consumer_checks.MOST_TRIES) if len(queue.lanes) > 1 else 0
+    return BACKLOG_COST * bool(queue.ready) + tries // 10
 
 
 def _check_store(broker: Broker) -> Iterator[Finding]:

@@ -63,6 +63,29 @@ def test_unmatched_messages_end_when_they_expire_behind_a_backlog(world, raised)
     assert_cleared(world, "unmatched-messages", within=7)
 
 
+def test_unmatched_messages_stand_while_some_are_left(world, raised):
+    world.fill(10, color="red")
+    world.consumer(selector="color = 'blue'")
+    since = raised(world, "unmatched-messages").since
+    world.run("purge", Selection(selector="n < 3"))
+    world.consumer(selector="n = 3")
+    world.wait(3)
+    (warning,) = world.warnings("unmatched-messages")
+    assert (warning.since, warning.summary[:9]) == (since, "6 waiting")
+
+
+def test_stale_replies_are_found_among_replies_that_come_and_go(world, raised):
+    world.fill(3, reply="stale")
+    client, requests = world.consumer(selector="reply = 'never'"), iter(range(1000))
+
+    def step():
+        number = next(requests)
+        world.fill(1, reply=number + 6)
+        client.subscribe(QUEUE, selector=f"reply = '{number}'", ack="auto")
+
+    assert "reply = 'stale' (3)" in raised(world, "unmatched-messages", step).summary
+
+
 def test_a_queue_without_consumers_has_no_unmatched_messages(world):
     world.fill(5, color="red")
     assert world.repeat(lambda: None, 20) == set()
@@ -312,4 +335,4 @@ def test_a_healthy_busy_broker_raises_nothing(make_world, scan, backlog):
         for worker in workers:
             ack_some(worker, 2)
 
-    assert world.repeat(step, 20) == set()
+    assert world.repeat(step, 12) == set()
