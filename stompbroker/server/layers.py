@@ -84,13 +84,9 @@ class LayeredLink(StreamLink):
         else:
             self._refusal += frames
 
-    def pauseProducing(self) -> None:
-        self._layers[-1].set_backed_up(True)
-        super().pauseProducing()
-
-    def resumeProducing(self) -> None:
-        self._layers[-1].set_backed_up(False)
-        super().resumeProducing()
+    def _set_backed_up(self, backed_up: bool) -> None:
+        self._layers[-1].set_backed_up(backed_up)
+        super()._set_backed_up(backed_up)
 
     def _close_output(self) -> None:
         if self._refusal is None:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from twisted.internet.interfaces import IHalfCloseableProtocol, IPushProducer
+from twisted.internet.interfaces import IHalfCloseableProtocol, IPullProducer
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 from zope.interface import implementer
@@ -15,11 +15,13 @@ from stompbroker.server.sessions import Sessions
 
 # How long a closing connection has to take what it is owed.
 LINGER = 10.0
+# Bytes that the socket has not taken, past which it counts as backed up.
+BACKED_UP_AT = 64 * 1024
 
 
-@implementer(IHalfCloseableProtocol, IPushProducer)
+@implementer(IHalfCloseableProtocol, IPullProducer)
 class StreamLink(Protocol):
-    """A push producer, because that is how Twisted tells of a socket that has backed up."""
+    """A pull producer, because that is how Twisted tells that all that was written has gone."""
 
     transport: Any
     _session: Session
@@ -29,6 +31,7 @@ class StreamLink(Protocol):
         self.kind = kind
         self.peer = ""
         self._abort_timer: Timer | None = None
+        self._queued = 0  # bytes left with Twisted since its buffer was last empty
         self._closing = False
         self._input_ended = False
 
@@ -37,7 +40,7 @@ class StreamLink(Protocol):
         self.peer = str(Address(peer.host, peer.port))
         self.transport.setTcpNoDelay(True)
         self.transport.setTcpKeepAlive(True)
-        self.transport.registerProducer(self, True)
+        self.transport.registerProducer(self, False)
         self._session = self._sessions.open(self)
 
     def dataReceived(self, data: bytes) -> None:
@@ -59,11 +62,16 @@ class StreamLink(Protocol):
             self._abort_timer.cancel()
         self._session.connection_lost()
 
-    def pauseProducing(self) -> None:
-        self._session.socket_backed_up()
-
     def resumeProducing(self) -> None:
-        self._session.socket_drained()
+        queued, self._queued = self._queued, 0
+        if queued > BACKED_UP_AT:
+            self._set_backed_up(False)
+
+    def _set_backed_up(self, backed_up: bool) -> None:
+        if backed_up:
+            self._session.socket_backed_up()
+        else:
+            self._session.socket_drained()
 
     def stopProducing(self) -> None:
         """The connection is lost, but the socket is not yet closed.
@@ -77,7 +85,17 @@ class StreamLink(Protocol):
                     self.dataReceived(data)
 
     def write(self, frames: list[bytes]) -> None:
-        self.transport.write(b"".join(frames))
+        """Straight to the socket where it can, so that the client works while this turn goes on."""
+        data = b"".join(frames)
+        if not self._queued and not self._closing:
+            sent = self.transport.writeSomeData(data)
+            if isinstance(sent, int):  # otherwise the connection is lost, as Twisted will find
+                data = data[sent:]
+        if data:
+            self.transport.write(data)
+            self._queued += len(data)
+            if self._queued > BACKED_UP_AT:
+                self._set_backed_up(True)
 
     def set_reading(self, reading: bool) -> None:
         if self._closing or self._input_ended:
