@@ -217,6 +217,10 @@ class Backend(ABC):
         return {value for (value,) in self.prepare(select(found)).run()} - {None}
 
     @abstractmethod
+    def read_body(self, key: int, size: int) -> bytes:
+        """Of a row that exists."""
+
+    @abstractmethod
     def apply(self, change: Change) -> None:
         """All of it or none, and as one statement unless it is large."""
 

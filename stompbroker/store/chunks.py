@@ -26,3 +26,8 @@ def split(rows: Sequence[Row], most_rows: int, most_bytes: int) -> Iterator[Sequ
         end = min(max(fitting, start + 1), start + most_rows)
         yield rows[start:end]
         start = end
+
+
+def is_oversized(run: Sequence[Row], most_bytes: int) -> bool:
+    """True for a run that is one row, which brings a body larger than this."""
+    return len(run) == 1 and run[0].size > most_bytes and run[0].body is not None

@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import func, select
 
 from stompbroker.core import keys
-from stompbroker.core.storage import TRANSIENT, Batch, Opening, Row, Scan
+from stompbroker.core.storage import ANY_BODY, TRANSIENT, Batch, Opening, Row, Scan
 from stompbroker.store import schema
 from stompbroker.store.backend import Backend, number
 from stompbroker.store.database import read_opening
@@ -21,7 +21,6 @@ from stompbroker.store.upgrade import read_revision
 from stompbroker.store.writer import Writer
 
 PAGE_ROWS = 1000
-PAGE_BODY = 1 << 20
 
 # Takes the messages copied so far, and how many there are.
 Progress = Callable[[int, int], None]
@@ -100,11 +99,8 @@ def _pages(source: Backend, opening: Opening) -> Iterator[list[Row]]:
     for queue in queues:
         reached = keys.START
         while reached < keys.LAST:
-            rows, reached = reader.scan(Scan(queue, reached, keys.LAST, PAGE_ROWS, PAGE_BODY))
-            yield [row for row in rows if row.body is not None]
-            for row in rows:
-                if row.body is None:
-                    yield [row._replace(body=reader.load_bodies([row.key])[row.key])]
+            rows, reached = reader.scan(Scan(queue, reached, keys.LAST, PAGE_ROWS, ANY_BODY))
+            yield list(rows)
 
 
 def _count(store: Backend, opening: Opening) -> list[int]:

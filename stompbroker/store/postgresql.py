@@ -31,14 +31,14 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from stompbroker.core.storage import Row
-from stompbroker.store import chunks, lease, postgresql_session
+from stompbroker.store import chunks, lease, postgresql_bodies, postgresql_session
 from stompbroker.store.backend import Backend, Change, Expression, Query, Statement, blob, number
 from stompbroker.store.errors import NoRoom, NotWritten, StoreBusy, StoreError, StoreUnreachable
 from stompbroker.store.schema import header_entries, messages, queues, store_state
 from stompbroker.store.space import Usage
 from stompbroker.store.upgrade import upgrade
 
-_MOST_ROWS, _MOST_BYTES = 10_000, 8 << 20
+_MOST_ROWS, _MOST_BYTES = 10_000, postgresql_bodies.PART_BYTES
 _LARGEST_BODY = 1_000_000_000
 _NUMBERS = Row._fields[:-2]
 
@@ -176,20 +176,26 @@ class PostgreSQL(Backend):
         inserts, sources, deletes, _ = change
         runs = list(chunks.split(inserts, _MOST_ROWS, _MOST_BYTES))
         # The parts of one statement do not see each other's rows.
-        if len(runs) == 1 and not (deletes and any(row.key in deletes for row in inserts)):
+        fleeting = deletes and any(row.key in deletes for row in inserts)
+        if len(runs) == 1 and not fleeting and not chunks.is_oversized(runs[0], _MOST_BYTES):
             self._apply_whole(change)
             return
         with self.transaction():
             for run in runs:
-                self._apply_whole(Change(run, sources))
+                if not chunks.is_oversized(run, _MOST_BYTES):
+                    self._apply_whole(Change(run, sources))
+                elif run[0].size > _LARGEST_BODY:
+                    raise NotWritten("a value is too large for the store")
+                else:
+                    postgresql_bodies.insert(self, run[0])
             self._apply_whole(change._replace(inserts=()))
 
+    def read_body(self, key: int, size: int) -> bytes:
+        return postgresql_bodies.read(self, key, size)
+
     def _apply_whole(self, change: Change) -> None:
-        *numbers, headers, bodies = list(zip(*change.inserts, strict=True)) or [()] * len(
-            Row._fields
-        )
-        if len(bodies) == 1 and change.inserts[0].size > _LARGEST_BODY:
-            raise NotWritten("a value is too large for the store")
+        fields = list(zip(*change.inserts, strict=True)) or [()] * len(Row._fields)
+        *numbers, headers, bodies = fields
         sources = change.body_sources or {}
         bodies = tuple(body or b"" for body in bodies) if sources else bodies
         columns = dict(zip(_NUMBERS, numbers, strict=True)) | {

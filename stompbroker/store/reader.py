@@ -11,7 +11,7 @@ from itertools import accumulate
 
 from sqlalchemy import and_, case, func, literal_column, select, tuple_
 
-from stompbroker.core.storage import Page, Row, Scan, Sweep, Swept
+from stompbroker.core.storage import ANY_BODY, Page, Row, Scan, Sweep, Swept
 from stompbroker.store import narrowing
 from stompbroker.store.backend import Backend, Query, number
 from stompbroker.store.garbage import SLICE_ROWS, Garbage, is_current
@@ -21,7 +21,6 @@ from stompbroker.store.schema import messages
 PAGE_BYTES = 2 << 20
 # What one scan may search, which takes about 10 ms.
 STRETCH_BYTES = 8 << 20
-SMALL_BODY = 16 << 10
 
 _KEY, _SIZE = messages.c.key, messages.c.size
 _WANTED = number("max_body") >= _SIZE
@@ -43,7 +42,6 @@ class Reader:
         self._rows = backend.row_reader(select(*_ROW).where(backend.among(_KEY, "keys")))
         self._stretch = backend.number_reader(_stretch(backend.in_queue()))
         self._sizes = backend.number_reader(select(_KEY, _SIZE).where(backend.among(_KEY, "keys")))
-        self._body = backend.prepare(select(messages.c.body).where(number("key") == _KEY))
         self._finder = cache(self._prepare_finder)
         self._timed = cache(self._prepare_timed)
 
@@ -104,12 +102,10 @@ class Reader:
 
     def load_bodies(self, keys: Sequence[int]) -> dict[int, bytes]:
         sizes = self._sizes(keys=self._backend.pack(keys))
-        # Folding saves a turn of the GIL for each body, at the price of copying it.
-        bodies = {key: self._body.value(key=key) for key, size in sizes if size > SMALL_BODY}
-        small = [entry for entry in sizes if entry[0] not in bodies]
-        while rows := self._fetch(small, SMALL_BODY):
-            bodies.update((row.key, row.body) for row in rows)
-            del small[: len(rows)]
+        bodies: dict[int, bytes] = {}
+        while rows := self._fetch(sizes, ANY_BODY):
+            bodies.update((row.key, row.body or b"") for row in rows)
+            del sizes[: len(rows)]
         return bodies
 
     def _fetch(self, found: _Numbers, max_body: int) -> list[Row]:
@@ -118,7 +114,13 @@ class Reader:
             return []
         count = bisect_left(list(accumulate(weight for _, weight in found)), PAGE_BYTES) + 1
         keys = self._backend.pack(key for key, _ in found[:count])
-        return self._rows(keys=keys, max_body=max_body)
+        rows = self._rows(keys=keys, max_body=min(max_body, PAGE_BYTES))
+        if found[:count][-1][1] > PAGE_BYTES:
+            # Too large to be copied with the others.
+            for place, row in enumerate(rows):
+                if row.body is None and row.size <= max_body:
+                    rows[place] = row._replace(body=self._backend.read_body(row.key, row.size))
+        return rows
 
     def _prepare_finder(self, shape: narrowing.Shape, listed: bool) -> Callable[..., _Numbers]:
         keys = self._backend.in_queue()

@@ -162,6 +162,14 @@ class SQLite(Backend):
         statement = self.prepare(folding.fold_numbers(query))
         return lambda **values: folding.unfold_numbers(statement.value(**values))
 
+    def read_body(self, key: int, size: int) -> bytes:
+        try:
+            with self.connection.blobopen("messages", "body", key, readonly=True) as stored:
+                body: bytes = stored.read()
+        except sqlite3.Error as error:
+            raise self.explain(error) from error
+        return body
+
     def apply(self, change: Change) -> None:
         sqlite_changes.apply(self, change)
 

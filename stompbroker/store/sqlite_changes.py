@@ -49,12 +49,12 @@ SET_UP = (
 def apply(store: Backend, change: Change) -> None:
     last = [*_LAST_ROW, store.pack(change.deletes), str(change.counts or [])]
     runs = list(chunks.split(change.inserts, _SIZES[-1] - 1, _MOST_BYTES))
-    if len(runs) == 1 and not _is_large(runs[0]):
+    if len(runs) == 1 and not chunks.is_oversized(runs[0], _MOST_BYTES):
         _insert(store, _flatten(runs[0], change) + last)
         return
     with store.transaction():
         for run in runs:
-            if _is_large(run):
+            if chunks.is_oversized(run, _MOST_BYTES):  # the view would copy it twice more
                 try:
                     store.execute(_INSERT_LARGE, run[0])
                 finally:
@@ -63,11 +63,6 @@ def apply(store: Backend, change: Change) -> None:
             else:
                 _insert(store, _flatten(run, change))
         _insert(store, last)
-
-
-def _is_large(run: Sequence[Row]) -> bool:
-    """The view would copy such a body twice more."""
-    return len(run) == 1 and run[0].size > _MOST_BYTES and run[0].body is not None
 
 
 def _flatten(rows: Sequence[Row], change: Change) -> list[object]:

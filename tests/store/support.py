@@ -2,14 +2,16 @@ import sqlite3
 import time
 from contextlib import closing
 
+import pytest
+
 from stompbroker.core import keys
-from stompbroker.core.storage import PERSISTENT, UNCOUNTED, Batch, QueueRecord, Row, Scan
+from stompbroker.core.storage import ANY_BODY, PERSISTENT, UNCOUNTED, Batch, QueueRecord, Row, Scan
 from stompbroker.selector import Term
+from stompbroker.store import Database, StoreError
 from stompbroker.wire import encode_headers
 from tests import postgres
 
 A, B = keys.first_sequence(1) + 1, keys.first_sequence(1) + 2
-ANY_BODY = 1 << 30
 
 
 class Clock:
@@ -72,6 +74,14 @@ def finish_chores(database):
 
 def counts(database):
     return {queue.record.id: (queue.depth, queue.delayed) for queue in database.opening.queues}
+
+
+def refusal(url, kind=StoreError):
+    with pytest.raises(StoreError) as raised:
+        Database.open(url)
+    assert type(raised.value) is kind
+    assert "\n" not in str(raised.value)
+    return str(raised.value)
 
 
 def run_sql(url, sql):

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from random import Random
 
 import pytest
 
@@ -48,8 +49,8 @@ def test_batches_of_every_size_survive_a_restart(database, restart):
 
 
 def test_large_and_small_bodies_share_a_batch(database):
-    sizes = (5, 9 << 20, 0, 700_000, 700_000, 2 << 20)
-    rows = [row(n, body=bytes([n]) * size) for n, size in enumerate(sizes)]
+    sizes = (5, 17 << 20, 0, 700_000, 700_000, 2 << 20, 9 << 20, 16 << 20)
+    rows = [row(n, body=Random(n).randbytes(size)) for n, size in enumerate(sizes)]
     commit(database, inserts=rows, deletes={key(0): A})
     assert read_all(database) == rows[1:]
 

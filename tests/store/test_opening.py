@@ -10,15 +10,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine, inspect
 
 from stompbroker.store import Database, StoreBusy, StoreError, schema, sqlite
-from tests.store.support import commit, read_all, row, run_sql, with_queues
-
-
-def refusal(url, kind=StoreError):
-    with pytest.raises(StoreError) as raised:
-        Database.open(url)
-    assert type(raised.value) is kind
-    assert "\n" not in str(raised.value)
-    return str(raised.value)
+from tests.store.support import commit, read_all, refusal, row, run_sql, with_queues
 
 
 def refusal_of_file(path):

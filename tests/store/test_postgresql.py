@@ -19,8 +19,7 @@ from stompbroker.store import (
     postgresql_session,
 )
 from tests.postgres import PASSWORD, PostgresServer
-from tests.store.support import commit, read_all, row, run_sql, wait_until, with_queues
-from tests.store.test_opening import refusal
+from tests.store.support import commit, read_all, refusal, row, run_sql, wait_until, with_queues
 
 BROKERS = (
     "FROM pg_stat_activity WHERE application_name = 'stompbroker' AND datname = current_database()"
