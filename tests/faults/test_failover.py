@@ -21,13 +21,13 @@ def pair(postgres_store, tmp_path):
 def test_a_standby_keeps_its_port_closed_and_says_so(pair):
     active, standby = pair
     assert (active.serves(), standby.serves()) == (True, False)
-    assert active.health() == (200, "active")
+    assert active.health() == (200, "serving")
     assert standby.health() == (503, "standby")
 
     assert active.stop() == 0
 
     standby.wait_until_ready()
-    assert standby.health() == (200, "active")
+    assert standby.health() == (200, "serving")
 
 
 def test_a_standby_stops_cleanly(pair):

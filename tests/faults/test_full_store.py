@@ -75,9 +75,13 @@ def test_a_transaction_that_does_not_fit_changes_nothing(store, start_broker, co
     assert [message.text for message in drain(connect(broker), queue)] == ["input"]
 
 
-def test_files_that_cannot_grow_refuse_sends_and_still_drain(start_broker, connect, queue):
-    broker = start_broker()
-    limit_files(broker, 4 * MB)
+@pytest.mark.parametrize("when", ["from the start", "while serving"])
+def test_files_that_cannot_grow_refuse_sends_and_still_drain(start_broker, connect, queue, when):
+    if when == "from the start":
+        broker = start_broker(wrapper=[need_program("prlimit"), f"--fsize={4 * MB}:"])
+    else:
+        broker = start_broker()
+        limit_files(broker, 4 * MB)
 
     confirmed, reason = fill(connect(broker), queue)
 
