@@ -41,7 +41,7 @@ def chart(points: Sequence[Point], labels: dict[str, str], in_bytes: bool = Fals
     write = formats.size if in_bytes else _short
     highest = ", ".join(f"{label} {write(peak)}" for label, peak in peaks.items())
     return Chart(
-        [_series(label, across, each, top) for label, each in values.items() if each],
+        [_series(label, across, each, top) for label, each in values.items() if each[1:]],
         [write(top), write(top / 2), "0"],
         [f"{minutes} min ago", f"{minutes // 2} min", "now"],
         f"Highest in the last {minutes} minutes: {highest}",

@@ -16,7 +16,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 # What every message has, or the broker adds, says little in a list.
 _ROUTINE_HEADERS = {
     "content-length", "content-type", "destination", "expires", "message-id", "persistent",
-    "priority", "redelivered", "timestamp", "JMSXDeliveryCount",
+    "priority", "redelivered", "timestamp", "JMSXDeliveryCount", "originalExpiration",
 }  # fmt: skip
 
 
@@ -30,7 +30,7 @@ def counted(value: int, noun: str) -> str:
 
 def rate(value: float) -> str:
     if 0 < value < 0.1:
-        return f"{value:.1g}"
+        return f"{value:.1g}" if value >= 0.001 else "0"
     return f"{value:,.0f}" if value >= 9.95 else f"{value:.1f}".removesuffix(".0")
 
 
@@ -45,11 +45,11 @@ def size(value: float) -> str:
 def span(seconds: float | None) -> str:
     if seconds is None:
         return "\N{EN DASH}"
-    if seconds < 1:
-        return f"{max(seconds, 0) * 1000:.0f} ms"
-    if seconds < 60:
-        return f"{rate(seconds)} s"
-    whole = int(seconds)
+    if 0 < seconds < 1:
+        return f"{rate(seconds * 1000)} ms"
+    whole = round(seconds)
+    if whole < 60:
+        return f"{rate(max(seconds, 0))} s"
     if whole < 3600:
         parts = [(whole // 60, "min"), (whole % 60, "s")]
     elif whole < 86400:

@@ -1,9 +1,10 @@
 """The pages that change something. What cannot be undone shows its count first."""
 
+import hmac
 from dataclasses import replace
 from typing import Any, cast
 
-from flask import Blueprint, abort, flash, g, redirect, request, url_for
+from flask import Blueprint, abort, current_app, flash, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from stompbroker.admin.formats import brief, counted
@@ -83,13 +84,15 @@ def _selection() -> Selection:
         return Selection(all=True)
     if given.get("scope") == "matching" and given.get("selector", "").strip():
         return Selection(selector=given["selector"])
-    if given.get("scope") == "ticked" and (keys := _ticked()):
+    if given.get("scope") == "ticked" and (keys := request.values.getlist("key")):
         return Selection(keys=tuple(keys))
     abort(400, "no messages were chosen; tick at least one, or act on all of them")
 
 
-def _ticked() -> list[str]:
-    return request.values.getlist("key")
+def _seal(job_id: str, queue: str, selection: Selection) -> str:
+    """Ties a count to what it counted, so no link can show one number and act on another."""
+    facts = ascii((job_id, queue, selection)).encode()
+    return hmac.digest(current_app.config["SECRET_KEY"], facts, "sha256").hex()[:32]
 
 
 @forms.post(f"{_BULK}/count")
@@ -97,18 +100,20 @@ def count(name: str, action: str) -> ResponseReturnValue:
     selection = _selection()
     job = operations().start("count", name, selection, g.actor)
     chosen = {"scope": request.args["scope"], "selector": selection.selector, "key": selection.keys}
-    return _go(".confirm", name=name, action=action, counted=job.id, **chosen)
+    seal = _seal(job.id, name, selection)
+    return _go(".confirm", name=name, action=action, job=job.id, seal=seal, **chosen)
 
 
 @forms.route(_BULK, methods=["GET", "POST"])
 def confirm(name: str, action: str) -> ResponseReturnValue:
     """The action covers what was counted, and nothing that has arrived since."""
-    selection = _selection()
-    counting = operations().job(request.args.get("counted", ""), QUICK)
-    if (counting.action, counting.queue) != ("count", name):
-        abort(400, "this count is not one of this queue; choose the messages again")
+    selection, job_id = _selection(), request.args.get("job", "")
+    given = request.args.get("seal", "").encode()
+    if not hmac.compare_digest(given, _seal(job_id, name, selection).encode()):
+        abort(400, "these messages have not been counted; choose them again")
+    counting = operations().job(job_id, QUICK)
     shown = {"name": name, "action": action, "counting": counting, "selection": selection}
-    if request.method != "POST":
+    if request.method != "POST" or counting.state != "done":
         return render("confirm.html", **shown)
     to = request.form.get("to", "") if action == "move" else None
     selection = replace(selection, as_of=counting.as_of)

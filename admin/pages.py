@@ -1,14 +1,28 @@
 """The pages that only show: the broker, its destinations, messages and clients."""
 
 import re
+from collections import defaultdict
 
 from flask import Blueprint, Response, request
 from flask.typing import ResponseReturnValue
 
 from stompbroker.admin.views import ROWS, operations, paging, query, render
 from stompbroker.operations import Invalid
+from stompbroker.operations.snapshots import WarningInfo
 
 pages = Blueprint("pages", __name__)
+
+
+def _standing() -> tuple[WarningInfo, ...]:
+    return operations().warnings(limit=1000).items
+
+
+def _blamed() -> dict[str | None, list[WarningInfo]]:
+    """The warnings, by the consumer at fault."""
+    found = defaultdict(list)
+    for warning in _standing():
+        found[warning.consumer].append(warning)
+    return found
 
 
 @pages.get("/")
@@ -36,6 +50,7 @@ def queue(name: str) -> str:
         warnings=operations().warnings(queue=name, limit=ROWS),
         history=operations().queue_history(name),
         consumers=operations().consumers(queue=name, sort="-buffered", limit=20),
+        blamed=_blamed(),
     )
 
 
@@ -48,13 +63,14 @@ def topics() -> str:
 @pages.get("/topics/<name>")
 def topic(name: str) -> str:
     found = operations().topic(name)
-    standing = operations().warnings(limit=1000).items if found.warnings else ()
+    standing = _standing() if found.warnings else ()
     return render(
         "topic.html",
         topic=found,
         warnings=[warning for warning in standing if warning.destination == found.destination],
         queues=operations().queues(topic=name, limit=20),
         consumers=operations().consumers(topic=name, limit=20),
+        blamed=_blamed(),
     )
 
 
@@ -63,17 +79,15 @@ def consumers() -> str:
     wanted = query("destination")
     scope = {name: request.args.get(name) for name in ("queue", "topic", "connection")}
     listing = operations().consumers(**{**scope, **wanted})
-    return render("consumers.html", consumers=listing, sort=wanted["sort"])
+    return render("consumers.html", consumers=listing, blamed=_blamed(), sort=wanted["sort"])
 
 
 @pages.get("/consumers/<identifier>")
 def consumer(identifier: str) -> str:
-    found = operations().consumer(identifier)
-    standing = operations().warnings(queue=found.queue, limit=1000).items
     return render(
         "consumer.html",
-        consumer=found,
-        warnings=[warning for warning in standing if warning.consumer == identifier],
+        consumer=operations().consumer(identifier),
+        blamed=_blamed(),
         held=operations().held(identifier, **paging()),
     )
 
@@ -91,6 +105,7 @@ def connection(identifier: str) -> str:
         "connection.html",
         connection=operations().connection(identifier),
         consumers=operations().consumers(connection=identifier, limit=20),
+        blamed=_blamed(),
     )
 
 

@@ -1,4 +1,6 @@
 """Hosts the console in the broker's process: Flask under Twisted, in threads of its own."""
+# Most of twisted.web has no annotations.
+# mypy: disable-error-code="no-untyped-call"
 
 import json
 import threading
@@ -51,12 +53,13 @@ class Console:
         app.config["SESSION_COOKIE_NAME"] = f"stompbroker-{bound.port}"
         return f"{'https' if admin.tls else 'http'}://{bound}/"
 
-    def _with_tls(self, site: "_Site") -> Any:
+    def _with_tls(self, site: Any) -> Any:
         from twisted.protocols.tls import TLSMemoryBIOFactory
 
         from stompbroker.server.tls import server_context
 
-        return TLSMemoryBIOFactory(server_context(self._settings.broker), False, site)
+        context: Any = server_context(self._settings.broker)
+        return TLSMemoryBIOFactory(context, False, site)
 
     def close(self) -> None:
         """Requests under way go on; `when_idle` says when they have been answered."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.internet.threads import deferToThread
 from twisted.python.failure import Failure
 
@@ -54,12 +54,11 @@ class Service:
 
     def start(self) -> None:
         self._reactor.addSystemEventTrigger("before", "shutdown", self._stop)
-        try:
-            self._console_url = self._console.open()
-        except Exception:
-            self._could_not_serve(Failure())
-        else:
-            self._take_store()
+        maybeDeferred(self._open).addErrback(self._could_not_serve)
+
+    def _open(self) -> None:
+        self._console_url = self._console.open()
+        self._take_store()
 
     def _take_store(self) -> None:
         if not self._stopping:

@@ -60,11 +60,12 @@ function show(page) {
 // Old figures must never pass for current ones.
 function report(trouble) {
   const notice = document.getElementById("stale");
-  const text = trouble ? `${trouble}. This page is from ${shownAt.toLocaleTimeString()}.` : "";
+  const time = shownAt.toISOString().slice(11, 19);
+  const text = trouble ? `${trouble}. This page is from ${time} UTC.` : "";
   if (notice.textContent !== text) notice.textContent = text;
   const button = document.getElementById("live");
   const state = trouble ? "Stale" : paused ? "Paused" : selecting() ? "Held" : "Live";
-  if (button.dataset.state !== state) button.dataset.state = button.textContent = state;
+  if (button && button.dataset.state !== state) button.dataset.state = button.textContent = state;
 }
 
 function selecting() {
@@ -98,7 +99,17 @@ async function keepFresh() {
   const started = performance.now();
   if (!document.hidden) report(paused || selecting() ? null : await refresh());
   // A broker that is slow to answer is asked less often.
-  setTimeout(keepFresh, Math.max(INTERVAL, Math.min(PATIENCE, 10 * (performance.now() - started))));
+  setTimeout(keepFresh, Math.max(INTERVAL, Math.min(PATIENCE, 25 * (performance.now() - started))));
+}
+
+// A search of a deep queue answers a stretch at a time. Go on until one holds a match.
+async function searchOn() {
+  const onward = document.querySelector("a[data-onward]");
+  if (!onward) return;
+  history.replaceState(null, "", onward.href);
+  const trouble = await refresh();
+  report(trouble);
+  if (!trouble) setTimeout(searchOn, 50);
 }
 
 document.documentElement.classList.add("scripted");
@@ -126,3 +137,4 @@ document.addEventListener("keydown", (event) => {
 });
 
 if (document.getElementById("live")) setTimeout(keepFresh, INTERVAL);
+else searchOn();

@@ -1,0 +1,115 @@
+import pytest
+
+from tests.console.support import Visitor, queue_path
+
+
+def count(visitor, queue, action, scope, **fields):
+    """The address of the page that asks for confirmation."""
+    reply = visitor.submit(f"{queue_path(queue)}/{action}/count?scope={scope}", **fields)
+    assert reply.status == 303, reply.text
+    return reply.headers["Location"]
+
+
+def bodies(peer, queue):
+    return [message.text for message in peer.pull(peer.subscribe(queue, prefetch=0), 100)]
+
+
+def test_a_form_without_this_sessions_token_does_nothing(visitor, broker, peer, queue):
+    peer.send(queue)
+    visitor.token()
+    for token in "", "forged", Visitor(broker.console_url).token():
+        reply = visitor.post_form(queue_path(queue) + "/delete", csrf_token=token)
+        assert reply.status == 400 and "nothing was done" in reply.text
+    assert visitor.ready(queue) == 1
+
+
+def test_a_message_is_sent_as_it_was_typed(visitor, peer, queue):
+    headers = "color: red\r\n\r\nurl:http://a/b"
+    reply = visitor.submit("/send", destination=queue, headers=headers, body="één\r\ntwee")
+    peer.subscribe(queue)
+    message = peer.receive()
+    assert message.text == "één\ntwee"
+    assert (message.headers["color"], message.headers["url"]) == ("red", "http://a/b")
+    assert f"Sent {message.headers['message-id']}" in visitor.follow(reply).text
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"headers": "a:1\r\nred"}, "line 2 of the headers"),
+        ({"headers": "expires:soon"}, "expires"),
+        ({"destination": ""}, "destination"),
+    ],
+)
+def test_a_refused_message_stays_in_its_form(visitor, queue, fields, cause):
+    reply = visitor.submit("/send", **{"destination": queue, "body": "long to type", **fields})
+    assert reply.status == 400 and "long to type" in reply.text
+    assert cause in reply.html.partition('class="notice bad"')[2].partition("</p>")[0]
+
+
+def test_a_purge_shows_its_count_first_and_spares_later_arrivals(visitor, peer, queue):
+    for body in "abc":
+        peer.send(queue, body)
+    confirmation = count(visitor, queue, "purge", "all")
+    assert "Delete 3 messages?" in visitor.get(confirmation).text
+    peer.send(queue, "later")
+    assert visitor.ready(queue) == 4
+    assert "Deleted 3 messages." in visitor.follow(visitor.submit(confirmation)).text
+    assert bodies(peer, queue) == ["later"]
+    assert "Purge" in visitor.get("/jobs").text
+
+
+def test_a_move_takes_the_matches_and_asks_again_after_a_bad_target(visitor, peer, queue):
+    for number in range(4):
+        peer.send(queue, str(number), n=number)
+    confirmation = count(visitor, queue, "move", "matching&selector=n%3E1")
+    refused = visitor.submit(confirmation, to="wild.>")
+    assert refused.status == 400 and "wild.>" in refused.links("value")
+    moved = visitor.follow(visitor.submit(confirmation, to=f"{queue[7:]}.b"))
+    assert "Moved 2 messages" in moved.text
+    assert (bodies(peer, queue), bodies(peer, f"{queue}.b")) == (["0", "1"], ["2", "3"])
+
+
+def test_a_count_of_a_few_cannot_confirm_a_purge_of_all(visitor, peer, queue):
+    for number in range(2):
+        peer.send(queue, n=number)
+    widened = count(visitor, queue, "purge", "matching&selector=n=1").replace("matching", "all")
+    assert visitor.get(widened).status == visitor.submit(widened).status == 400
+    assert visitor.ready(queue) == 2
+
+
+@pytest.mark.parametrize("scope", ["", "ticked", "matching", "matching&selector=+"])
+def test_an_empty_choice_never_means_everything(visitor, peer, queue, scope):
+    peer.send(queue)
+    reply = visitor.submit(f"{queue_path(queue)}/purge/count?scope={scope}")
+    assert reply.status == 400 and "No messages were chosen" in reply.text
+
+
+def test_a_paused_queue_delivers_nothing_until_it_is_resumed(visitor, peer, queue):
+    peer.send(queue, "held back")
+    assert "is paused" in visitor.follow(visitor.submit(queue_path(queue) + "/pause")).text
+    subscription = peer.subscribe(queue, prefetch=0)
+    assert peer.pull(subscription) == []
+    visitor.submit(queue_path(queue) + "/resume")
+    assert [message.text for message in peer.pull(subscription)] == ["held back"]
+
+
+def test_deleting_a_queue_shows_its_count_first(visitor, peer, queue):
+    peer.send(queue)
+    path = queue_path(queue) + "/delete"
+    assert "Delete this queue and its 1 message?" in visitor.get(path).text
+    assert "and its 1 message." in visitor.follow(visitor.submit(path)).text
+    assert visitor.get(queue_path(queue)).status == 404
+
+
+def test_a_disconnected_clients_messages_go_back(visitor, broker, connect, queue):
+    peer = connect(broker, {"client-id": queue[7:]})
+    peer.send(queue)
+    peer.subscribe(queue)
+    peer.receive()
+    links = visitor.get(f"/connections?search={queue[7:]}").links()
+    path = next(link for link in links if link.startswith("/connections/")) + "/disconnect"
+    assert "Holds 1 message" in visitor.get(path).text
+    assert visitor.submit(path).status == 303
+    assert "disconnected" in peer.error()
+    assert visitor.ready(queue) == 1
