@@ -43,3 +43,7 @@ CRASH_ROUNDS ?= 200
 
 crash-test: .venv/installed-dev
 	CRASH_ROUNDS=$(CRASH_ROUNDS) $(BIN)/pytest -n 2 --timeout=0 tests/faults/test_crashes.py
+
+.PHONY: demo
+demo: .venv/installed
+	$(BIN)/python examples/demo.py
