@@ -39,6 +39,8 @@ class Connection:
         texts = addresses.split(",") if isinstance(addresses, str) else addresses
         if not texts:
             raise ValueError("give at least one address")
+        if not isinstance(tls, ssl.SSLContext | None):
+            raise TypeError("tls must be an ssl.SSLContext, such as ssl.create_default_context()")
         if not 0 <= heartbeat < math.inf:
             raise ValueError(f"heartbeat must be 0 or more seconds, not {heartbeat!r}")
         if not 0 < timeout < math.inf:

@@ -1,8 +1,9 @@
 """Taking messages from a subscription, one call at a time or through a callback."""
 
+import inspect
 import math
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import suppress
 from typing import Self
 
@@ -44,6 +45,7 @@ class Consumer:
 
         A message is acked when the callback returns, and nacked when it raises.
         """
+        _check_callback(callback)
         self._check_pull_interval(pull_interval)
         try:
             while not self._listening_is_over():
@@ -115,11 +117,18 @@ class Consumer:
         number = subscription.pull(link, seconds)
 
         def ended() -> bool:
-            return subscription.open_pull != number or interrupted()
+            return subscription.open_pull != number
 
-        if not session.changed.wait_for(ended, seconds + session.timeout):
-            link.abort(f"no answer to a pull for {session.timeout:g} s")
-            session.changed.wait_for(ended)
+        try:
+            patience = seconds + session.timeout
+            if not session.changed.wait_for(lambda: ended() or interrupted(), patience):
+                link.abort(f"no answer to a pull for {session.timeout:g} s")
+                session.changed.wait_for(ended)
+        finally:
+            # Left waiting after `stop` or Ctrl-C, it would take a message that nobody wants.
+            if not (ended() or session.closed):
+                number = subscription.pull(link, 0)
+                session.changed.wait_for(ended, _LONGEST_WAIT)
 
     def _check_open(self) -> None:
         if self._subscription.refusal:
@@ -128,11 +137,26 @@ class Consumer:
             raise NotConnected(self._session.ended or "the consumer is closed")
 
 
+def _check_callback(callback: Callable[[Message], object]) -> None:
+    """One that can never run would have the whole queue dead-lettered."""
+    try:
+        inspect.signature(callback, follow_wrapped=False).bind(None)
+    except ValueError:  # some built-ins have no signature
+        pass
+    except TypeError as error:
+        raise TypeError(f"the callback must take one argument, the message: {error}") from None
+
+
 def _process(callback: Callable[[Message], object], message: Message) -> None:
     try:
-        callback(message)
+        result = callback(message)
     except Exception:
         log.exception("the callback failed on %r", message)
         message.nack()
-    else:
-        message.ack()
+        return
+    if isinstance(result, Coroutine | Generator | AsyncGenerator):
+        # Its body has not run, so an ack would lose the message.
+        if not isinstance(result, AsyncGenerator):
+            result.close()
+        raise TypeError("the callback must do its work before it returns: no async def, no yield")
+    message.ack()

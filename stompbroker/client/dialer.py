@@ -31,6 +31,8 @@ class Address:
 
     @classmethod
     def parse(cls, text: str) -> "Address":
+        if not isinstance(text, str):
+            raise TypeError(f"an address is a str, 'HOST:PORT', not {type(text).__name__}")
         if "@" in text:  # not quoted, since it would hold the passcode
             raise ValueError("an address is HOST:PORT; give the login and passcode separately")
         try:

@@ -31,6 +31,11 @@ class Options:
     extra_headers: Mapping[str, str]
 
     def __post_init__(self) -> None:
+        if not isinstance(self.destination, str):
+            raise TypeError(f"destination must be a str, not {self.destination!r}")
+        for name in ("selector", "tags", "durable"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise TypeError(f"{name} must be a str, not {value!r}")
         if self.prefetch not in (None, "auto") and not _whole(self.prefetch, 0):
             raise ValueError(f"prefetch must be 0 or more, or 'auto', not {self.prefetch!r}")
         if self.window_size is not None and not _whole(self.window_size, -1):
@@ -95,6 +100,7 @@ class Subscription:
         self.confirmation: Receipt | None = None  # of the latest SUBSCRIBE
         self.refusal: StompError | None = None
         self.open_pull: str | None = None
+        self._unended_pulls = 0
         self._session = session
         self._id = session.new_id()
         self._holdings: Holdings | None = None
@@ -121,7 +127,7 @@ class Subscription:
             self._holdings.release()
         self.buffer.clear()
         self.link = self._holdings = None
-        self.open_pull = None
+        self.open_pull, self._unended_pulls = None, 0
         if self.confirmation and isinstance(self.confirmation._error, BrokerError):
             # Asking again would cost the whole connection again.
             self._refuse(self.confirmation._error)
@@ -136,7 +142,9 @@ class Subscription:
     def deliver(self, headers: dict[str, str], body: bytes) -> None:
         # A sender may set `pull:end` too, but no real message has this id.
         if headers.get("pull") == "end" and headers.get("message-id") == "0":
-            self.open_pull = None
+            self._unended_pulls = max(self._unended_pulls - 1, 0)
+            if not self._unended_pulls:
+                self.open_pull = None
         elif self._holdings:
             self.buffer.append(self._holdings.take(headers, body))
 
@@ -144,10 +152,11 @@ class Subscription:
         return self._holdings.send_due_acks(now) if self._holdings else math.inf
 
     def pull(self, link: Link, seconds: float) -> str:
-        """Ask for one message. Returns what `open_pull` is until the broker ends this pull."""
+        """Ask for one message, which ends any earlier pull. Returns the new `open_pull`."""
         timeout = str(math.ceil(seconds * 1000))
         headers = {"destination": "/pull", "subscription": self._id, "timeout": timeout}
         link.write(pack("SEND", headers))
+        self._unended_pulls += 1
         self.open_pull = self._session.new_id()
         return self.open_pull
 

@@ -125,6 +125,24 @@ class TestReconnecting:
         assert peer.socket.recv(100) == b""
 
 
+def test_stopped_listener_leaves_no_pull_waiting(peer, connect_to_peer):
+    consumer, headers = subscribe(peer, connect_to_peer(), prefetch=0)
+    end = {"subscription": headers["id"], "pull": "end", "message-id": "0"}
+    listening = in_background(consumer.listen, print, pull_interval=0)
+    assert peer.expect("SEND")["timeout"] == "15000"
+    consumer.stop()
+    assert peer.expect("SEND")["timeout"] == "0"
+    peer.write("MESSAGE", end)
+    peer.write("MESSAGE", end)
+    listening.result(PATIENCE)
+
+    receiving = in_background(consumer.receive)
+    peer.expect("SEND")
+    peer.deliver(headers["id"], "job")
+    peer.write("MESSAGE", end)
+    assert receiving.result(PATIENCE).text == "job"
+
+
 class TestOptimizedAcknowledgement:
     @pytest.fixture
     def held(self, peer, connect_to_peer, monkeypatch):
