@@ -92,13 +92,15 @@ class BrokerProcess:
             raise RuntimeError("the broker is already running")
         # The caller's own settings must not point a throw-away broker at a real store.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("STOMPBROKER_")}
-        command = [sys.executable, "-m", "stompbroker", "serve", "--config", str(self.config_file)]
+        program = [sys.executable, "-m", "stompbroker._tethered"]
+        command = [*program, "serve", "--config", str(self.config_file)]
+        self._close_tether()
         with self._banner_file.open("wb") as banner, self.log_file.open("ab") as log:
             self._process = subprocess.Popen(
                 [*self._wrapper, *command],
                 cwd=self.folder,
                 env={**inherited, "PYTHONUNBUFFERED": "1", **self.environment},
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=banner,
                 stderr=log,
             )
@@ -143,13 +145,20 @@ class BrokerProcess:
         except subprocess.TimeoutExpired:
             self.kill()
             raise RuntimeError(f"the broker did not stop on SIGTERM:\n{self.log()}") from None
+        finally:
+            self._close_tether()
 
     def kill(self) -> None:
         """`kill -9`."""
         self._child.kill()
         self._child.wait()
+        self._close_tether()
 
     def restart(self) -> Self:
         """Stop if still running, then start on the same store and ports."""
         self.stop()
         return self.start()
+
+    def _close_tether(self) -> None:
+        if self._process and self._process.stdin:
+            self._process.stdin.close()

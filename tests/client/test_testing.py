@@ -1,5 +1,7 @@
 """`stompbroker.testing`, used as another project would."""
 
+import os
+import socket
 import subprocess
 import sys
 
@@ -8,6 +10,7 @@ import pytest
 from stompbroker.client import Connection
 from stompbroker.testing import temporary_broker
 from tests.client.support import drain
+from tests.support import PATIENCE
 
 USERS_TESTS = """
 import pytest
@@ -48,3 +51,24 @@ def test_store_is_thrown_away_whatever_the_environment_says(tmp_path, monkeypatc
 def test_bad_settings_raise_with_the_brokers_own_words():
     with pytest.raises(RuntimeError, match="max_bodyy"), temporary_broker("[limits]\nmax_bodyy=1"):
         pass
+
+
+def test_broker_ends_with_a_parent_that_is_killed(tmp_path):
+    code = """
+from stompbroker.testing import temporary_broker
+with temporary_broker() as broker:
+    input(f"{broker.port}\\n")
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", code],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+    ) as parent:
+        address = "127.0.0.1", int(parent.stdout.readline())
+        with socket.create_connection(address, PATIENCE) as client:
+            client.sendall(b"CONNECT\naccept-version:1.2\nhost:x\n\n\0")
+            assert client.recv(9) == b"CONNECTED"
+            parent.kill()
+            while client.recv(1000):  # times out unless the broker hangs up
+                pass
