@@ -3,10 +3,9 @@
 import argparse
 from collections.abc import Iterator
 
-from stompbroker.commands.common import add_config_argument, fail
+from stompbroker.commands.common import add_config_argument, fail, print_lines
 from stompbroker.config import ConfigError, Settings, check_tls_files, load
 from stompbroker.config.values import SQLITE
-from stompbroker.logs import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,9 +18,8 @@ def run(arguments: argparse.Namespace) -> int:
         check_tls_files(settings.broker)
     except ConfigError as error:
         return fail(str(error))
-    print(printable(f"{arguments.config or 'default settings'}: OK"))
-    for label, value in _summary(settings):
-        print(printable(f"  {label:<22}{value}"))
+    summary = (f"  {label:<22}{value}" for label, value in _summary(settings))
+    print_lines([f"{arguments.config or 'default settings'}: OK", *summary])
     return 0
 
 

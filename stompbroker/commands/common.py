@@ -1,10 +1,18 @@
 """What several commands share."""
 
 import argparse
+import getpass
+import os
+import signal
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from stompbroker.logs import printable
+
+# Not a flag, since other users can read a command line.
+PASSCODE_VARIABLE = "STOMP_PASSCODE"
 
 
 def add_config_argument(parser: argparse.ArgumentParser) -> None:
@@ -17,3 +25,36 @@ def fail(message: str) -> int:
     """Report why a command cannot go on, and return its exit status."""
     print(f"stompbroker: {printable(message)}", file=sys.stderr)
     return 1
+
+
+def ask_passcode(flag: str) -> str:
+    """Raises `ValueError` if there is nobody to ask."""
+    if PASSCODE_VARIABLE in os.environ:
+        return os.environ[PASSCODE_VARIABLE]
+    if sys.stdin and sys.stdin.isatty():
+        with suppress(EOFError):
+            return getpass.getpass("Password: ")
+    raise ValueError(f"{flag} needs the password in ${PASSCODE_VARIABLE}")
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """Print text that may be anybody's, whatever the terminal's encoding."""
+    encoding = sys.stdout.encoding if sys.stdout else "utf-8"
+    write_line("\n".join(map(printable, lines)).encode(encoding, "backslashreplace"))
+
+
+def write_line(data: bytes) -> None:
+    """Returns once the line has left this process. If it cannot, the command ends."""
+    if sys.stdout is None:
+        sys.exit(fail("cannot write the output: it is closed"))
+    try:
+        sys.stdout.buffer.writelines((data, b"\n"))
+        sys.stdout.buffer.flush()
+    except BaseException as error:
+        # Or Python would try the same write as it exits, and fail or block again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        if isinstance(error, OSError):
+            sys.exit(fail(f"cannot write the output: {error.strerror}"))
+        raise

@@ -1,19 +1,13 @@
 """The flags with which `send` and `receive` reach a broker."""
 
 import argparse
-import getpass
 import logging
-import os
 import ssl
-import sys
 
 from stompbroker.client import Connection
 from stompbroker.client.connection import DEFAULT_ADDRESS
 from stompbroker.client.dialer import describe
-from stompbroker.commands.common import fail
-
-# Not a flag, since other users can read a command line.
-PASSCODE_VARIABLE = "STOMP_PASSCODE"
+from stompbroker.commands.common import PASSCODE_VARIABLE, ask_passcode, fail
 
 
 def add_connection_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +47,7 @@ def connect(
     return Connection(
         arguments.broker,
         login=arguments.login,
-        passcode=_passcode() if arguments.login is not None else None,
+        passcode=ask_passcode("--login") if arguments.login is not None else None,
         client_id=client_id,
         tls=_tls_context(arguments),
         reconnect_timeout=reconnect_timeout,
@@ -70,14 +64,6 @@ def _header(text: str) -> tuple[str, str]:
     if not (name and colon):
         raise argparse.ArgumentTypeError(f"expected NAME:VALUE, not {text!r}")
     return name, value.lstrip(" ")
-
-
-def _passcode() -> str:
-    if PASSCODE_VARIABLE in os.environ:
-        return os.environ[PASSCODE_VARIABLE]
-    if not sys.stdin.isatty():
-        raise ValueError(f"--login needs the passcode in ${PASSCODE_VARIABLE}")
-    return getpass.getpass("Passcode: ")
 
 
 def _tls_context(arguments: argparse.Namespace) -> ssl.SSLContext | None:

@@ -4,7 +4,7 @@ import argparse
 import getpass
 import sys
 
-from stompbroker.commands.common import fail
+from stompbroker.commands.common import fail, print_lines
 from stompbroker.passwords import hash_password
 
 
@@ -13,6 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if sys.stdin is None:
+        return fail("cannot read the input: it is closed")
     try:
         if sys.stdin.isatty():
             password = getpass.getpass("Password: ")
@@ -28,5 +30,5 @@ def run(arguments: argparse.Namespace) -> int:
         return fail("the password is empty")
     if "\0" in password:
         return fail("the password has a NUL character, which STOMP cannot carry")
-    print(hash_password(password))
+    print_lines([hash_password(password)])
     return 0

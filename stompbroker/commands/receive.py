@@ -5,14 +5,13 @@ import base64
 import itertools
 import json
 import math
-import os
 import signal
 import sys
 from functools import partial
 
 from stompbroker.client import Connection, Consumer, Message, StompError
 from stompbroker.client.errors import NoPull
-from stompbroker.commands.common import fail
+from stompbroker.commands.common import fail, write_line
 from stompbroker.commands.connecting import add_connection_arguments, add_header_argument, connect
 from stompbroker.logs import printable
 
@@ -51,12 +50,6 @@ def run(arguments: argparse.Namespace) -> int:
             return _print_messages(_subscribe(broker, arguments), arguments)
     except (StompError, ValueError) as error:
         return fail(str(error))
-    except OSError as error:
-        # Or Python would try the same write again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            return 128 + signal.SIGPIPE
-        return fail(f"cannot write the output: {error.strerror}")
 
 
 def _subscribe(connection: Connection, arguments: argparse.Namespace) -> Consumer:
@@ -80,13 +73,13 @@ def _subscribe(connection: Connection, arguments: argparse.Namespace) -> Consume
 
 
 def _print_messages(consumer: Consumer, arguments: argparse.Namespace) -> int:
-    render = _as_json if arguments.json else _for_terminal if sys.stdout.isatty() else _as_sent
+    on_terminal = sys.stdout and sys.stdout.isatty()
+    render = _as_json if arguments.json else _for_terminal if on_terminal else _as_sent
     for number in itertools.count(1):
         message = consumer.receive(arguments.timeout)
         if message is None or _ends_browsing(message):
             return TIMED_OUT if arguments.count else 0
-        sys.stdout.buffer.writelines((render(message), b"\n"))
-        sys.stdout.buffer.flush()
+        write_line(render(message))
         message.ack()
         if number == arguments.count:
             break

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import stat
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -35,11 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if _swapped(arguments):
+        fail("the destination comes first, as in: stompbroker send /queue/orders BODY")
+        return 2
     tally = _Tally()
     try:
-        for path in arguments.file:  # a mistyped name should not leave the job half done
-            if path != "-":
-                os.stat(path)
+        for path in _paths(arguments):
+            _check_readable(path)
         # Going on after a reconnect could leave a gap in the middle.
         with connect(arguments, reconnect_timeout=0) as connection:
             headers = dict(arguments.header)
@@ -50,7 +53,31 @@ def run(arguments: argparse.Namespace) -> int:
         return tally.report(f"cannot read {error.filename or 'the input'}: {error.strerror}")
     except (StompError, ValueError) as error:
         return tally.report(str(error))
+    except KeyboardInterrupt:
+        tally.report("interrupted")
+        raise
     return 0
+
+
+def _swapped(arguments: argparse.Namespace) -> bool:
+    """The broker takes a name with no prefix for a queue, so it would confirm this mistake."""
+    prefixes = "/queue/", "/topic/"
+    return not arguments.destination.startswith("/") and any(
+        body.startswith(prefixes) for body in arguments.bodies
+    )
+
+
+def _paths(arguments: argparse.Namespace) -> list[str]:
+    return arguments.file or ([] if arguments.bodies else ["-"])
+
+
+def _check_readable(path: str) -> None:
+    """A wrong name should not leave the job half done. A pipe can be opened only once."""
+    if path == "-":
+        if sys.stdin is None:
+            raise ValueError("cannot read the input: it is closed")
+    elif not stat.S_ISFIFO(os.stat(path).st_mode):
+        open(path, "rb").close()
 
 
 class _Tally:
@@ -85,7 +112,7 @@ class _Tally:
 def _bodies(arguments: argparse.Namespace) -> Iterator[str | bytes]:
     for body in arguments.bodies:
         yield _text_if_possible(os.fsencode(body))
-    for path in arguments.file or ([] if arguments.bodies else ["-"]):
+    for path in _paths(arguments):
         if path == "-":
             yield from _read(sys.stdin.buffer, arguments.lines)
         else:

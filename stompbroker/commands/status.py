@@ -2,17 +2,14 @@
 
 import argparse
 import base64
-import getpass
 import json
 import os
-import sys
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from stompbroker.commands.common import fail
-from stompbroker.commands.connecting import PASSCODE_VARIABLE
+from stompbroker.commands.common import PASSCODE_VARIABLE, ask_passcode, fail, print_lines
 from stompbroker.config import AdminSettings
 from stompbroker.logs import printable
 
@@ -50,8 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     except (KeyError, TypeError, ValueError):
         fail(f"{arguments.url} does not answer as a stompbroker console does")
         return UNREACHABLE
-    encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join(map(printable, lines)).encode(encoding, "backslashreplace").decode(encoding))
+    print_lines(lines)
     return WARNED if warnings else 0
 
 
@@ -71,7 +67,10 @@ class _Api:
         self._root = f"{parts.path.rstrip('/')}/api/v1"
         self._headers = {}
         if user is not None:
-            secret = os.fsencode(f"{user}:{_password()}")
+            try:
+                secret = os.fsencode(f"{user}:{ask_passcode('--user')}")
+            except ValueError as error:
+                raise Unanswered(str(error)) from None
             self._headers["Authorization"] = f"Basic {base64.b64encode(secret).decode()}"
 
     def items(self, route: str) -> list[Entry]:
@@ -89,21 +88,15 @@ class _Api:
                 connection.request("GET", path, headers=self._headers)
                 response = connection.getresponse()
                 status, body = response.status, response.read()
-        except (OSError, HTTPException) as error:
+        except OSError as error:
             raise Unanswered(f"cannot reach {self._url}: {error}") from None
+        except HTTPException:
+            raise Unanswered(f"cannot reach {self._url}: what answers there is not HTTP") from None
         if status == 401 and not self._headers:
             raise Unanswered(f"{self._url} needs a sign-in: give --user")
         if status != 200:
             raise Unanswered(f"{self._url} answered {status}: {json.loads(body)['error']}")
         return json.loads(body)
-
-
-def _password() -> str:
-    if PASSCODE_VARIABLE in os.environ:
-        return os.environ[PASSCODE_VARIABLE]
-    if not sys.stdin.isatty():
-        raise Unanswered(f"--user needs the password in ${PASSCODE_VARIABLE}")
-    return getpass.getpass()
 
 
 def _table(queues: list[Entry]) -> list[str]:

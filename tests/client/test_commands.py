@@ -3,11 +3,17 @@
 import json
 import os
 import pty
+import re
+import shlex
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from stompbroker.cli import main
+from stompbroker.commands.common import ask_passcode
 from tests.client.support import drain, take
 from tests.support import PATIENCE
 
@@ -78,6 +84,7 @@ def test_failed_send_says_how_many_were_confirmed(run, connection, queue):
     ("words", "status", "cause"),
     [
         (["send", "a", "--file", "no-such-file"], 1, "cannot read no-such-file"),
+        (["send", "a", "--file", "."], 1, "cannot read ."),
         (["send", "a", "--tls-ca", "no-such-file"], 1, "--tls-ca"),
         (["send", "a", "--login", "alice"], 1, "STOMP_PASSCODE"),
         (["send", "a", "-H", "nocolon"], 2, "NAME:VALUE"),
@@ -116,3 +123,68 @@ def test_stream_prints_each_message_at_once_until_it_is_terminated(command, conn
         finally:
             process.terminate()
         assert process.wait(PATIENCE) == 143
+
+
+def test_body_before_the_destination_is_refused(broker, queue, capsys):
+    assert main(["send", "hello", queue, "--broker", broker.address]) == 2
+    assert "destination comes first" in capsys.readouterr().err
+
+
+def test_interrupted_send_says_how_many_were_confirmed(command, connection, queue):
+    with subprocess.Popen(
+        command("send", "--lines"),
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        bufsize=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's & ignores it
+    ) as process:
+        process.stdin.write(b"a\nb\n")
+        take(connection.subscribe(queue), 2)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(PATIENCE) == 130
+        # The signal can land while the second is being written.
+        assert re.search(rb"\([12] confirmed\)\n$", process.stderr.read())
+
+
+@pytest.mark.parametrize(("name", "redirection"), [("send", "<&-"), ("receive", ">&-")])
+def test_closed_stream_is_named(command, connection, queue, name, redirection):
+    connection.send(queue, "kept")
+    words = ["sh", "-c", f'exec "$@" {redirection}', "sh", *command(name)]
+    result = subprocess.run(words, stderr=subprocess.PIPE, timeout=60)
+    assert (result.returncode, result.stderr.endswith(b"it is closed\n")) == (1, True)
+    assert drain(connection, queue) == ["kept"]
+
+
+@pytest.mark.parametrize("name", ["status", "check-config", "hash-password"])
+def test_closed_pipe_ends_a_command_quietly(broker, name):
+    flags = ["--url", broker.console_url] if name == "status" else []
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        words = [sys.executable, "-m", "stompbroker", name, *flags]
+        result = subprocess.run(words, input=b"secret", stdout=pipe, stderr=subprocess.PIPE)
+    assert (result.returncode, result.stderr) == (141, b"")
+
+
+def test_status_on_the_stomp_port_says_that_it_is_no_console(broker, capsys):
+    assert main(["status", "--url", f"http://{broker.address}"]) == 2
+    assert "is not HTTP" in capsys.readouterr().err
+
+
+def test_ctrl_d_at_the_prompt_is_a_missing_password(monkeypatch):
+    def end_of_input(prompt):
+        raise EOFError
+
+    monkeypatch.delenv("STOMP_PASSCODE", raising=False)
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr("getpass.getpass", end_of_input)
+    with pytest.raises(ValueError, match="--login needs the password"):
+        ask_passcode("--login")
+
+
+def test_messaging_commands_of_the_first_guide_work(broker):
+    guide = Path(__file__).parents[2] / "docs" / "getting-started.md"
+    for line in re.findall(r"^stompbroker ((?:send|receive) .*)", guide.read_text(), re.MULTILINE):
+        words = [sys.executable, "-m", "stompbroker", *shlex.split(line)]
+        output = subprocess.check_output([*words, "--broker", broker.address], timeout=60)
+    assert output == b"second\n"
