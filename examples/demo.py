@@ -9,6 +9,7 @@ invoices    some are rejected and become dead letters; retry them, and they pass
 
 import itertools
 import json
+import logging
 import math
 import random
 import signal
@@ -98,6 +99,8 @@ def run(address: str, console_url: str) -> None:
 
 
 if __name__ == "__main__":
+    # Ctrl-C would otherwise have each client report the broker as lost.
+    logging.getLogger("stompbroker.client").setLevel(logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), temporary_broker(SETTINGS) as broker:
         run(broker.address, broker.console_url)

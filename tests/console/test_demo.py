@@ -36,7 +36,7 @@ def demo(tmp_path_factory):
         finally:
             os.killpg(process.pid, signal.SIGINT)
             _, errors = process.communicate(timeout=PATIENCE)
-    assert process.returncode == 0 and "Traceback" not in errors, errors
+    assert (process.returncode, errors) == (0, "")
     assert list(scratch.iterdir()) == []
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
