@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from twisted.internet.defer import Deferred, maybeDeferred
@@ -14,15 +15,18 @@ from stompbroker.console import Console
 from stompbroker.core.broker import Broker
 from stompbroker.server.listeners import ListenError, Listeners
 from stompbroker.server.logins import Logins
+from stompbroker.server.session import Session
 from stompbroker.server.sessions import Sessions
 from stompbroker.store import Database, StoreBusy, StoreError, StoreThread, StoreUnreachable
 
 log = logging.getLogger("stompbroker")
 
 STANDBY_POLL = 0.5
-# On a stop: how long the last commit may take, and then the clients to take their receipts.
+# On a stop: how long the last commit may take, and then the clients to take what was
+# written to them: their receipts, and messages that ack:auto has settled.
 COMMIT_PATIENCE = 20.0
-CLIENT_PATIENCE = 0.5
+CLIENT_PATIENCE = 8.0
+CLIENT_POLL = 0.02
 CONSOLE_PATIENCE = 1.0
 
 
@@ -112,6 +116,8 @@ class Service:
         if term is None:
             return
         self._listeners.close()
+        for session in term.sessions:
+            session.abort()
         self._end(term)
         if self._shared:
             log.error("lost the store: %s", reason)
@@ -122,8 +128,6 @@ class Service:
     def _end(self, term: Term) -> Deferred[None]:
         self._console.operations.detach()
         term.broker.stop()
-        for session in term.sessions:
-            session.abort()
         return deferToThread(term.store.close)
 
     def _give_up(self, reason: str) -> None:
@@ -151,12 +155,18 @@ class Service:
 
         if not await self._within(COMMIT_PATIENCE, commit):
             self.failure = self.failure or "stopped before its last changes were committed"
-        await self._within(CLIENT_PATIENCE, term.sessions.when_empty)
+        await self._within(CLIENT_PATIENCE, partial(self._when_all_sent, list(term.sessions)))
         if self._term is term:
             self._term = None
             await self._end(term)
         await self._within(CONSOLE_PATIENCE, self._console.when_idle)
         log.info("stopped")
+
+    def _when_all_sent(self, sessions: list[Session], done: Callable[[], None]) -> None:
+        if behind := [session for session in sessions if session.unsent]:
+            self._reactor.callLater(CLIENT_POLL, self._when_all_sent, behind, done)
+        else:
+            done()
 
     def _within(self, seconds: float, wait: Callable[[Callable[[], None]], None]) -> Deferred[bool]:
         """Whether `wait` calls back in time. The answer comes as an event of its own."""

@@ -32,13 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the console's address (default: %(default)s)",
     )
     parser.add_argument(
-        "--user", metavar="NAME", help=f"the password comes from ${PASSCODE_VARIABLE} or a prompt"
+        "--login", metavar="NAME", help=f"the password comes from ${PASSCODE_VARIABLE} or a prompt"
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        api = _Api(arguments.url, arguments.user)
+        api = _Api(arguments.url, arguments.login)
         queues, warnings = api.items("queues"), api.items("warnings")
         lines = [*_table(queues), "", *_warnings(warnings)]
     except Unanswered as error:
@@ -68,7 +68,7 @@ class _Api:
         self._headers = {}
         if user is not None:
             try:
-                secret = os.fsencode(f"{user}:{ask_passcode('--user')}")
+                secret = os.fsencode(f"{user}:{ask_passcode('--login')}")
             except ValueError as error:
                 raise Unanswered(str(error)) from None
             self._headers["Authorization"] = f"Basic {base64.b64encode(secret).decode()}"
@@ -93,7 +93,7 @@ class _Api:
         except HTTPException:
             raise Unanswered(f"cannot reach {self._url}: what answers there is not HTTP") from None
         if status == 401 and not self._headers:
-            raise Unanswered(f"{self._url} needs a sign-in: give --user")
+            raise Unanswered(f"{self._url} needs a sign-in: give --login")
         if status != 200:
             raise Unanswered(f"{self._url} answered {status}: {json.loads(body)['error']}")
         return json.loads(body)

@@ -16,7 +16,7 @@ from stompbroker.config import Settings
 from stompbroker.core import keys
 from stompbroker.core.directory import Directory
 from stompbroker.core.errors import Refused, quoted
-from stompbroker.core.journal import ROW_OVERHEAD, Journal
+from stompbroker.core.journal import Journal, row_size
 from stompbroker.core.memory import Memory
 from stompbroker.core.ports import Clock, Outlet, Timer
 from stompbroker.core.storage import Opening, Store
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 Arguments = ParamSpec("Arguments")
 
 HOUSEKEEPING_INTERVAL = 1.0
+# One small read can fan out to many copies.
+MOST_IN_ONE_TURN = 5000
 # The next epoch is reserved while this many sequence numbers are left in the present one.
 EPOCH_MARGIN = 1 << 32
 
@@ -59,6 +61,7 @@ class Broker:
         self.unflushed: dict[Outlet, None] = {}
         self._awaiting_commit: dict[Destination, None] = {}
         self._released_upto = 0
+        self._accepted = 0  # copies, since the last turn
         self._advancing = False
 
         self.memory = Memory(self, settings.broker.memory_limit)
@@ -95,36 +98,51 @@ class Broker:
         self.every(interval, callback)
         callback()
 
+    @property
+    def crowded(self) -> bool:
+        """Whether a client that adds messages should wait, for the disk or for others' turns."""
+        return self._accepted > MOST_IN_ONE_TURN or self.journal.congested
+
     def check_room(self, messages: list[Message]) -> None:
         """Refuse messages that the store or a `max_length` has no room for."""
         size, limited = 0, False
+        strained = self.memory.used > self.memory.limit or self.journal.fault
         for message in messages:
-            spills = self.memory.used > self.memory.limit and message.destination.spills
-            if message.durability or message.due or spills:
-                size += ROW_OVERHEAD + len(message.block) + message.size
+            if message.durability or message.due or (strained and self._needs_store(message)):
+                size += row_size(message)
             if message.destination.max_length is not None:
                 limited = True
         if size and not self.journal.has_room(size):
-            raise Refused(f"the store is full: {self.journal.fault or self.store.shortage}")
+            raise self.journal.no_room()
         if limited:
             for target, adding in Counter(message.destination for message in messages).items():
                 if target.max_length is not None and target.length + adding > target.max_length:
                     name = quoted(target.address)
                     raise Refused(f"{name} is full: max_length is {target.max_length}")
 
+    def _needs_store(self, transient: Message) -> bool:
+        """Either it would spill, or it would wait uncounted behind a commit that keeps failing."""
+        target = transient.destination
+        stuck = (
+            self.journal.fault is not None and bool(target.pending) and target.pending[0].ticket > 0
+        )
+        return stuck or (target.spills and self.memory.used > self.memory.limit)
+
     def accept(
         self, messages: list[Message], sender: Client | None = None, after_commit: bool = False
     ) -> bool:
         """Take messages as one: if any must be committed first, all wait. Returns if they do."""
+        self._accepted += len(messages)
         for message in messages:
             message.destination.accept(message)
             after_commit = after_commit or message.stored
         if after_commit:
             for message in messages:
                 message.ticket, message.sender = self.journal.ticket, sender
-            if sender is not None:
-                sender.send_ticket = self.journal.ticket
             self.journal.hurry()
+        if sender is not None and (after_commit or self.journal.backlog):
+            # Even a message that is not stored may be in line behind one that is.
+            sender.send_ticket = self.journal.latest
         return after_commit
 
     def withdraw_sends(self) -> tuple[set[int], list[Client]]:
@@ -146,7 +164,7 @@ class Broker:
     def advance(self) -> None:
         if self._advancing or self.stopped:
             return
-        self._advancing = True
+        self._advancing, self._accepted = True, 0
         try:
             if self._released_upto != self.journal.committed:
                 self._released_upto = self.journal.committed

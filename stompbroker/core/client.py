@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from stompbroker.config import User
@@ -158,7 +159,11 @@ class Client:
             self._grow(transaction, OVERHEAD)
             transaction.answers.append(Answer(subscription, subscription.take(token), requeue))
             return
-        for _, (message, _, _) in subscription.take(token):
+        taken = subscription.take(token)
+        if requeue is not None and not self.broker.journal.can_move(d[0] for _, d in taken):
+            subscription.hold_again(taken)
+            raise self.broker.journal.no_room()
+        for _, (message, _, _) in taken:
             if requeue is None:
                 subscription.settle(message)
             else:
@@ -173,13 +178,19 @@ class Client:
                 if subscription is not None and token in subscription.held:
                     return subscription, token
             elif token:
-                named = self._by_id.get(headers.get("subscription", ""))
-                for subscription in [named] if named else self.subscriptions.values():
+                for subscription in self._named_by(headers):
                     if (found := subscription.token_for(token)) is not None:
                         return subscription, found
         if "id" not in headers and "message-id" not in headers:
             raise Refused("the id header (message-id before STOMP 1.2) is missing")
         return None
+
+    def _named_by(self, headers: dict[str, str]) -> Iterable[Subscription]:
+        """Copies share a message-id, so an ACK for an ended subscription must reach no other."""
+        name = headers.get("subscription")
+        if not name:
+            return self.subscriptions.values()
+        return [self._by_id[name]] if name in self._by_id else []
 
     def _forgive(self) -> None:
         self.forgiven += 1
@@ -240,7 +251,8 @@ class Client:
             min(holding, key=lambda each: next(iter(each.held.values()))[2]).charge_crash()
         self.subscriptions.clear()
         self._by_id.clear()
-        for subscription in subscriptions:
+        # Last first, so that exclusivity is not handed from each to the next.
+        for subscription in reversed(subscriptions):
             subscription.close()
         self.routes.close()
         del self.broker.clients[self.id]

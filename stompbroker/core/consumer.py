@@ -54,12 +54,25 @@ class Consumer(Subscription):
         self.wait_out(refusal)
 
     def wake(self) -> None:
-        if self.parked:
-            # The lane that was served first last time goes last, so that none starves the others.
-            first, *others = self.parked
-            for lane in (*others, first):
-                lane.turns.unpark(self)
-                self.broker.stirred[lane] = None
+        if not self.parked:
+            return
+        if len(self.parked) > 1:
+            self.broker.stirred[self] = None
+        else:
+            (lane,) = self.parked
+            lane.turns.unpark(self)
+            self.broker.stirred[lane] = None
+
+    def serve(self) -> None:
+        """Go to its lanes in turn while it has room. One that it parks on again goes last."""
+        for _ in range(len(self.parked)):
+            refusal = self.refusal()
+            if refusal is not None or not self.parked:
+                self.wait_out(refusal)
+                return
+            lane = next(iter(self.parked))
+            lane.turns.unpark(self)
+            lane.serve()
 
     def upcoming(self) -> Iterator[Refusal | None]:
         for lane in self.lanes():

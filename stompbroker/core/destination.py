@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from stompbroker.config import Policy
 from stompbroker.core.addresses import Address
+from stompbroker.wire import escape
 
 if TYPE_CHECKING:
     from stompbroker.core.broker import Broker
@@ -27,6 +28,7 @@ class Destination(ABC):
         self.address = address  # unique among destinations
         self.name = name  # None for one that clients cannot name
         self.label = name.label if name else address
+        self.escaped_label = escape(self.label, "1.2")
         self.temporary = bool(name and name.temporary)
         self.policy = policy
         self.max_length: int | None = None
@@ -63,7 +65,7 @@ class Destination(ABC):
             message = pending.popleft()
             message.sender = None
             messages.append(message)
-        if messages:
+        if messages and not self.gone:
             self._release(messages)
 
 

@@ -9,6 +9,7 @@ from stompbroker.core.addresses import Address, parse_addresses, split_consumer_
 from stompbroker.core.destination import Destination, Reader
 from stompbroker.core.errors import Refused
 from stompbroker.core.queue import Queue
+from stompbroker.core.stems import ByStem, Stem, stem_of, stems_of
 from stompbroker.core.storage import QueueRecord, StoredQueue
 from stompbroker.core.topic import Feed, Topic
 from stompbroker.patterns import Pattern, is_wildcard
@@ -24,6 +25,8 @@ class Directory:
         self.topics: dict[str, Topic] = {}
         self.by_id: dict[int, Queue] = {}
         self._wildcards: dict[Reader, list[Pattern]] = {}
+        self._readers_by_stem: ByStem[Reader] = ByStem()
+        self._by_stem: ByStem[Destination] = ByStem()
         self._idle: dict[Destination, int] = {}  # at the last look, with its count of messages
 
     def find(self, name: Address) -> Queue | Topic | None:
@@ -100,7 +103,8 @@ class Directory:
         return topic
 
     def _announce(self, destination: Destination) -> None:
-        for reader in list(self._wildcards):
+        self._by_stem.add(destination, _stems(destination))
+        for reader in self._readers_by_stem.find(_stems(destination)):
             self._match(reader, destination)
 
     def connect(self, reader: Reader, named: list[Destination]) -> None:
@@ -109,13 +113,13 @@ class Directory:
             self._join(reader, destination, named=True)
         if patterns := [Pattern(name.name) for name in reader.addresses if name.wildcard]:
             self._wildcards[reader] = patterns
-            for destination in [*self.queues.values(), *self.topics.values()]:
+            self._readers_by_stem.add(reader, _wanted_stems(reader))
+            for destination in self._by_stem.find(_wanted_stems(reader)):
                 self._match(reader, destination)
 
     def _match(self, reader: Reader, destination: Destination) -> None:
         name = destination.name
-        if name is None or name.temporary:
-            return
+        assert name is not None
         for pattern in self._wildcards[reader]:
             if name.kind == reader.addresses[0].kind:
                 if pattern.matches(name.name) and reader.may_read(destination):
@@ -134,7 +138,8 @@ class Directory:
             reader.join(destination)
 
     def disconnect(self, reader: Reader) -> None:
-        self._wildcards.pop(reader, None)
+        if self._wildcards.pop(reader, None):
+            self._readers_by_stem.remove(reader, _wanted_stems(reader))
         for destination in list(reader.destinations):
             self._part(reader, destination)
 
@@ -148,7 +153,7 @@ class Directory:
         for reader in list(destination.readers):
             self._part(reader, destination)
         destination.gone = True
-        destination.pending.clear()
+        self._by_stem.remove(destination, _stems(destination))
         if not isinstance(destination, Queue):
             del self.topics[destination.address]
             return
@@ -156,6 +161,7 @@ class Directory:
         if destination.feed is not None:
             self.disconnect(destination.feed)
         destination.backlog.clear()
+        self._broker.timekeeper.forget(destination)
         destination.depth = destination.in_flight = destination.delayed = 0
         self._broker.journal.drop_queue(destination.id)
         if staying and destination.name is not None:
@@ -172,3 +178,18 @@ class Directory:
                     self.delete(destination)
                 else:
                     self._idle[destination] = destination.enqueued
+
+
+def _stems(destination: Destination) -> list[Stem]:
+    """None for a destination that no wildcard may match."""
+    name = destination.name
+    return [] if name is None or name.temporary else stems_of(name.kind, name.name)
+
+
+def _wanted_stems(reader: Reader) -> list[Stem]:
+    wildcards = [name for name in reader.addresses if name.wildcard]
+    virtual = (split_consumer_queue(name.name) for name in wildcards if name.kind == "queue")
+    return [
+        *(stem_of(name.kind, name.name) for name in wildcards),
+        *(stem_of("topic", parts[1]) for parts in virtual if parts),
+    ]

@@ -52,6 +52,9 @@ def resume(client: Client, options: Options, name: str) -> Queue:
         no_local=options.no_local,
     )
     queue = _unused(client, name)
+    for topic in options.addresses:
+        if not topic.wildcard:
+            directory.open(topic)
     if queue is None:
         directory.check_limit()
     elif replace(wanted, id=queue.id, paused=queue.paused) == queue.record:

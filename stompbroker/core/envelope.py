@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 from stompbroker.core import schedule
 from stompbroker.core.errors import Refused, whole_number
+from stompbroker.core.keys import DEFAULT_PRIORITY
 from stompbroker.core.message import Message
 from stompbroker.core.storage import PERSISTENT, PERSISTENT_BY_REQUEST, TRANSIENT
+from stompbroker.wire import encode_headers
 
 if TYPE_CHECKING:
     from stompbroker.core.destination import Destination
@@ -26,6 +28,7 @@ _DROPPED = frozenset(
         "original-subscription",
     }
 )
+_DURABILITIES = {"true": PERSISTENT_BY_REQUEST, "false": TRANSIENT}
 _MARKERS = ("pull", "browser")
 _ALIASES = {
     "JMSType": "type",
@@ -38,9 +41,12 @@ _NEED_CARE = _DROPPED.union(_MARKERS, _ALIASES, _NUMBERS, _OTHERS, schedule.HEAD
 
 
 class Envelope:
-    """A checked SEND. It takes over the frame's headers."""
+    """A checked SEND. It takes over the frame's headers, and leaves in them the sender's own."""
 
-    __slots__ = ("body", "destination", "expires", "headers", "persistent", "scheduled")
+    _expires = 0
+    _priority = DEFAULT_PRIORITY
+    _timestamp = 0
+    _scheduled = False
 
     def __init__(self, headers: dict[str, str], body: bytes) -> None:
         self.destination = headers.pop("destination", "")
@@ -48,11 +54,13 @@ class Envelope:
             raise Refused("the destination header is missing")
         self.headers = headers
         self.body = body
-        self.expires = 0
-        self.scheduled = False
+        self._counted = headers.pop("content-length", None) is not None or 0 in body
         if not _NEED_CARE.isdisjoint(headers):
             self._normalise()
-        self.persistent = headers.pop("persistent", None)
+        asked = headers.pop("persistent", None)
+        self._durability = (
+            None if asked is None else _DURABILITIES.get(asked.strip().lower(), PERSISTENT)
+        )
 
     def _normalise(self) -> None:
         headers = self.headers
@@ -67,49 +75,38 @@ class Envelope:
         if "JMSDeliveryMode" in headers:
             transient = headers.pop("JMSDeliveryMode").strip().upper() in ("1", "NON_PERSISTENT")
             headers.setdefault("persistent", "false" if transient else "true")
-        for name in _NUMBERS:
-            if name in headers:
-                headers[name] = str(whole_number(name, headers[name]))
-        if "priority" in headers:
-            headers["priority"] = str(min(9, max(0, int(headers["priority"]))))
-        if "expires" in headers:
-            self.expires = max(0, int(headers["expires"]))
-            headers["expires"] = str(self.expires)
+        numbers = {
+            name: whole_number(name, headers.pop(name)) for name in _NUMBERS if name in headers
+        }
+        self._priority = min(9, max(0, numbers.get("priority", DEFAULT_PRIORITY)))
+        self._expires = max(0, numbers.get("expires", 0))
+        self._timestamp = numbers.get("timestamp", 0)
+        if "JMSXGroupSeq" in numbers:
+            headers["JMSXGroupSeq"] = str(numbers["JMSXGroupSeq"])
         if headers.get("JMSXGroupID") == "":
             del headers["JMSXGroupID"]
-        if headers.get("amq-msg-type") == "bytes":
-            headers["content-length"] = str(len(self.body))
-        self.scheduled = schedule.check(headers)
+        self._counted |= headers.get("amq-msg-type") == "bytes"
+        self._scheduled = schedule.check(headers)
 
     def message(self, destination: Destination, message_id: str, now: int) -> Message:
-        body = self.body
+        body, headers = self.body, self.headers
         size = len(body)
+        durability = self._durability if not destination.temporary else TRANSIENT
+        if durability is None:
+            durability = PERSISTENT if destination.policy.persistent else TRANSIENT
         # Ruby's client takes the first name that ends in "content-length", so the real one leads.
-        headers = {
-            "message-id": message_id,
-            "content-length": "",
-            "destination": destination.label,
-            "expires": "0",
-            "priority": "4",
-            "timestamp": str(now),
-            **self.headers,
-        }
-        if headers["content-length"] or 0 in body:
-            headers["content-length"] = str(size)
-        else:
-            del headers["content-length"]
-        durability = self._durability(destination)
-        if durability:
-            headers["persistent"] = "true"
-        due = schedule.first_due(headers, now) if self.scheduled else 0
-        return Message(destination, headers, body, size, durability, now, self.expires, due)
-
-    def _durability(self, destination: Destination) -> int:
-        if destination.temporary:
-            return TRANSIENT
-        if self.persistent is None:
-            return PERSISTENT if destination.policy.persistent else TRANSIENT
-        asked = self.persistent.strip().lower()
-        if asked == "false":
-            return TRANSIENT
-        return PERSISTENT_BY_REQUEST if asked == "true" else PERSISTENT
+        length = f"content-length:{size}\n" if self._counted else ""
+        persistent = "persistent:true\n" if durability else ""
+        block = (
+            f"message-id:{message_id}\n{length}destination:{destination.escaped_label}\n"
+            f"expires:{self._expires}\npriority:{self._priority}\n"
+            f"timestamp:{self._timestamp or now}\n{persistent}"
+        ).encode()
+        if headers:
+            block += encode_headers(headers, "1.2")
+        due = schedule.first_due(headers, now) if self._scheduled else 0
+        message = Message(
+            destination, message_id, block, body, size, durability, now, self._expires, due
+        )
+        message.group = headers.get("JMSXGroupID")
+        return message

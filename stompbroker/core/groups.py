@@ -29,6 +29,7 @@ class OwnLane(Lane):
         self.shared = shared
         self.position = shared.position
         self.turns.add(owner)
+        self.queue.broker.stirred[self] = None
 
     def wants(self, message: Message) -> bool:
         if message.group is None:
@@ -57,7 +58,10 @@ class Groups:
         return binding.lane.owner if binding else None
 
     def lane_for(self, message: Message) -> OwnLane | None:
-        """The only lane that may have this message, if its group is bound."""
+        """The only lane that may have this message, if its group is bound.
+
+        Whoever asks is about to skip the message in the shared lanes, so that is noted.
+        """
         binding = self.bindings.get(message.group or "")
         if binding is None:
             return None
@@ -68,9 +72,13 @@ class Groups:
 
     def in_order(self, consumer: Consumer, message: Message) -> bool:
         """A consumer with two lanes still gets the queue's order."""
-        if not self.lanes or (own := self.lanes.get(consumer)) is None:
+        if (own := self.lanes.get(consumer)) is None:
             return True
-        return message.key <= min(own.earliest, own.shared.earliest)
+        for lane in (own, own.shared):
+            if lane.earliest < message.key:
+                lane.hold_up(consumer, message.key)
+                return False
+        return True
 
     def delivered(self, message: Message, consumer: Consumer, lane: Lane) -> None:
         group = message.group

@@ -1,11 +1,17 @@
 """A hash index over selectors, so that routing a message costs its matches."""
 
 from collections.abc import Collection, Iterator
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from stompbroker.selector import Selector, Term
 
 Entry = TypeVar("Entry")
+
+
+class HasHeaders(Protocol):
+    @property
+    def headers(self) -> dict[str, str]:
+        """Not asked for unless some selector is indexed."""
 
 
 class SelectorIndex(Generic[Entry]):
@@ -21,6 +27,11 @@ class SelectorIndex(Generic[Entry]):
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(self._terms)
+
+    @property
+    def unindexed(self) -> int:
+        """How many entries are candidates for every message."""
+        return len(self._unindexed)
 
     def add(self, entry: Entry, selector: Selector | None) -> None:
         # Of `type = 'reply' AND id = '7'`, the term that fewest others share tells most.
@@ -45,11 +56,12 @@ class SelectorIndex(Generic[Entry]):
             if not by_value:
                 del self._by_header[term.header]
 
-    def candidates(self, headers: dict[str, str]) -> Collection[Entry]:
+    def candidates(self, message: HasHeaders) -> Collection[Entry]:
         """Valid until the next `add` or `remove`."""
         found: Collection[Entry] = self._unindexed
         for header, by_value in self._by_header.items():
-            if header in headers and (entries := by_value.get(headers[header])):
+            value = message.headers.get(header)
+            if value is not None and (entries := by_value.get(value)):
                 found = [*found, *entries] if found else entries
         return found
 

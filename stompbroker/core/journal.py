@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from stompbroker.core.errors import Refused
 from stompbroker.core.storage import UNCOUNTED, Batch, QueueRecord, Row
 
 if TYPE_CHECKING:
@@ -26,6 +27,9 @@ RETRY_AFTER = 1.0
 # Producers are not read from while this many bytes wait for the disk.
 CONGESTED_AT = 8 * 1024 * 1024
 ROW_OVERHEAD = 100
+# Moving a message writes its copy before its old row is freed. Even a full store has this much
+# in reserve for that. A batch that could not fit would hold up every ACK behind it.
+ALWAYS_MOVABLE = 512 * 1024
 
 
 class Journal:
@@ -53,8 +57,23 @@ class Journal:
         return self.ticket if self.changes != self._submitted_changes else self.ticket - 1
 
     @property
+    def move_budget(self) -> int:
+        """How many bytes may wait for the disk if they only take the place of others."""
+        return max(ALWAYS_MOVABLE, self._broker.store.headroom)
+
+    def can_move(self, messages: Iterable[Message]) -> bool:
+        size = sum(row_size(message) for message in messages if message.destination.spills)
+        return not size or self.backlog + size <= self.move_budget
+
+    def no_room(self) -> Refused:
+        return Refused(f"the store is full: {self.fault or self._broker.store.shortage}")
+
+    @property
     def congested(self) -> bool:
-        return self.backlog > CONGESTED_AT
+        """Whether clients should wait before they add more."""
+        if self.backlog <= ALWAYS_MOVABLE // 2:
+            return False
+        return self.backlog > min(CONGESTED_AT, self.move_budget // 2)
 
     def has_room(self, size: int) -> bool:
         return self.fault is None and self.backlog + size <= self._broker.store.room
@@ -63,7 +82,7 @@ class Journal:
         self._open.inserts.append(message.to_row(queue_id))
         if message.body is None:
             self._open.body_sources[message.key] = message.body_source
-        size = ROW_OVERHEAD + len(message.block) + message.size
+        size = row_size(message)
         self._open_bytes += size
         self.backlog += size
         message.stored = self._urgent = True
@@ -190,6 +209,10 @@ class Journal:
 
     def _stop_resting(self) -> None:
         self._resting = False
+
+
+def row_size(message: Message) -> int:
+    return ROW_OVERHEAD + len(message.block) + message.size
 
 
 def _amended(row: Row, amendment: tuple[bytes, int] | None) -> Row:

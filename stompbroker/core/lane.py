@@ -20,6 +20,7 @@ from stompbroker.selector import Selector
 
 if TYPE_CHECKING:
     from stompbroker.core.broker import Stirrable
+    from stompbroker.core.consumer import Consumer
     from stompbroker.core.queue import Queue
 
 # While a lane finds little, its reads grow to this many messages, and leave the bodies out.
@@ -52,6 +53,8 @@ class Lane:
         self._read_at = self._page_size // 2
         self._reading = False
         self._gave_way = False
+        self._followers: dict[Stirrable, None] = {}  # lanes that wait for this one to read on
+        self._holding_up: dict[Consumer, int] = {}  # each with the key that it must not take yet
         self._awaiting_bodies: dict[Stirrable, None] = {}
 
     def selects(self, message: Message) -> bool:
@@ -128,6 +131,18 @@ class Lane:
     def close(self) -> None:
         self.rewind(keys.START)
         self.closed = True
+        if self.leader is not None:
+            self.leader._followers.pop(self, None)
+        self._let_pass(keys.LAST)
+
+    def hold_up(self, consumer: Consumer, key: int) -> None:
+        """Wake the consumer once this lane has nothing for it before `key`."""
+        self._holding_up[consumer] = min(key, self._holding_up.get(consumer, key))
+
+    def _let_pass(self, earliest: int) -> None:
+        for consumer in [each for each, key in self._holding_up.items() if key <= earliest]:
+            del self._holding_up[consumer]
+            consumer.wake()
 
     def serve(self) -> None:
         """Deliver what can be delivered, keep at most a page, and read on if there is room."""
@@ -136,8 +151,13 @@ class Lane:
         if self.buffer:
             self.queue.dispatch(self)
             self.shed(self._page_size)
+            self.queue.broker.stirred.pop(self, None)  # by its own deliveries
         if self.position < self.ceiling and not self._reading and self.has_room():
             self._read()
+        if self.leader is not None and self.ceiling <= self.position < keys.END:
+            self.leader._followers[self] = None
+        if self._holding_up:
+            self._let_pass(self.earliest)
 
     def _read(self) -> None:
         if not self.queue.ready:
@@ -175,14 +195,16 @@ class Lane:
             message.lanes.append(self)
             self.ever_matched = True
         sparse = not full and 4 * (len(buffer) - had) < len(messages)
-        self._stride = max(self._page_size, min(2 * self._stride, LONGEST_STRIDE) * sparse)
+        longer = max(self._page_size, min(2 * self._stride, LONGEST_STRIDE))
+        self._stride = longer if sparse else self._page_size
         if sparse and self.selector is not None and self.selector.terms:
             self.queue.searched(sum(not message.stored for message in messages))
         self._advance_to(max(after, reached))
 
     def _advance_to(self, position: int) -> None:
         self.position = position
-        self.queue.stir_followers()
+        self.queue.broker.stirred.update(self._followers)
+        self._followers.clear()
 
     def load_bodies(self, then_serve: Lane) -> None:
         """Fetch the bodies at the head of the buffer, now that someone would take the first."""

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 # Relief frees this share beyond the excess, so that it comes in batches.
 MARGIN = 0.05
+PLACE_IN_BACKLOG = 8
 
 
 class Memory:
@@ -35,17 +36,17 @@ class Memory:
     def add_laggard(self, subscriber: Subscriber, message: Message) -> None:
         self._laggards[subscriber] = None
         message.laggards += 1
-        if message.laggards == 1:
-            self.used += message.footprint
-            self.lagging += message.footprint
+        size = PLACE_IN_BACKLOG + (message.footprint if message.laggards == 1 else 0)
+        self.used += size
+        self.lagging += size
 
     def remove_laggard(self, subscriber: Subscriber, message: Message) -> None:
         if not subscriber.backlog:
             del self._laggards[subscriber]
         message.laggards -= 1
-        if not message.laggards:
-            self.used -= message.footprint
-            self.lagging -= message.footprint
+        size = PLACE_IN_BACKLOG + (0 if message.laggards else message.footprint)
+        self.used -= size
+        self.lagging -= size
 
     def relieve(self) -> None:
         kept = self.used - self.spilling
@@ -55,7 +56,7 @@ class Memory:
             self._free()
             # What is left cannot be freed now, and looking again at every turn would be futile.
             left = self.used - self.spilling
-            self._tolerated = max(self.limit, left + int(self.limit * MARGIN) * self.exhausted)
+            self._tolerated = left + int(self.limit * MARGIN) if self.exhausted else self.limit
 
     def try_again(self) -> None:
         self._tolerated = self.limit

@@ -29,8 +29,8 @@ FIRST_DELIVERY: Mapping[str, str | None] = {"redelivered": None, "JMSXDeliveryCo
 class Message:
     """`block` holds the headers as a MESSAGE carries them on STOMP 1.2, `message-id` first.
 
-    It is also what the store keeps, so a stored message that no selector looks at goes from its
-    row to the socket without being parsed.
+    It is also what the store keeps, and it is parsed only if something, such as a selector, asks
+    for `headers`.
     """
 
     __slots__ = (
@@ -63,7 +63,8 @@ class Message:
     def __init__(
         self,
         destination: Destination,
-        headers: dict[str, str] | bytes,
+        message_id: str,
+        block: bytes,
         body: bytes | None,
         size: int,
         durability: int,
@@ -71,28 +72,17 @@ class Message:
         expires: int,
         due: int = 0,
     ) -> None:
-        self._headers: dict[str, str] | None
-        if isinstance(headers, bytes):
-            self._headers = None
-            self.block = headers
-            self.id = headers[_ID_START : headers.index(10)].decode()
-            self.group = self.headers["JMSXGroupID"] if _GROUP_LINE in headers else None
-        else:
-            self._headers = headers
-            self.block = encode_headers(headers, "1.2")
-            self.id = headers["message-id"]
-            self.group = headers.get("JMSXGroupID")
-        self._blocks: dict[str, bytes] | None = None
-        self._bodiless: Message | None = None
         self.destination = destination
+        self.id = message_id
+        self.block = block
         self.body = body
         self.size = size
-        # Bytes of memory, counting the headers once encoded and twice as Python strings.
-        self.footprint = OVERHEAD + 3 * len(self.block) + (0 if body is None else size)
         self.durability = durability
         self.enqueued = enqueued
         self.expires = expires
         self.due = due
+        # Bytes of memory, counting the headers once encoded and twice as Python strings.
+        self.footprint = OVERHEAD + 3 * len(block) + (0 if body is None else size)
         self.key = self.nacks = self.crashes = 0
         self.stored = False  # it has a row, or the journal is writing one
         self.body_source = 0  # for a copy made without the body: the key of the row that has it
@@ -101,12 +91,21 @@ class Message:
         self.lanes: list[Lane] = []  # those whose buffer it is in
         self.holder: Subscription | None = None  # while it is in flight
         self.laggards = 0  # topic subscribers in whose backlog it is
+        self.group: str | None = None
+        self._headers: dict[str, str] | None = None
+        self._blocks: dict[str, bytes] | None = None
+        self._bodiless: Message | None = None
 
     @classmethod
     def from_row(cls, row: Row, destination: Destination) -> Message:
         key, _, durability, enqueued, expires, due, nacks, crashes, size, block, body = row
-        message = cls(destination, block, body, size, durability, enqueued, expires, due)
+        message_id = block[_ID_START : block.index(10)].decode()
+        message = cls(
+            destination, message_id, block, body, size, durability, enqueued, expires, due
+        )
         message.key, message.nacks, message.crashes, message.stored = key, nacks, crashes, True
+        if block.find(_GROUP_LINE) > 0:
+            message.group = message.headers["JMSXGroupID"]
         return message
 
     def to_row(self, queue_id: int) -> Row:
@@ -158,7 +157,7 @@ class Message:
         """A stand-in for those who only need to remember it; they all share one."""
         if self._bodiless is None:
             self._bodiless = Message(
-                self.destination, self.block, None, self.size, self.durability, self.enqueued, 0
+                self.destination, self.id, self.block, None, self.size, 0, self.enqueued, 0
             )
             self._bodiless.key = self.key
         return self._bodiless
@@ -179,19 +178,17 @@ class Message:
         self, destination: Destination, changes: Mapping[str, str | None], due: int = 0
     ) -> Message:
         """A copy with no place yet, and no failures counted. A change to None drops a header."""
-        merged = {**self.headers, **changes}
-        headers = {name: value for name, value in merged.items() if value is not None}
-        expires = int(headers["expires"])
+        message_id, block, expires = self.id, self.block, self.expires
+        if changes or self.due:
+            merged = {**self.headers, **changes}
+            headers = {name: value for name, value in merged.items() if value is not None}
+            message_id, expires = headers["message-id"], int(headers["expires"])
+            block = encode_headers(headers, "1.2")
+        body, size, durability = self.body, self.size, self.durability
         copy = Message(
-            destination,
-            headers if changes else self.block,
-            self.body,
-            self.size,
-            self.durability,
-            self.enqueued,
-            expires,
-            due,
+            destination, message_id, block, body, size, durability, self.enqueued, expires, due
         )
-        if self.body is None:
+        copy.group = self.group
+        if body is None:
             copy.body_source = self.key
         return copy

@@ -13,6 +13,7 @@ from stompbroker.core.destination import Destination
 from stompbroker.core.groups import Groups
 from stompbroker.core.index import SelectorIndex
 from stompbroker.core.lane import FrontPage, Lane
+from stompbroker.core.message import SMALL_BODY, Message
 from stompbroker.core.retries import expire
 from stompbroker.core.storage import QueueRecord
 from stompbroker.core.turns import precedence
@@ -20,7 +21,6 @@ from stompbroker.core.turns import precedence
 if TYPE_CHECKING:
     from stompbroker.core.broker import Broker
     from stompbroker.core.consumer import Consumer
-    from stompbroker.core.message import Message
     from stompbroker.core.topic import Feed
 
 # Memory has no header index. Once selectors have searched it this many times over, its messages
@@ -122,7 +122,7 @@ class Queue(Destination):
         if message.group is not None and (own := self.groups.lane_for(message)) is not None:
             own.offer(message)
         elif self.lanes:
-            for lane in self._index.candidates(message.headers):
+            for lane in self._index.candidates(message):
                 lane.offer(message)
         if not message.lanes:
             self.backlog.trim(message)
@@ -162,7 +162,9 @@ class Queue(Destination):
             if len(message.lanes) > 1:
                 source, message, consumer = self._contest(lane, message, consumer)
             if message.expires and message.expired(now):
-                expire(message)
+                if not expire(message):
+                    self._unlist(message)  # the sweep comes back to it
+                    self.backlog.trim(message)
             elif message.body is None:
                 source.load_bodies(then_serve=lane)
                 return
@@ -194,11 +196,11 @@ class Queue(Destination):
         consumer.deliver(message, now)
         if message.group is not None:
             self.groups.delivered(message, consumer, lane)
-        if consumer.acknowledges:
-            self.backlog.trim(message)
-        else:
+        if not consumer.acknowledges:
             self.acknowledged += 1
             self.remove(message)
+        elif message.size > SMALL_BODY:
+            self.backlog.trim(message)
 
     def _unlist(self, message: Message) -> None:
         stirred = self.broker.stirred
@@ -206,8 +208,6 @@ class Queue(Destination):
             lane.buffer.remove(message)
             stirred[lane] = None
         message.lanes.clear()
-        if self.groups.lanes:
-            self.stir_followers()
 
     def remove(self, message: Message) -> None:
         """Take a message out for good, whether it is waiting, delayed or in flight."""
@@ -269,16 +269,11 @@ class Queue(Destination):
         self._wake_consumers()
 
     def _wake_consumers(self) -> None:
-        for consumer in self.consumers:
+        for consumer in [self.exclusive] if self.exclusive else self.consumers:
             consumer.wake()
 
     def all_lanes(self) -> list[Lane]:
         return [*self.lanes.values(), *self.groups.lanes.values()]
-
-    def stir_followers(self) -> None:
-        """A lane has moved on, which others wait for only under a front page or with groups."""
-        if self.front is not None or self.groups.lanes:
-            self.broker.stirred.update(dict.fromkeys(self.all_lanes()))
 
     def searched(self, passed: int) -> None:
         """A selector that the store could narrow has passed this many messages in memory."""

@@ -47,7 +47,7 @@ def charge_crash(message: Message) -> bool:
     message.crashes += 1
     if message.crashes < queue.policy.max_crashes or queue.holds_dead_letters:
         return False
-    if queue.gone or queue.temporary:
+    if queue.gone or queue.temporary or not queue.broker.journal.can_move([message]):
         return False
     _dead_letter(
         message, f"its consumer's connection was lost {message.crashes} times (max_crashes)"
@@ -55,13 +55,17 @@ def charge_crash(message: Message) -> bool:
     return True
 
 
-def expire(message: Message) -> None:
+def expire(message: Message) -> bool:
+    """False, with nothing done, if the store has no room for its dead letter now."""
     queue = message.queue
-    queue.expired += 1
-    if message.durability == PERSISTENT_BY_REQUEST and not queue.holds_dead_letters:
+    if message.durability != PERSISTENT_BY_REQUEST or queue.holds_dead_letters:
+        queue.remove(message)
+    elif queue.broker.journal.can_move([message]):
         _dead_letter(message, "expired")
     else:
-        queue.remove(message)
+        return False
+    queue.expired += 1
+    return True
 
 
 def relocate(message: Message, copy: Message) -> Message:

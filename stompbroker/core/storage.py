@@ -139,6 +139,10 @@ class Store(Protocol):
         """Bytes of new messages that it can take while keeping enough free to drain."""
 
     @property
+    def headroom(self) -> int:
+        """The same but for `max_size`, which does not hold back a message that only moves."""
+
+    @property
     def shortage(self) -> str:
         """What limits `room`, in words for an ERROR."""
 

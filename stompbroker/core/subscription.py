@@ -105,7 +105,7 @@ class Subscription(Reader):
 
     def start(self) -> None:
         """The SUBSCRIBE is confirmed, so messages may follow."""
-        self.started = True
+        self.started = not self.closed
         self.wake()
 
     def wait_out(self, refusal: Refusal | None) -> None:
@@ -158,7 +158,7 @@ class Subscription(Reader):
             self.held_bytes -= delivery[0].size
             taken.append((covered, delivery))
         now = self.broker.clock.seconds()
-        delivered_at = taken[0][1][1]
+        _, (_, delivered_at, _) = taken[0]
         took, average = now - delivered_at, self.time_to_ack
         self.time_to_ack = took if average is None else average + (took - average) / 8
         if self.auto is not None:

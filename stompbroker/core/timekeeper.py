@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 from stompbroker.core import retries, schedule
 from stompbroker.core.errors import Refused
-from stompbroker.core.storage import ANY_BODY, UNCOUNTED, Sweep, Swept
+from stompbroker.core.storage import ANY_BODY, UNCOUNTED, Row, Sweep, Swept
 
 if TYPE_CHECKING:
     from stompbroker.core.broker import Broker
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 SLICE = 500
 EXPIRY_INTERVAL = 1.0
-# A repeating message that finds no room tries again after this many milliseconds.
+# Milliseconds until another try, for a message that cannot be moved, or whose copies do not fit.
+NO_ROOM_PAUSE = 1000
 PUT_OFF_FOR = 5000
 
 
@@ -32,7 +33,7 @@ class Sweeper:
         self,
         broker: Broker,
         column: Literal["due", "expires"],
-        handle: Callable[[Message], None],
+        handle: Callable[[Message], bool],
         max_body: int,
         interval: float,
     ) -> None:
@@ -72,20 +73,40 @@ class Sweeper:
 
     def _take(self, sweep: Sweep, swept: Swept) -> None:
         journal = self._broker.journal
+        more, done = 0 < swept.next_time <= sweep.now, swept.rows[-1:]
         for row in journal.fresh(swept.rows):
-            queue = self._broker.directory.by_id.get(row.queue)
-            if queue is None:
-                journal.delete(row.key, UNCOUNTED, row.durability)
-            elif (message := queue.backlog.message_of(row)).holder is None:
-                self._handle(message)
-        if swept.rows and 0 < swept.next_time <= sweep.now:
-            last = swept.rows[-1]
-            rest = sweep._replace(after=(getattr(last, self._column), last.key))
+            if self._try(row):
+                continue
+            if journal.backlog and row.size < journal.move_budget // 2:
+                # It will fit once those before it are committed.
+                more, done = (
+                    True,
+                    [each for each in swept.rows if self._place(each) < self._place(row)],
+                )
+                break
+            self._note(sweep.now + NO_ROOM_PAUSE)
+        if more and swept.rows:
+            rest = sweep._replace(after=self._place(done[-1]) if done else sweep.after)
             journal.when_committed(journal.latest, partial(self._read, rest))
             return
-        self._next_time = min(filter(None, (self._next_time, swept.next_time)), default=0)
+        self._note(swept.next_time)
         self._passing = False
         self._set_timer()
+
+    def _try(self, row: Row) -> bool:
+        """False if the store has no room for what must be done with it."""
+        queue = self._broker.directory.by_id.get(row.queue)
+        if queue is None:
+            self._broker.journal.delete(row.key, UNCOUNTED, row.durability)
+            return True
+        message = queue.backlog.message_of(row)
+        return message.holder is not None or self._handle(message)
+
+    def _place(self, row: Row) -> tuple[int, int]:
+        return getattr(row, self._column), row.key
+
+    def _note(self, time: int) -> None:
+        self._next_time = min(filter(None, (self._next_time, time)), default=0)
 
 
 class Timekeeper:
@@ -111,6 +132,9 @@ class Timekeeper:
         else:
             self._expiry.expect(expires)
 
+    def forget(self, queue: Queue) -> None:
+        self._expiring.pop(queue, None)
+
     def expire_unstored(self) -> None:
         """Memory is bounded, so one look through it is a bounded step."""
         now = self._broker.clock.seconds()
@@ -122,13 +146,16 @@ class Timekeeper:
                 elif message.holder is None:
                     self.watch_expiry(message)
 
-    def _come_due(self, message: Message) -> None:
+    def _come_due(self, message: Message) -> bool:
+        if not self._broker.journal.can_move([message]):
+            return False
         if schedule.is_scheduled(message.headers):
             self._fire(message)
-            return
-        copy = message.copy(message.queue, {})
-        copy.nacks, copy.crashes = message.nacks, message.crashes
-        retries.relocate(message, copy)
+        else:
+            copy = message.copy(message.queue, {})
+            copy.nacks, copy.crashes = message.nacks, message.crashes
+            retries.relocate(message, copy)
+        return True
 
     def _fire(self, message: Message) -> None:
         broker, queue = self._broker, message.queue
@@ -139,8 +166,9 @@ class Timekeeper:
             fired = message.copy(target, schedule.firing(message.headers, message.enqueued, now))
             fired.enqueued = now
             copies = target.copies(fired)
-            # The last firing takes the place of its row; the others add to the backlog.
-            if following is not None and not self._fits(copies):
+            # One row takes the place of the message's own. Any more add to the backlog.
+            rows = sum(copy.destination.spills for copy in copies) + (following is not None)
+            if rows > 1 and not self._fits(copies):
                 copies, following = [], ({}, now + PUT_OFF_FOR)
             if following is not None:
                 copies.append(message.copy(queue, *following))
@@ -151,5 +179,8 @@ class Timekeeper:
         try:
             self._broker.check_room(copies)
         except Refused:
-            return False
+            # Empty queues may still have them, or a store full of schedules could never drain.
+            queues = [copy.queue for copy in copies if copy.destination.spills]
+            empty = not any(queue.depth or queue.pending for queue in queues)
+            return empty and self._broker.journal.can_move(copies)
         return True

@@ -28,7 +28,7 @@ class Topic(Destination):
     def copies(self, message: Message) -> list[Message]:
         if message.due:
             return [message.copy(self.broker.directory.schedule_for(self), {}, message.due)]
-        feeds = self.feeds.candidates(message.headers)
+        feeds = self.feeds.candidates(message)
         copies = [feed.copy(message) for feed in feeds if feed.selects(message)]
         message.durability = TRANSIENT  # what plain subscribers get is never stored
         return [*copies, message]
@@ -45,7 +45,7 @@ class Topic(Destination):
             if message.expired(now):
                 self.expired += 1
                 continue
-            for subscriber in self.subscribers.candidates(message.headers):
+            for subscriber in self.subscribers.candidates(message):
                 subscriber.offer(message, now)
 
 

@@ -32,6 +32,9 @@ class Transaction:
         client, broker = self._client, self._client.broker
         messages = [copy for envelope in self.sends for copy in client.copies(envelope)]
         broker.check_room(messages)
+        rejected = (answer.taken for answer in self.answers if answer.requeue is not None)
+        if not broker.journal.can_move(delivery[0] for taken in rejected for _, delivery in taken):
+            raise broker.journal.no_room()
         changes = broker.journal.changes
         replacements = []
         for subscription, taken, requeue in self.answers:

@@ -26,8 +26,9 @@ class Turns:
         self._lane = lane
         self.consumers: dict[Consumer, None] = {}
         self._ready: deque[Consumer] = deque()
-        # Parked for the sake of one message, so worth asking again about the next.
-        self._passed_over: list[Consumer] = []
+        # Parked for one message's size or place, so asked again about a smaller or earlier one.
+        self._passed_over: dict[Consumer, None] = {}
+        self._smaller_than = self._earlier_than = 0
 
     def add(self, consumer: Consumer) -> None:
         self.consumers[consumer] = None
@@ -35,6 +36,7 @@ class Turns:
 
     def remove(self, consumer: Consumer) -> None:
         del self.consumers[consumer]
+        self._passed_over.pop(consumer, None)
         if self._lane in consumer.parked:
             del consumer.parked[self._lane]
         else:
@@ -49,23 +51,39 @@ class Turns:
 
     def taker(self, message: Message) -> Consumer | None:
         """The consumer that should have the message at the head of the lane, if any may."""
-        lane, ready = self._lane, self._ready
-        queue = lane.queue
-        if self._passed_over:
-            passed_over, self._passed_over = self._passed_over, []
-            for consumer in passed_over:
-                if lane in consumer.parked:
-                    self.unpark(consumer)
+        if self._passed_over and (
+            message.size < self._smaller_than or message.key < self._earlier_than
+        ):
+            self._ask_again()
+        ready, queue = self._ready, self._lane.queue
         while ready:
             consumer = ready[0]
             refusal = consumer.refusal(message.size, queue)
-            if refusal is None and queue.groups.in_order(consumer, message):
+            if refusal is None and (
+                not queue.groups.lanes or queue.groups.in_order(consumer, message)
+            ):
                 return consumer
-            ready.popleft()
-            consumer.park(lane, refusal)
-            if refusal is None or refusal is Refusal.BYTE_WINDOW:
-                self._passed_over.append(consumer)
+            self._park(ready.popleft(), refusal, message)
         return None
+
+    def _park(self, consumer: Consumer, refusal: Refusal | None, message: Message) -> None:
+        consumer.park(self._lane, refusal)
+        if refusal is None:
+            self._earlier_than = max(self._earlier_than, message.key)
+        elif refusal is Refusal.BYTE_WINDOW and consumer.window_size:
+            self._smaller_than = max(
+                self._smaller_than, consumer.window_size - consumer.held_bytes + 1
+            )
+        else:
+            return
+        self._passed_over[consumer] = None
+
+    def _ask_again(self) -> None:
+        passed_over, self._passed_over = self._passed_over, {}
+        self._smaller_than = self._earlier_than = 0
+        for consumer in passed_over:
+            if self._lane in consumer.parked:
+                self.unpark(consumer)
 
     def served(self) -> None:
         """The taker has had its turn."""

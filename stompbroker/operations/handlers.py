@@ -100,6 +100,8 @@ def _relocate(
 ) -> None:
     if target.max_length is not None and target.length >= target.max_length:
         raise Conflict(f"{quoted(target.address)} is full: max_length is {target.max_length}")
+    if not (journal := target.broker.journal).can_move([message]):
+        raise Conflict(str(journal.no_room()))
     copy = message.copy(target, changes, due)
     copy.enqueued = enqueued or copy.enqueued
     if target.temporary:

@@ -123,7 +123,7 @@ class Survey(Scan):
     @property
     def limit(self) -> int:
         """Fewer where each message may have to be tried on many selectors."""
-        tries = len(self._index.candidates({}))
+        tries = self._index.unindexed
         return max(10, int(SLICE / (1 + tries * MATCH_COST)))
 
     @property
@@ -145,7 +145,7 @@ class Survey(Scan):
             if message.holder is not None or message.key & keys.SEQUENCE_MASK >= self._mark:
                 continue
             self.examined += 1
-            candidates = self._index.candidates(message.headers)
+            candidates = self._index.candidates(message)
             tries += len(candidates)
             takers = [lane for lane in candidates if lane.selects(message)]
             for lane in takers:

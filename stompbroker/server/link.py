@@ -14,6 +14,10 @@ class Link(Protocol):
     def kind(self) -> str:
         """The listener's name, as the start-up banner gives it."""
 
+    @property
+    def unsent(self) -> int:
+        """Bytes written that have not reached the client's machine."""
+
     def write(self, frames: list[bytes]) -> None:
         """Each item is one whole frame, or one heart-beat."""
 

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 # A long batch is written in pieces of this size, so that a full socket can stop it.
 WRITE_AT = 128 * 1024
 
-# A receipt's id, or something to do at its place among the receipts.
-Confirmation = str | Callable[[], None]
+# The ids of some receipts, or something to do at its place among the receipts.
+Confirmation = list[str] | Callable[[], None]
 
 
 class Outbox:
@@ -31,10 +31,7 @@ class Outbox:
         self._frames: list[bytes] = []
         self._size = 0
         self._owed: deque[tuple[int, Confirmation]] = deque()
-
-    @property
-    def owed(self) -> int:
-        return len(self._owed)
+        self.owed = 0  # receipts and steps
 
     def add(self, frame: bytes) -> None:
         if not self._frames:
@@ -56,6 +53,7 @@ class Outbox:
         if not owed and ticket <= self._broker.journal.committed:
             self._carry_out(confirmation)
             return
+        self.owed += _count(confirmation)
         new_ticket = not owed or ticket > owed[-1][0]
         owed.append((ticket if new_ticket else owed[-1][0], confirmation))
         if new_ticket:
@@ -64,14 +62,17 @@ class Outbox:
     def _pay(self) -> None:
         owed, committed = self._owed, self._broker.journal.committed
         while owed and owed[0][0] <= committed:
-            self._carry_out(owed.popleft()[1])
+            _, confirmation = owed.popleft()
+            self.owed -= _count(confirmation)
+            self._carry_out(confirmation)
 
     def _carry_out(self, confirmation: Confirmation) -> None:
-        if not isinstance(confirmation, str):
+        if not isinstance(confirmation, list):
             confirmation()
             return
-        text = confirmation if confirmation.isalnum() else escape(confirmation, self.version)
-        self.add(f"RECEIPT\nreceipt-id:{text}\n\n\0\n".encode())
+        for receipt in confirmation:
+            text = receipt if receipt.isalnum() else escape(receipt, self.version)
+            self.add(f"RECEIPT\nreceipt-id:{text}\n\n\0\n".encode())
 
     def writer(self, subscription: Subscription) -> Writer:
         version, add, routes = self.version, self.add, subscription.client.routes
@@ -106,9 +107,14 @@ class Outbox:
         self._session.fail(reason, crashed=crashed)
 
     def refuse(self, reason: str) -> None:
-        unpaid = next((each for _, each in self._owed if isinstance(each, str)), None)
+        unpaid = next((each[0] for _, each in self._owed if isinstance(each, list)), None)
         self._owed.clear()
+        self.owed = 0
         self._session.fail(reason, receipt=unpaid, again=True)
+
+
+def _count(confirmation: Confirmation) -> int:
+    return len(confirmation) if isinstance(confirmation, list) else 1
 
 
 def _naming(subscription: Subscription) -> dict[str, str]:

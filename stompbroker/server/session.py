@@ -29,6 +29,8 @@ BODY_BEFORE_CONNECT = 64 * 1024
 MOST_UNREAD = 1024 * 1024
 MOST_OWED = 20_000
 
+_ADDING = frozenset({"SEND", "NACK", "COMMIT"})
+
 
 class Session:
     def __init__(self, sessions: Sessions, link: Link) -> None:
@@ -44,6 +46,8 @@ class Session:
         self._client: Client | None = None
         self._ticket = 0  # covers all that this connection's frames have changed
         self._changes = 0  # the journal's count when that was last brought up to date
+        self._receipt: str | None = None  # asked for by the frame in hand
+        self._earned: list[str] = []  # by the frames of this read so far
         self._pauses: set[str] = set()  # the reasons for not reading
         self._unread: int | None = None  # bytes written since the socket backed up
         self._input_ended = False
@@ -67,6 +71,7 @@ class Session:
 
     def connection_lost(self) -> None:
         self._writable = False
+        self.socket_backed_up()  # frames may still be held, and meanwhile it must be given nothing
         self._sessions.discard(self)
         self.input_ended()
 
@@ -85,44 +90,50 @@ class Session:
     # Frames
 
     def _act_on_frames(self) -> None:
-        if "login" in self._pauses:
+        if self._holding_frames:
             return
         self._changes = self.broker.journal.changes
-        receipt = None
-        sent = self._client.sent if self._client else 0
         try:
-            for command, headers, body in () if self._ended else self._reader.frames():
-                if (client := self._client) is None:
-                    receipt = headers.get("receipt")
-                    self._connect(command, headers)
-                    if self._client is None:
-                        break
-                    continue
-                receipt = headers.pop("receipt", None)
+            if self._client is None and not self._ended:
+                self._read_connect()
+            if self._client is not None and not self._ended:
+                self._read_requests(self._client)
+        except Refused as refusal:
+            self.fail(str(refusal), receipt=self._receipt)
+        except FrameError as error:
+            self.fail(str(error), receipt=error.receipt)
+        except Exception:
+            log.exception("a frame from %s could not be handled", self._link.peer)
+            self.fail("the broker could not handle this frame; see its log", receipt=self._receipt)
+        if self._input_ended and not self._holding_frames and not self._ended:
+            self._end(crashed=True)
+            self._outbox.confirm(0, self._close)
+        self.broker.advance()
+
+    @property
+    def _holding_frames(self) -> bool:
+        return "login" in self._pauses or "disk" in self._pauses
+
+    def _read_requests(self, client: Client) -> None:
+        crowded = False
+        try:
+            for command, headers, body in self._reader.frames():
+                receipt = self._receipt = headers.pop("receipt", None)
                 if command == "SEND" and headers.get("destination") != pull.DESTINATION:
                     client.send(headers, body)
                 elif command == "ACK":
                     client.ack(headers)
                 else:
                     self._act(client, command, headers, receipt)
-                    if self._ended:
-                        break
-                    continue
+                    receipt = None
                 if receipt is not None:
-                    self._outbox.confirm(self._latest_ticket(), receipt)
-        except Refused as refusal:
-            self.fail(str(refusal), receipt=receipt)
-        except FrameError as error:
-            self.fail(str(error), receipt=error.receipt)
-        except Exception:
-            log.exception("a frame from %s could not be handled", self._link.peer)
-            self.fail("the broker could not handle this frame; see its log", receipt=receipt)
-        self._latest_ticket()
-        if self._input_ended and "login" not in self._pauses and not self._ended:
-            self._end(crashed=True)
-            self._outbox.confirm(0, self._close)
-        self.broker.advance()
-        self._hold_back(self._client is not None and self._client.sent != sent)
+                    self._earned.append(receipt)
+                if self._ended or (crowded := command in _ADDING and self.broker.crowded):
+                    break
+        finally:
+            self._confirm_earned()
+        if not self._ended and (crowded or self._outbox.owed > MOST_OWED):
+            self._wait_for_disk()
 
     def _act(
         self, client: Client, command: str, headers: dict[str, str], receipt: str | None
@@ -157,19 +168,27 @@ class Session:
             case _:
                 raise Refused(f"unknown command {quoted(command)}")
         if receipt is not None:
-            self._outbox.confirm(self._latest_ticket(), receipt)
+            self._earned.append(receipt)
         if then is not None:
+            self._confirm_earned()
             self._outbox.confirm(ticket, then)
 
-    def _latest_ticket(self) -> int:
+    def _confirm_earned(self) -> None:
+        """The receipts of one read wait together, for all that this connection has changed."""
         journal = self.broker.journal
         if journal.changes != self._changes:
             self._changes, self._ticket = journal.changes, journal.ticket
-        return self._ticket
+        if self._earned:
+            earned, self._earned = self._earned, []
+            self._outbox.confirm(self._ticket, earned)
 
     # Connecting
 
-    def _connect(self, command: str, headers: dict[str, str]) -> None:
+    def _read_connect(self) -> None:
+        if (frame := next(self._reader.frames(), None)) is None:
+            return
+        command, headers, _ = frame
+        self._receipt = headers.get("receipt")
         if command not in ("CONNECT", "STOMP"):
             raise Refused(f"the first frame must be CONNECT, not {quoted(command)}")
         trimmed = {name: value.strip() for name, value in headers.items()}
@@ -241,14 +260,18 @@ class Session:
         if self._unread is None:
             self.write([b"\n"], 1)
 
-    def _hold_back(self, has_sent: bool) -> None:
-        """Stop reading from a client that outruns the disk, until the disk has caught up."""
-        journal = self.broker.journal
-        behind = (has_sent and journal.congested) or self._outbox.owed > MOST_OWED
-        if behind and "disk" not in self._pauses and not self._ended:
-            self._pause("disk")
-            journal.when_committed(journal.latest, partial(self._resume, "disk"))
-            journal.submit()
+    def _wait_for_disk(self) -> None:
+        """Take no more frames from a client that outruns the disk, until the disk catches up."""
+
+        def go_on() -> None:
+            self._resume("disk")
+            self._act_on_frames()
+
+        def in_a_turn_of_its_own() -> None:
+            self.broker.later(0, go_on)
+
+        self._pause("disk")
+        self.broker.journal.when_committed(self.broker.journal.latest, in_a_turn_of_its_own)
 
     def _pause(self, reason: str) -> None:
         self._pauses.add(reason)
@@ -290,6 +313,10 @@ class Session:
         if not self._ended:
             self._end(crashed=False)
             self._outbox.confirm(0, self._close)
+
+    @property
+    def unsent(self) -> int:
+        return self._link.unsent
 
     def abort(self) -> None:
         self._writable = False

@@ -1,6 +1,6 @@
 """The sessions of one broker, over all its listeners."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from stompbroker.core.broker import Broker
 from stompbroker.server.link import Link
@@ -20,7 +20,6 @@ class Sessions:
         self.frame_limits = FrameLimits(limits.max_body, limits.max_headers, limits.max_header_size)
         self._open: dict[Session, None] = {}
         self._refused: set[Session] = set()
-        self._when_empty: Callable[[], None] | None = None
 
     def __iter__(self) -> Iterator[Session]:
         return iter(list(self._open))
@@ -41,12 +40,3 @@ class Sessions:
     def discard(self, session: Session) -> None:
         self._open.pop(session, None)
         self._refused.discard(session)
-        if not self._open and self._when_empty is not None:
-            callback, self._when_empty = self._when_empty, None
-            callback()
-
-    def when_empty(self, callback: Callable[[], None]) -> None:
-        if self._open:
-            self._when_empty = callback
-        else:
-            callback()

@@ -1,5 +1,8 @@
 """STOMP straight over a byte stream."""
 
+import fcntl
+import sys
+import termios
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +16,7 @@ from stompbroker.core.ports import Timer
 from stompbroker.server.session import Session
 from stompbroker.server.sessions import Sessions
 
-# How long a closing connection has to take what it is owed.
+# How long a closing connection may go without taking any of what it is owed.
 LINGER = 10.0
 # Bytes that the socket has not taken, past which it counts as backed up.
 BACKED_UP_AT = 64 * 1024
@@ -53,11 +56,12 @@ class StreamLink(Protocol):
         self._session.input_ended()
 
     def writeConnectionLost(self) -> None:
+        self._queued = 0
         if self._input_ended:
             self.transport.loseConnection()
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
-        self._closing = True
+        self._closing, self._queued = True, 0
         if self._abort_timer is not None:
             self._abort_timer.cancel()
         self._session.connection_lost()
@@ -115,7 +119,7 @@ class StreamLink(Protocol):
         self.set_reading(True)
         self._closing = True
         self.transport.unregisterProducer()
-        self._abort_timer = self._sessions.broker.clock.callLater(LINGER, self._lingered)
+        self._linger(None)
         self._close_output()
 
     def _close_output(self) -> None:
@@ -124,9 +128,21 @@ class StreamLink(Protocol):
         else:
             self.transport.loseWriteConnection()
 
-    def _lingered(self) -> None:
+    @property
+    def unsent(self) -> int:
+        in_kernel = bytes(4)
+        with suppress(OSError, ValueError):
+            in_kernel = fcntl.ioctl(self.transport.fileno(), termios.TIOCOUTQ, in_kernel)
+        return self._queued + int.from_bytes(in_kernel, sys.byteorder)
+
+    def _linger(self, unsent_before: int | None) -> None:
+        """Aborting drops what the kernel has yet to send, which ack:auto has already settled."""
         self._abort_timer = None
-        self.abort()
+        if (unsent := self.unsent) == unsent_before:
+            self.abort()
+        else:
+            clock = self._sessions.broker.clock
+            self._abort_timer = clock.callLater(LINGER, lambda: self._linger(unsent))
 
     def abort(self) -> None:
         self._closing = True

@@ -37,6 +37,8 @@ class Space:
     def refresh(self) -> None:
         size, limits = self._measure()
         now = self._clock()
+        physical = min((limit.room for limit in limits), default=UNLIMITED)
+        self.headroom = 0 if now < self._refusal_ends else max(physical, 0)
         if self._max_size is not None:
             left = self._max_size - size
             shortage = f"the store has reached its max_size of {self._max_size} bytes"

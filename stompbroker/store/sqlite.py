@@ -196,6 +196,10 @@ class WritableSQLite(SQLite):
             self.close()
             raise
 
+    def apply(self, change: Change) -> None:
+        self._disk.follow_file_limit()
+        super().apply(change)
+
     def measure(self) -> Usage:
         return self._disk.measure()
 

@@ -50,8 +50,7 @@ class Disk:
     def measure(self) -> Usage:
         if self._lock.is_removed():
             raise StoreError(f"the lock file of the store {self._store.label} has been removed")
-        if self._file_limit != (limit := file_size_limit()):
-            self._fit(limit)
+        limit = self.follow_file_limit()
         self._count_pages()
         limits = [self._disk_limit()] if self._disk_size != UNLIMITED else []
         if limit != UNLIMITED:
@@ -59,6 +58,12 @@ class Disk:
             shortage = f"the store has reached the process's file size limit of {limit} bytes"
             limits.append(Limit(left, left // 2, shortage))
         return Usage(self._used, limits)
+
+    def follow_file_limit(self) -> int:
+        """Also before each write, since one page past a limit just lowered would block the WAL."""
+        if self._file_limit != (limit := file_size_limit()):
+            self._fit(limit)
+        return limit
 
     def make_room(self, use_reserve: bool) -> None:
         if use_reserve:

@@ -58,6 +58,10 @@ class StoreThread:
         return self._space.room
 
     @property
+    def headroom(self) -> int:
+        return self._space.headroom
+
+    @property
     def shortage(self) -> str:
         return self._space.shortage
 

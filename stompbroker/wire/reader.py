@@ -64,12 +64,12 @@ class FrameReader:
             return None
         if chunk[start] == _LF:
             start += 1
-        blank = chunk.find(b"\n\n", start, end)
+        raw_head, blank, body = chunk[start:end].partition(b"\n\n")
         limits = self.limits
-        if blank < 0 or blank - start > limits.max_header_size:
+        if not blank or len(raw_head) > limits.max_header_size:
             return None
         try:
-            head = chunk[start:blank].decode()
+            head = raw_head.decode()
         except UnicodeDecodeError:
             return None
         lines = head.split("\n")
@@ -79,18 +79,20 @@ class FrameReader:
         headers = split_lines(lines)
         if (" " in head or "\t" in head) if self.version == "1.0" else "\\" in head:
             headers = interpret(headers, self.version)
-        start = blank + 2
         length = headers.get("content-length")
-        if length is not None:
+        if length is not None and length != str(len(body)):
+            # The NUL that was found may be part of the body.
             if not (length.isdigit() and length.isascii() and len(length) < 10):
                 return None
+            start = end - len(body)
             end = start + int(length)
             if end >= len(chunk) or chunk[end]:
                 return None
-        if end - start > limits.max_body:
+            body = chunk[start:end]
+        if len(body) > limits.max_body:
             return None
         self._position = end + 1
-        return command, headers, chunk[start:end]
+        return command, headers, body
 
     def _assemble_frame(self, chunk: bytes) -> Frame | None:
         """Read on to the end of a frame or of the chunk, whichever comes first."""

@@ -41,13 +41,13 @@ def test_status_prints_queues_and_fails_while_a_warning_stands(start_broker, con
 def test_status_signs_in(start_broker, status, monkeypatch):
     user = f"[user:ann]\npassword_hash = {hash_password('secret')}\nconsole = read"
     url = start_broker(user).console_url
-    assert status(url)[::2] == (2, f"stompbroker: {url} needs a sign-in: give --user\n")
+    assert status(url)[::2] == (2, f"stompbroker: {url} needs a sign-in: give --login\n")
     monkeypatch.delenv("STOMP_PASSCODE", raising=False)
-    assert "$STOMP_PASSCODE" in status(url, "--user", "ann")[2]
+    assert "$STOMP_PASSCODE" in status(url, "--login", "ann")[2]
     monkeypatch.setenv("STOMP_PASSCODE", "secret")
-    assert status(url, "--user", "ann")[0] == 0
+    assert status(url, "--login", "ann")[0] == 0
     monkeypatch.setenv("STOMP_PASSCODE", "wrong")
-    code, _, error = status(url, "--user", "ann")
+    code, _, error = status(url, "--login", "ann")
     assert code == 2
     assert "401" in error
 

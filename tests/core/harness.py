@@ -28,7 +28,7 @@ class LateStore:
         self.failure = None  # while set, commits fail with it
         self.size = 0
         self.capacity = None
-        self.room = 2**60
+        self.room = self.headroom = 2**60
         self.shortage = "max_size is reached"
 
     def holds_lock(self):

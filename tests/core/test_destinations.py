@@ -96,3 +96,52 @@ def test_a_temporary_queue_goes_with_its_owner_and_frees_its_memory(world):
     assert world.broker.memory.used == 0
     with pytest.raises(Refused, match="has gone"):
         other.send(reply_to, "late")
+
+
+def test_a_late_ack_does_not_settle_another_subscriptions_copy(world):
+    client = world.connect()
+    ended, other = client.subscribe("/queue/a"), client.subscribe("/queue/b")
+    client.send("/queue/a,/queue/b", "x")
+    client.unsubscribe(ended)
+    message_id = client.take()[0].headers["message-id"]
+    client.client.ack({"message-id": message_id, "subscription": ended.options.id})
+    assert (len(other.held), client.client.forgiven) == (1, 1)
+
+
+def test_a_subscription_that_ended_before_its_receipt_never_starts(world):
+    client = world.connect()
+    client.send("/queue/q", "x")
+    browser = client.client.subscribe({"id": "b", "destination": "/queue/q", "browser": "true"})
+    client.unsubscribe(browser)
+    browser.start()
+    world.settle()
+    assert client.inbox == client.marks == []
+
+
+def test_a_durable_subscriptions_topics_count_towards_max_destinations(make_world):
+    world = make_world("[limits]\nmax_destinations = 3")
+    with pytest.raises(Refused, match="max_destinations"):
+        world.connect().subscribe(",".join(f"{T}{n}" for n in range(10)), DURABLE)
+    assert len(world.broker.directory.topics) == 3
+
+
+@pytest.mark.parametrize("subscribe_first", [True, False])
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("a.>", ["a", "a.b", "a.b.c.d.e.f", "a.b.c.d.x.f"]),
+        ("*.b", ["a.b", "b.b"]),
+        ("a.b.c.d.e.*", ["a.b.c.d.e.f"]),
+    ],
+)
+def test_a_wildcard_finds_old_and_new_queues_at_any_depth(
+    world, subscribe_first, pattern, expected
+):
+    client = world.connect()
+    if subscribe_first:
+        client.subscribe(f"/queue/{pattern}")
+    for name in ("a", "a.b", "ab", "b.b", "a.b.c.d.e.f", "a.b.c.d.x.f"):
+        client.send(f"/queue/{name}", name)
+    if not subscribe_first:
+        client.subscribe(f"/queue/{pattern}")
+    assert sorted(client.texts()) == expected

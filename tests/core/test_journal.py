@@ -4,6 +4,7 @@ import pytest
 
 from stompbroker.core import keys
 from stompbroker.core.errors import Refused
+from stompbroker.core.journal import ALWAYS_MOVABLE
 
 Q = "/queue/q"
 
@@ -117,3 +118,99 @@ def test_a_run_that_outlasts_its_epoch_reuses_no_number_after_a_restart(world):
     world.crash()
     world.connect().send(Q, "last")
     assert contents(world) == [*map(str, range(10)), "last"]
+
+
+def test_a_failed_transaction_is_refused_even_if_its_destination_has_gone(world):
+    requester, worker = world.connect(), world.connect()
+    requester.send(Q, "job", {"reply-to": "/temp-queue/r"})
+    worker.subscribe(Q)
+    (job,) = worker.take()
+    worker.begin()
+    worker.ack(job, transaction="t")
+    worker.send(job.headers["reply-to"], "reply", transaction="t")
+    world.prompt, world.store.failure = False, "the disk is full"
+    worker.commit()
+    requester.close()
+    world.settle()
+    assert "the disk is full" in worker.error
+
+
+def test_nothing_piles_up_behind_a_commit_that_keeps_failing(world):
+    client = world.connect()
+    client.send(Q, "x")
+    client.subscribe(Q)
+    world.store.failure = "the disk is full"
+    client.nack(*client.take())
+    with pytest.raises(Refused, match="the disk is full"):
+        world.connect().send(Q, "would wait in memory", persistent="false")
+    world.connect().send("/queue/other", "flows", persistent="false")
+    assert contents(world, "/queue/other") == ["flows"]
+
+
+def test_a_sender_knows_which_commit_its_unstored_message_waits_behind(world):
+    first, second = world.connect(), world.connect()
+    world.prompt = False
+    first.send(Q, "stored")
+    second.send(Q, "not stored", persistent="false")
+    assert second.client.send_ticket == first.client.send_ticket > world.broker.journal.committed
+
+
+class TestWithNoRoomOnTheDisk:
+    """Messages still move, but never so many at once that their commit could not fit."""
+
+    SIZE = 100 * 1024
+
+    def fill(self, world, count, destination=Q, size=SIZE, **headers):
+        client = world.connect()
+        for n in range(count):
+            client.send(destination, str(n).ljust(size), headers)
+
+    def run_out(self, world):
+        commit = world.store.commit
+
+        def commit_within_the_reserve(batch, done):
+            assert sum(row.size for row in batch.inserts) <= ALWAYS_MOVABLE
+            commit(batch, done)
+
+        world.store.commit = commit_within_the_reserve
+        world.store.room = world.store.headroom = 0
+
+    def test_a_nack_of_too_much_is_refused_and_loses_nothing(self, world):
+        self.fill(world, 20)
+        self.run_out(world)
+        client = world.connect()
+        client.subscribe(Q, ack="client")
+        held = client.take()
+        client.nack(held[0])
+        with pytest.raises(Refused, match="the store is full"):
+            client.nack(held[-1])
+        client.close()
+        world.wait(2)
+        assert [int(text) for text in contents(world)] == [*range(1, 20), 0]
+
+    def test_expiry_goes_in_small_steps_and_leaves_what_is_too_large_until_later(self, world):
+        expires = int(world.clock.seconds() * 1000) + 1000
+        self.fill(world, 1, size=2 * ALWAYS_MOVABLE, persistent="true", expires=expires)
+        self.fill(world, 20, persistent="true", expires=expires)
+        commit = world.store.commit
+        self.run_out(world)
+        world.wait(3)
+        assert contents(world) == []
+        assert (world.queue(Q).depth, world.queue("/queue/ActiveMQ.DLQ").depth) == (1, 20)
+        world.store.commit, world.store.headroom = commit, 2**60
+        world.wait(3)
+        assert world.queue("/queue/ActiveMQ.DLQ").depth == 21
+
+    def test_scheduled_copies_come_as_consumers_take_them(self, world):
+        queues = [f"/queue/Consumer.{name}.VirtualTopic.T" for name in "ABC"]
+        client = world.connect()
+        for queue in queues:
+            client.subscribe(queue, prefetch=1)
+        self.fill(world, 6, "/topic/VirtualTopic.T", AMQ_SCHEDULED_DELAY=1000)
+        self.run_out(world)
+        texts = []
+        for _ in range(6):
+            world.wait(5)
+            assert [world.queue(queue).depth for queue in queues] == [1, 1, 1]
+            texts += client.drain()
+        assert sorted(map(int, texts)) == sorted([*range(6)] * 3)

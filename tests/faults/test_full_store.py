@@ -166,3 +166,21 @@ def test_the_log_stays_small_and_the_file_shrinks_after_a_backlog(
 
     assert largest_log < 48 * MB
     wait_until(lambda: file.stat().st_size + log.stat().st_size < 32 * MB)
+
+
+def test_nacks_on_a_store_that_cannot_grow_hold_up_no_ack(start_broker, connect, queue):
+    broker = start_broker("[queue:>]\nretry_delays = 10ms")
+    limit_files(broker, 16 * MB)
+    confirmed, _ = fill(connect(broker), queue)
+    consumer = connect(broker)
+    subscription = consumer.subscribe(queue, prefetch=0)
+
+    for message in consumer.pull(subscription, confirmed):
+        consumer.write("NACK", consumer.naming(message))
+
+    taken = []
+    while len(taken) < confirmed:
+        for message in consumer.pull(subscription, 100, timeout=1000):
+            consumer.ack(message)
+            taken.append(message)
+    assert numbers(taken) == list(range(confirmed))

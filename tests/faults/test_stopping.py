@@ -47,3 +47,19 @@ def test_a_stop_amid_sends_confirms_exactly_those_that_it_keeps(
     receipts += iter(producer.read, None)
     confirmed = [int(receipt.headers["receipt-id"]) for receipt in receipts]
     assert numbers(drain(connect(broker.start()), queue)) == confirmed
+
+
+def test_a_stop_lets_a_busy_ack_auto_consumer_read_what_was_settled(start_broker, connect, queue):
+    broker = start_broker()
+    send_many(connect(broker), queue, 8000, 1000)
+    consumer = connect(broker)
+    consumer.subscribe(queue, ack="auto")
+    before = [consumer.receive()]
+
+    broker.send_signal(signal.SIGTERM)
+    wait_until(lambda: not accepts_connections(broker.port))
+    before += iter(consumer.read, None)
+
+    wait_until(lambda: not broker.running)
+    after = drain(connect(broker.start()), queue)
+    assert numbers(before) + numbers(after) == list(range(8000))

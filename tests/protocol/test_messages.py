@@ -20,7 +20,7 @@ def test_a_message_is_exact(dial, peer, queue, version):
     ack = r"ack:[\w.-]+\n" if version == "1.2" else ""
     assert re.fullmatch(
         rf"MESSAGE\nmessage-id:[\w-]+\ndestination:{queue}\nexpires:0\npriority:4\n"
-        rf"timestamp:\d+\ncolour:red\npersistent:true\nsubscription:s\n{ack}\nhello\x00\n",
+        rf"timestamp:\d+\npersistent:true\ncolour:red\nsubscription:s\n{ack}\nhello\x00\n",
         frame,
     ), frame
 
