@@ -108,5 +108,6 @@ class Envelope:
         message = Message(
             destination, message_id, block, body, size, durability, now, self._expires, due
         )
-        message.group = headers.get("JMSXGroupID")
+        if headers:
+            message.sent_headers, message.group = headers, headers.get("JMSXGroupID")
         return message

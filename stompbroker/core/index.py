@@ -9,9 +9,7 @@ Entry = TypeVar("Entry")
 
 
 class HasHeaders(Protocol):
-    @property
-    def headers(self) -> dict[str, str]:
-        """Not asked for unless some selector is indexed."""
+    def header(self, name: str) -> str | None: ...
 
 
 class SelectorIndex(Generic[Entry]):
@@ -60,7 +58,7 @@ class SelectorIndex(Generic[Entry]):
         """Valid until the next `add` or `remove`."""
         found: Collection[Entry] = self._unindexed
         for header, by_value in self._by_header.items():
-            value = message.headers.get(header)
+            value = message.header(header)
             if value is not None and (entries := by_value.get(value)):
                 found = [*found, *entries] if found else entries
         return found

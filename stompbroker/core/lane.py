@@ -60,7 +60,7 @@ class Lane:
     def selects(self, message: Message) -> bool:
         if self.not_from is not None and message.sent_by(self.not_from):
             return False
-        return self.selector is None or self.selector.matches(message.headers)
+        return self.selector is None or message.matches(self.selector)
 
     def wants(self, message: Message) -> bool:
         """A message whose group has an owner is for that owner's own lane."""
@@ -150,14 +150,19 @@ class Lane:
             return
         if self.buffer:
             self.queue.dispatch(self)
-            self.shed(self._page_size)
+            if self.buffer:
+                self.shed(self._page_size)
             self.queue.broker.stirred.pop(self, None)  # by its own deliveries
+        if self.position < keys.END:
+            self._catch_up()
+        if self._holding_up:
+            self._let_pass(self.earliest)
+
+    def _catch_up(self) -> None:
         if self.position < self.ceiling and not self._reading and self.has_room():
             self._read()
         if self.leader is not None and self.ceiling <= self.position < keys.END:
             self.leader._followers[self] = None
-        if self._holding_up:
-            self._let_pass(self.earliest)
 
     def _read(self) -> None:
         if not self.queue.ready:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from stompbroker.core.storage import Row
+from stompbroker.selector import Selector
 from stompbroker.wire import decode_headers, encode_headers
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Message:
         "lanes",
         "nacks",
         "sender",
+        "sent_headers",
         "size",
         "stored",
         "ticket",
@@ -92,6 +94,7 @@ class Message:
         self.holder: Subscription | None = None  # while it is in flight
         self.laggards = 0  # topic subscribers in whose backlog it is
         self.group: str | None = None
+        self.sent_headers: dict[str, str] | None = None  # the sender's own, if still at hand
         self._headers: dict[str, str] | None = None
         self._blocks: dict[str, bytes] | None = None
         self._bodiless: Message | None = None
@@ -141,6 +144,16 @@ class Message:
         self.body = body
         self.footprint += growth
         return growth
+
+    def header(self, name: str) -> str | None:
+        sent = self.sent_headers
+        return sent[name] if sent and name in sent else self.headers.get(name)
+
+    def matches(self, selector: Selector) -> bool:
+        term = selector.sole_term
+        if term is None:
+            return selector.matches(self.headers)
+        return self.header(term.header) in term.values
 
     def block_for(self, version: str) -> bytes:
         """The headers for an older protocol version, encoded once however many take them."""

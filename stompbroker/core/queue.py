@@ -30,6 +30,14 @@ FEWEST_TO_SPILL = 1000
 
 
 class Queue(Destination):
+    __slots__ = (
+        "backlog",
+        "depth",
+        "exclusive",
+        "groups",
+        "in_flight",
+        "paused",
+    )  # as in Subscription
     spills = True
 
     def __init__(

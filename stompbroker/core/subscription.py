@@ -28,6 +28,24 @@ RATE_SLACK = 0.005
 
 
 class Subscription(Reader):
+    # What every delivery reads. CPython is slower with an object that has over 30 of the other kind.
+    __slots__ = (
+        "acknowledges",
+        "broker",
+        "client",
+        "cumulative",
+        "held",
+        "held_bytes",
+        "max_rate",
+        "prefetch",
+        "pull",
+        "pulls_only",
+        "started",
+        "turn",
+        "window_size",
+        "_write",
+    )
+
     def __init__(
         self, client: Client, options: Options, policy: Policy, default_prefetch: int
     ) -> None:
@@ -101,7 +119,7 @@ class Subscription(Reader):
     def selects(self, message: Message) -> bool:
         if self.not_from is not None and message.sent_by(self.not_from):
             return False
-        return self.selector is None or self.selector.matches(message.headers)
+        return self.selector is None or message.matches(self.selector)
 
     def start(self) -> None:
         """The SUBSCRIBE is confirmed, so messages may follow."""

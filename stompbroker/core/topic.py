@@ -77,7 +77,7 @@ class Feed(Reader):
             local = [owner] if owner else [consumer.client for consumer in self.queue.consumers]
             if any(message.sent_by(client.id) for client in local):
                 return False
-        return self.selector is None or self.selector.matches(message.headers)
+        return self.selector is None or message.matches(self.selector)
 
     def copy(self, message: Message) -> Message:
         if self.queue.name is None:

@@ -105,7 +105,7 @@ class Search:
         self, answer: Answer[tuple[MessageInfo, ...]], messages: list[Message], reached: int
     ) -> None:
         if (selector := self._selector) is not None:
-            messages = [message for message in messages if selector.matches(message.headers)]
+            messages = [message for message in messages if message.matches(selector)]
         found = messages[: self._wanted]
         self._more = len(messages) > len(found)
         self._position = messages[len(found)].key - 1 if self._more else reached

@@ -59,7 +59,7 @@ class Coverage:
 
     def selects(self, message: Message) -> bool:
         if self._selector is not None:
-            return self._selector.matches(message.headers)
+            return message.matches(self._selector)
         if self._ids is not None:
             return message.id in self._ids
         return self._keys is None or message.key in self._keys

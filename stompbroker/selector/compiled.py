@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from stompbroker.selector import tree
 from stompbroker.selector.errors import SelectorError, one_line, shown
-from stompbroker.selector.headers import CHANGED_BY_REDELIVERY, Headers, reader
+from stompbroker.selector.headers import Headers, reader
 from stompbroker.selector.matcher import matcher
 from stompbroker.selector.parser import Parser
 from stompbroker.selector.terms import index_terms
@@ -55,7 +55,9 @@ class Selector:
         self.root = root
         self.matches: Callable[[Headers], bool] = matcher(root)
         self.terms = index_terms(root)
-        self.reads_delivery_count = any(read.header in CHANGED_BY_REDELIVERY for read in reads)
+        # If there is one, a message matches exactly when it satisfies this term.
+        whole = self.terms and len(list(tree.joined_by("AND", root))) == 1
+        self.sole_term = self.terms[0] if whole else None
         self._reads = reads
 
     def __repr__(self) -> str:

@@ -34,8 +34,6 @@ ADDRESSES = {
 NOT_VERBATIM = frozenset({*DEFAULTS, *ADDRESSES})
 _STOMP_ADDRESS = re.compile(r"/(?:remote-(?=temp-))?((?:temp-)?(?:queue|topic))/(.*)", re.DOTALL)
 
-CHANGED_BY_REDELIVERY = frozenset({"redelivered", "JMSXDeliveryCount"})
-
 
 def reader(name: str) -> Callable[[Headers], str | None]:
     """A function that gives the text for which `name` stands, or None if it is missing."""

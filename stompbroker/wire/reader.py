@@ -17,6 +17,9 @@ _BEATS = re.compile(rb"[\r\n]*")
 _FREQUENT_COMMANDS = frozenset(
     {"SEND", "MESSAGE", "RECEIPT", "ACK", "NACK", "BEGIN", "COMMIT", "SUBSCRIBE", "UNSUBSCRIBE"}
 )
+# Half of all frames, and the same in every version.
+_LONGEST_ID_LINE = len("id:") + 60
+_BARE_ACK = re.compile(rb"\n?ACK\nid:([\w.-]{1,60})\n\n\0")
 _DEFAULT_LIMITS = FrameLimits()
 _LF = 10
 
@@ -58,14 +61,16 @@ class FrameReader:
 
     def _slice_frame(self, chunk: bytes) -> Frame | None:
         """The next frame if it is whole, plain and within the limits; otherwise take nothing."""
-        start = self._position
+        start, limits = self._position, self.limits
+        if (ack := _BARE_ACK.match(chunk, start)) and limits.max_header_size >= _LONGEST_ID_LINE:
+            self._position = ack.end()
+            return "ACK", {"id": ack[1].decode()}, b""
         end = chunk.find(0, start)
         if end < 0:
             return None
         if chunk[start] == _LF:
             start += 1
         raw_head, blank, body = chunk[start:end].partition(b"\n\n")
-        limits = self.limits
         if not blank or len(raw_head) > limits.max_header_size:
             return None
         try:

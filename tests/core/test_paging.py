@@ -113,7 +113,7 @@ def test_the_index_offers_a_message_only_to_selectors_that_could_match(headers, 
     for n in range(100):
         index.add(n, parse(f"type = 'reply' AND key = '{n}'"))
     index.remove(0)
-    assert set(index.candidates(SimpleNamespace(headers=headers))) == expected
+    assert set(index.candidates(SimpleNamespace(header=headers.get))) == expected
 
 
 def test_a_released_group_gives_back_what_its_owner_did_not_select(world):

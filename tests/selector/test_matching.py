@@ -87,16 +87,18 @@ def test_terms_are_top_level_comparisons_with_strings(text, terms):
 
 
 @pytest.mark.parametrize(
-    ("text", "reads"),
+    ("text", "values"),
     [
-        ("NOT JMSRedelivered", True),
-        ("a = 1 OR redelivered IS NULL", True),
-        ("1 + JMSXDeliveryCount > 2", True),
-        ("a = 'redelivered'", False),
+        ("a = 'x'", {"x"}),
+        ("a IN ('x', 'y') OR a = 'z'", {"x", "y", "z"}),
+        ("a = 'x' AND b > 1", None),
+        ("a = 'x' AND a = 'y'", None),
+        ("a NOT IN ('x')", None),
+        ("JMSPriority = '4'", None),
     ],
 )
-def test_selector_knows_whether_redelivery_can_change_its_answer(text, reads):
-    assert parse(text).reads_delivery_count is reads
+def test_a_sole_term_stands_for_the_whole_selector(text, values):
+    assert parse(text).sole_term == (values and Term("a", frozenset(values)))
 
 
 def test_re2_is_not_loaded_without_a_regex():
