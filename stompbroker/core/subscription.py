@@ -28,8 +28,9 @@ RATE_SLACK = 0.005
 
 
 class Subscription(Reader):
-    # What every delivery reads. CPython is slower with an object that has over 30 of the other kind.
+    # What every delivery reads. CPython slows down past 30 attributes that are not slots.
     __slots__ = (
+        "_write",
         "acknowledges",
         "broker",
         "client",
@@ -43,7 +44,6 @@ class Subscription(Reader):
         "started",
         "turn",
         "window_size",
-        "_write",
     )
 
     def __init__(
