@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, ParamSpec, Protocol
 from stompbroker.config import Settings
 from stompbroker.core import keys
 from stompbroker.core.directory import Directory
-from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.errors import Full, quoted
 from stompbroker.core.journal import Journal, row_size
 from stompbroker.core.memory import Memory
 from stompbroker.core.ports import Clock, Outlet, Timer
@@ -118,7 +118,7 @@ class Broker:
             for target, adding in Counter(message.destination for message in messages).items():
                 if target.max_length is not None and target.length + adding > target.max_length:
                     name = quoted(target.address)
-                    raise Refused(f"{name} is full: max_length is {target.max_length}")
+                    raise Full(f"{name} is full: max_length is {target.max_length}")
 
     def _needs_store(self, transient: Message) -> bool:
         """Either it would spill, or it would wait uncounted behind a commit that keeps failing."""

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from stompbroker.core.errors import Refused
+from stompbroker.core.errors import Full
 from stompbroker.core.storage import UNCOUNTED, Batch, QueueRecord, Row
 
 if TYPE_CHECKING:
@@ -65,8 +65,8 @@ class Journal:
         size = sum(row_size(message) for message in messages if message.destination.spills)
         return not size or self.backlog + size <= self.move_budget
 
-    def no_room(self) -> Refused:
-        return Refused(f"the store is full: {self.fault or self._broker.store.shortage}")
+    def no_room(self) -> Full:
+        return Full(f"the store is full: {self.fault or self._broker.store.shortage}")
 
     @property
     def congested(self) -> bool:

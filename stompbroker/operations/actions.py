@@ -11,7 +11,7 @@ from stompbroker.core import pull
 from stompbroker.core.addresses import parse_addresses
 from stompbroker.core.broker import Broker
 from stompbroker.core.client import Client
-from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.errors import Full, Refused, quoted
 from stompbroker.core.ports import Outlet
 from stompbroker.operations import names, views, words
 from stompbroker.operations.bridge import Answer
@@ -60,7 +60,7 @@ def send(
             raise Refused("a temporary destination is reached by its /remote-temp- address")
         client.send(frame, body)
     except Refused as refusal:
-        raise (Conflict if " is full: " in str(refusal) else Invalid)(str(refusal)) from None
+        raise (Conflict if isinstance(refusal, Full) else Invalid)(str(refusal)) from None
     finally:
         client.close()
     message_id = f"{client.id}-{client.sent}"

@@ -136,3 +136,8 @@ def test_a_stop_during_a_move_hangs_nobody_and_loses_nothing(start_broker, conne
         assert moving.result() in (200, 409, 503, None)
     broker.start()
     assert sum(queue["ready"] for queue in api.items("/queues")) == 10_000
+
+
+def test_a_bad_send_is_400_whatever_its_text_says(api, queue):
+    bad = {"priority": "it is full: yes"}
+    assert "priority" in api.post("/messages", 400, destination=queue, headers=bad)["error"]
