@@ -88,7 +88,14 @@ class Notice:
         self._alike: Counter[tuple[str, str | None]] = Counter()
 
     def add(self, findings: Iterable[Finding], now: float) -> int:
-        """Returns how many of them are shown."""
+        """Returns how many of them are shown. A check that fails costs only its own warnings."""
+        try:
+            return self._add(findings, now)
+        except Exception:
+            log.exception("a check for warnings failed")
+            return 0
+
+    def _add(self, findings: Iterable[Finding], now: float) -> int:
         shown = 0
         for finding in findings:
             identity = finding.identity

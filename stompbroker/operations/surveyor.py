@@ -2,13 +2,15 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from stompbroker.core import keys
 from stompbroker.core.broker import Broker
+from stompbroker.core.errors import quoted
 from stompbroker.core.message import Message
 from stompbroker.core.queue import Queue
-from stompbroker.operations.rounds import Timers
+from stompbroker.operations.rounds import Timers, log
 from stompbroker.operations.survey import HeadProbe, Scan, Survey, unfiltered
 
 # Messages read a second, over all queues: while clients keep the broker busy, and otherwise.
@@ -23,6 +25,7 @@ AGAIN_IF_HEALTHY = 100
 SHORTEST_REST = 1.0
 LONGEST_REST = 300.0
 PROBE_REST = 5.0
+FAILURE_REST = 60.0
 
 
 def unmatched_by_lanes(queue: Queue) -> int | None:
@@ -47,6 +50,7 @@ class Surveyor:
         self._lines: deque[OrderedDict[Queue, HeadProbe] | OrderedDict[Queue, Survey]] = deque(
             (self._probing, self._surveying)
         )
+        self._failed: set[Queue] = set()
         self._working = False
         self._traffic = timers.now(), 0
         self.examined = 0
@@ -72,7 +76,7 @@ class Surveyor:
 
     def review(self, queue: Queue, watched: bool = False) -> None:
         """Start the scans that a queue needs. One that somebody watches gets more, and sooner."""
-        if not queue.ready:
+        if not queue.ready or queue in self._failed:
             self.forget(queue)
             return
         self.review_head(queue, watched)
@@ -93,7 +97,7 @@ class Surveyor:
             self._surveying.move_to_end(queue, last=False)
 
     def review_head(self, queue: Queue, watched: bool) -> None:
-        if not queue.ready or self._head_is_buffered(queue):
+        if not queue.ready or queue in self._failed or self._head_is_buffered(queue):
             self._probes.pop(queue, None)
             return
         now, last = self._timers.now(), self._probes.get(queue)
@@ -165,11 +169,27 @@ class Surveyor:
         scan: Scan = line[next(iter(line))]
         line.move_to_end(scan.queue)
         take = partial(self._take, scan)
-        scan.queue.backlog.read(scan.position, keys.END, scan.limit, take, max_body=0)
+        with self._or_give_up(scan):
+            scan.queue.backlog.read(scan.position, keys.END, scan.limit, take, max_body=0)
 
     def _take(self, scan: Scan, messages: list[Message], reached: int) -> None:
         self.examined += len(messages)
-        work = scan.take(messages, reached)
+        with self._or_give_up(scan):
+            self._step_done(scan, scan.take(messages, reached))
+
+    @contextmanager
+    def _or_give_up(self, scan: Scan) -> Iterator[None]:
+        """Each step schedules the next, so one that fails must too. Its queue is left a while."""
+        try:
+            yield
+        except Exception:
+            log.exception("a scan of %s failed", quoted(scan.queue.address))
+            self.forget(scan.queue)
+            self._failed.add(scan.queue)
+            self._timers.later(FAILURE_REST, partial(self._failed.discard, scan.queue))
+            self._timers.later(0, self._read)
+
+    def _step_done(self, scan: Scan, work: float) -> None:
         scan.ended_at, queue = self._timers.now(), scan.queue
         if scan.finished and self._probing.get(queue) is scan:
             self._probes[queue] = self._probing.pop(queue)
