@@ -1,6 +1,7 @@
 """Which of a queue's messages a job covers, and the stretches of keys to read for them."""
 
 from collections import deque
+from collections.abc import Iterable
 
 from stompbroker.core import keys
 from stompbroker.core.message import Message
@@ -18,7 +19,7 @@ MOST_NAMED = 10_000
 class Coverage:
     """Only what was waiting at the start: not what arrives, or comes back from a consumer."""
 
-    def __init__(self, queue: Queue, selection: Selection) -> None:
+    def __init__(self, queue: Queue, selection: Selection, uncounted: Iterable[int]) -> None:
         ways = selection.selector, selection.ids, selection.keys
         if selection.all + sum(way is not None for way in ways) != 1:
             raise Invalid("give exactly one of selector, ids, keys and all: true")
@@ -29,7 +30,8 @@ class Coverage:
             self.mark = min(self.mark, names.parse_key(selection.as_of, "as_of"))
         self.everything = selection.all and selection.as_of is None
         resident = queue.backlog.resident.values() if queue.in_flight else ()
-        self._held = {message.key for message in resident if message.holder is not None}
+        self.held = {message.key for message in resident if message.holder is not None}
+        self.held.update(uncounted)
         self._selector = self._ids = self._keys = None
         self.terms: tuple[Term, ...] = ()
         self.description = "all messages"
@@ -54,8 +56,9 @@ class Coverage:
 
     def was_waiting(self, message: Message) -> bool:
         key = message.key
-        fresh = key & keys.SEQUENCE_MASK >= self.mark
-        return not fresh and message.holder is None and key not in self._held
+        if message.holder is not None:
+            self.held.add(key)
+        return key & keys.SEQUENCE_MASK < self.mark and key not in self.held
 
     def selects(self, message: Message) -> bool:
         if self._selector is not None:

@@ -1,8 +1,9 @@
 """Counts, purges, moves and retries: a slice and a commit at a time, while clients go on."""
 
 import logging
+from array import array
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from stompbroker.core.broker import Broker
@@ -36,13 +37,15 @@ class Run:
         actor: str,
         to: str | None,
         timers: Timers,
+        uncounted: Iterable[int],
     ) -> None:
         self.action = action
         self.queue = queue
         self._actor = actor
         self._timers = timers
         self._journal = queue.broker.journal
-        self._coverage = Coverage(queue, selection)
+        self._coverage = Coverage(queue, selection, uncounted)
+        self.held = self._coverage.held
         self._handle, self._to = _handler(action, queue, to)
         self._copies = action in ("move", "retry")
         self.id = names.key_text(next(queue.broker.sequence))
@@ -105,6 +108,10 @@ class Run:
         error = "the queue was deleted" if self.queue.gone else None
         try:
             for message in filter(self._coverage.was_waiting, messages):
+                if self._copies and handled and not self._journal.can_move([message]):
+                    # A nearly full store has room again once this slice has left its old place.
+                    reached = message.key - 1
+                    break
                 self._examined += 1
                 if not self._coverage.selects(message):
                     continue
@@ -166,11 +173,15 @@ class Jobs:
         # Apart, so that counting never pushes an action out of sight.
         self._actions: deque[Job] = deque(maxlen=REMEMBERED)
         self._counts: deque[Job] = deque(maxlen=REMEMBERED)
+        # The keys that each count found in flight. They may be back when it is acted on.
+        self._uncounted: deque[tuple[str, Iterable[int]]] = deque(maxlen=REMEMBERED)
 
     def start(
         self, action: Action, queue: str, selection: Selection, actor: str, to: str | None
     ) -> Job:
-        run = Run(action, names.find_queue(self._broker, queue), selection, actor, to, self._timers)
+        source = names.find_queue(self._broker, queue)
+        uncounted = next((held for as_of, held in self._uncounted if as_of == selection.as_of), ())
+        run = Run(action, source, selection, actor, to, self._timers, uncounted)
         counting = action == "count"
         alike = sum((each.action == "count") == counting for each in self._running.values())
         if alike >= MOST_RUNNING:
@@ -183,7 +194,8 @@ class Jobs:
     def _file(self, run: Run) -> None:
         del self._running[run.id]
         if run.action == "count":
-            self._counts.append(run.snapshot())
+            self._counts.append(job := run.snapshot())
+            self._uncounted.append((job.as_of, array("Q", run.held)))
         else:
             self._actions.append(run.snapshot())
             self._surveyor.forget(run.queue)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from stompbroker.operations import Invalid, NotFound, Selection
@@ -175,3 +177,22 @@ def test_actions_are_listed_and_logged_with_who_did_them(world, caplog):
     assert done in caplog.messages
     with pytest.raises(NotFound):
         world.operations.job("0")
+
+
+@pytest.mark.parametrize("selection", [Selection(all=True), Selection(selector="n >= 0")])
+def test_an_action_on_a_count_spares_what_was_in_flight_and_has_come_back(world, selection):
+    world.fill(5)
+    worker = world.consumer(prefetch=3)
+    counted = world.run("count", selection)
+    worker.close()
+    purged = world.run("purge", replace(selection, as_of=counted.as_of))
+    assert (counted.count, purged.count) == (2, 2)
+    assert world.numbers() == [0, 1, 2]
+
+
+def test_a_nearly_full_store_makes_a_move_go_in_smaller_slices(world):
+    world.fill(400, padding="x" * 5000)
+    world.store.room = world.store.headroom = 0
+    job = world.run("move", to="other")
+    assert (job.error, job.count, job.examined) == (None, 400, 400)
+    assert (world.numbers(), world.numbers("other")) == ([], list(range(400)))
