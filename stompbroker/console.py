@@ -17,9 +17,11 @@ from stompbroker.admin.app import MAX_REQUEST_BODY, create_app
 from stompbroker.admin.routing import path_segments
 from stompbroker.config import Address, Settings
 from stompbroker.operations import Operations
+from stompbroker.operations.jobs import MOST_RUNNING
 from stompbroker.server.listeners import listen
 
-THREADS = 16
+# Made as needed. A request may wait for each running count and each running action.
+THREADS = 16 + 2 * MOST_RUNNING
 MAX_CONNECTIONS = 512
 # Seconds in which the next request must have arrived whole.
 REQUEST_PATIENCE = 30
@@ -33,7 +35,7 @@ class Console:
     def __init__(self, settings: Settings, reactor: Any) -> None:
         self._settings = settings
         self._reactor = reactor
-        self._workers = _Workers(reactor)
+        self._workers = _Workers(reactor, THREADS)
         self._port: Any = None
         self.operations = Operations(settings, reactor.callFromThread)
 
@@ -76,8 +78,8 @@ class _Workers(ThreadPool):
 
     threadFactory: Any = partial(threading.Thread, daemon=True)
 
-    def __init__(self, reactor: Any) -> None:
-        super().__init__(0, THREADS, "console")
+    def __init__(self, reactor: Any, most: int) -> None:
+        super().__init__(0, most, "console")
         self._reactor = reactor
         self._on_idle: Callable[[], None] | None = None
         self.unanswered = 0
@@ -194,11 +196,19 @@ class _Site(Site):
             resource, timeout=REQUEST_PATIENCE, reactor=reactor, parsePOSTFormSubmission=False
         )
         self._workers = workers
+        # A health check never waits for the broker, so it must not queue behind those that do.
+        self._checker = _Workers(reactor, 1)
+        self._checker.start()
+        self._health = WSGIResource(reactor, self._checker, app)
         self.connections = 0
+
+    def getResourceFor(self, request: Any) -> Any:
+        return self._health if request.path == b"/healthz" else self.resource
 
     def buildProtocol(self, addr: Any) -> Any:
         # A request whose client has left still waits for a thread, so those count too.
-        crowded = max(self.connections, self._workers.unanswered) >= MAX_CONNECTIONS
+        unanswered = self._workers.unanswered + self._checker.unanswered
+        crowded = max(self.connections, unanswered) >= MAX_CONNECTIONS
         return None if crowded else super().buildProtocol(addr)
 
     def acceptableProtocols(self) -> list[bytes]:

@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 
 import pytest
 from twisted.internet.address import IPv4Address
@@ -12,6 +13,7 @@ from twisted.internet.testing import StringTransport
 from stompbroker import console
 from stompbroker.admin.app import MAX_REQUEST_BODY
 from tests.console.support import Visitor, queue_path
+from tests.support import wait_until
 from tests.support.transports import Certificates
 
 JSON = {"Content-Type": "application/json"}
@@ -72,7 +74,7 @@ def test_a_body_is_taken_up_to_the_cap_and_no_further(visitor, peer, queue, chun
 
 def test_a_request_that_trickles_in_is_timed_out():
     clock, transport = Clock(), StringTransport()
-    site = console._Site(None, console._Workers(clock), clock)
+    site = console._Site(None, console._Workers(clock, 1), clock)
     channel = site.buildProtocol(IPv4Address("TCP", "127.0.0.1", 1))
     channel.makeConnection(transport)
     for _ in range(console.REQUEST_PATIENCE):
@@ -80,6 +82,32 @@ def test_a_request_that_trickles_in_is_timed_out():
         channel.dataReceived(b"G")
         clock.advance(1)
     assert transport.disconnecting
+
+
+def test_a_health_check_is_answered_while_other_requests_wait_for_a_thread():
+    def app(environ, start_response):
+        start_response("200 OK", [])
+        return [b"answered"]
+
+    def ask(path):
+        address = IPv4Address("TCP", "127.0.0.1", 1)
+        channel, transport = site.buildProtocol(address), StringTransport()
+        channel.makeConnection(transport)
+        channel.dataReceived(b"GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n" % path)
+        return transport
+
+    clock, calls = Clock(), []
+    clock.callFromThread = lambda *call, **more: calls.append(partial(*call, **more))
+    site = console._Site(app, console._Workers(clock, 0), clock)
+    page, health = ask(b"/"), ask(b"/healthz")
+
+    def answered():
+        while calls:
+            calls.pop(0)()
+        return b"answered" in health.value()
+
+    wait_until(answered)
+    assert page.value() == b""
 
 
 def test_requests_leave_nothing_in_the_log_and_open_ones_do_not_delay_a_stop(start_broker):
