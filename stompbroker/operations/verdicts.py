@@ -166,6 +166,12 @@ class Inquiry:
                 cause = message.headers.get("dlqDeliveryFailureCause", "")
                 summary = f"It is a dead letter{f': {words.line(cause)}' if cause else ''}."
                 return f"{summary} This queue has no consumers.", "Retry it, or purge it."
+            if queue.record.kind == "durable":
+                return (
+                    "The durable subscriber is away.",
+                    "Have it subscribe again, with the same client-id and subscription name. "
+                    "If it is gone for good, delete this queue.",
+                )
             return "The queue has no consumers.", "Start one, or check the name it subscribes to."
         nearest = verdicts[0].verdict
         if nearest == "selector-mismatch":

@@ -162,3 +162,12 @@ def test_a_standby_says_so_until_it_takes_over(start_broker, postgres_url):  # n
         assert "No queues yet" in visitor.get("/queues").text
     finally:
         assert standby.stop() == 0
+
+
+def test_a_copy_from_a_virtual_topic_is_not_offered_a_retry(visitor, peer):
+    name = "Consumer.A.VirtualTopic.pages"
+    peer.subscribe(f"/queue/{name}", prefetch=0)
+    peer.send("/topic/VirtualTopic.pages")
+    (message,) = visitor.get(f"/api/v1/queues/{name}/messages").json["items"]
+    page = visitor.get(f"/queues/{name}/messages/{message['id']}").text
+    assert "original-destination" in page and "Move…" in page and "Retry…" not in page

@@ -146,3 +146,11 @@ def test_a_dead_letter_gives_its_cause(world):
     consumer = world.consumer()
     consumer.nack(consumer.take()[0], requeue="false")
     assert "requeue:false" in why(world, queue="ActiveMQ.DLQ").summary
+
+
+def test_a_durable_subscription_with_no_consumer_says_that_its_subscriber_is_away(world):
+    world.consumer("/topic/t", {"activemq.subscriptionName": "s"}).close()
+    world.fill(1, "/topic/t")
+    (queue,) = world.operations.queues(topic="t").items
+    (message,) = world.messages(queue.name)
+    assert world.operations.why(queue.name, message.id).summary == "The durable subscriber is away."
