@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 
 from stompbroker.commands.common import add_config_argument, fail, print_lines
-from stompbroker.config import ConfigError, Settings, check_tls_files, load
+from stompbroker.config import ConfigError, Settings, load_for_serving
 from stompbroker.config.values import SQLITE
 
 
@@ -14,8 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        settings = load(arguments.config)
-        check_tls_files(settings.broker)
+        settings = load_for_serving(arguments.config)
     except ConfigError as error:
         return fail(str(error))
     summary = (f"  {label:<22}{value}" for label, value in _summary(settings))

@@ -11,7 +11,7 @@ from twisted.logger import LogLevel, STDLibLogObserver, globalLogBeginner
 
 from stompbroker import __version__, logs
 from stompbroker.commands.common import add_config_argument, fail
-from stompbroker.config import ConfigError, check_tls_files, load
+from stompbroker.config import ConfigError, load_for_serving
 from stompbroker.service import Service
 
 
@@ -21,8 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        settings = load(arguments.config)
-        check_tls_files(settings.broker)
+        settings = load_for_serving(arguments.config)
     except ConfigError as error:
         return fail(str(error))
     logs.configure(settings.log)

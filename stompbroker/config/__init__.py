@@ -13,7 +13,7 @@ from stompbroker.config.sections import (
     User,
 )
 from stompbroker.config.settings import PolicyRule, Settings
-from stompbroker.config.tls_files import check_tls_files
+from stompbroker.config.tls_files import load_for_serving
 from stompbroker.config.values import AUTO, Grant, Kind
 
 __all__ = [
@@ -31,7 +31,7 @@ __all__ = [
     "Settings",
     "StoreSettings",
     "User",
-    "check_tls_files",
     "load",
+    "load_for_serving",
     "loads",
 ]

@@ -4,10 +4,19 @@ import ssl
 from pathlib import Path
 
 from stompbroker.config.errors import ConfigError
+from stompbroker.config.loader import load
 from stompbroker.config.sections import BrokerSettings
+from stompbroker.config.settings import Settings
 
 
-def check_tls_files(broker: BrokerSettings) -> None:
+def load_for_serving(path: Path | None) -> Settings:
+    """`load` leaves the TLS files alone, since a backup, say, has no need to read the key."""
+    settings = load(path)
+    _check_files(settings.broker)
+    return settings
+
+
+def _check_files(broker: BrokerSettings) -> None:
     """Raise ConfigError for a file that is unreadable, not PEM, or not the certificate's key."""
     for key, file in vars(broker).items():
         if isinstance(file, Path) and key.startswith("tls_"):

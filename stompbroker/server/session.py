@@ -8,14 +8,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from stompbroker.config import User
-from stompbroker.core import pull
 from stompbroker.core.client import Client
-from stompbroker.core.errors import Refused, quoted, required
+from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.ports import Timer
 from stompbroker.server import handshake
 from stompbroker.server.heartbeat import Heartbeat
 from stompbroker.server.link import Link
 from stompbroker.server.outbox import Outbox
+from stompbroker.server.requests import Requests
 from stompbroker.wire import FrameError, FrameReader, encode_frame
 
 if TYPE_CHECKING:
@@ -28,8 +28,6 @@ BODY_BEFORE_CONNECT = 64 * 1024
 # A client is not read from while this much waits for it to read, or this many receipts are owed.
 MOST_UNREAD = 1024 * 1024
 MOST_OWED = 20_000
-
-_ADDING = frozenset({"SEND", "NACK", "COMMIT"})
 
 
 class Session:
@@ -44,10 +42,8 @@ class Session:
             replace(limits, max_body=min(limits.max_body, BODY_BEFORE_CONNECT))
         )
         self._client: Client | None = None
-        self._ticket = 0  # covers all that this connection's frames have changed
-        self._changes = 0  # the journal's count when that was last brought up to date
-        self._receipt: str | None = None  # asked for by the frame in hand
-        self._earned: list[str] = []  # by the frames of this read so far
+        self._requests: Requests | None = None
+        self._connect_receipt: str | None = None
         self._pauses: set[str] = set()  # the reasons for not reading
         self._unread: int | None = None  # bytes written since the socket backed up
         self._input_ended = False
@@ -92,12 +88,11 @@ class Session:
     def _act_on_frames(self) -> None:
         if self._holding_frames:
             return
-        self._changes = self.broker.journal.changes
         try:
             if self._client is None and not self._ended:
                 self._read_connect()
-            if self._client is not None and not self._ended:
-                self._read_requests(self._client)
+            if self._requests is not None and not self._ended:
+                self._read_requests(self._requests)
         except Refused as refusal:
             self.fail(str(refusal), receipt=self._receipt)
         except FrameError as error:
@@ -110,77 +105,21 @@ class Session:
             self._outbox.confirm(0, self._close)
         self.broker.advance()
 
+    def _read_requests(self, requests: Requests) -> None:
+        finished = requests.act_on(self._reader)
+        if self._client is not None and self._client.closed:
+            self._end(crashed=False)
+        elif not finished or self._outbox.owed > MOST_OWED:
+            self._wait_for_disk()
+
     @property
     def _holding_frames(self) -> bool:
         return "login" in self._pauses or "disk" in self._pauses
 
-    def _read_requests(self, client: Client) -> None:
-        crowded = False
-        try:
-            for command, headers, body in self._reader.frames():
-                receipt = self._receipt = headers.pop("receipt", None)
-                if command == "SEND" and headers.get("destination") != pull.DESTINATION:
-                    client.send(headers, body)
-                elif command == "ACK":
-                    client.ack(headers)
-                else:
-                    self._act(client, command, headers, receipt)
-                    receipt = None
-                if receipt is not None:
-                    self._earned.append(receipt)
-                if self._ended or (crowded := command in _ADDING and self.broker.crowded):
-                    break
-        finally:
-            self._confirm_earned()
-        if not self._ended and (crowded or self._outbox.owed > MOST_OWED):
-            self._wait_for_disk()
-
-    def _act(
-        self, client: Client, command: str, headers: dict[str, str], receipt: str | None
-    ) -> None:
-        """The frames that are not SEND or ACK. Some have a step that follows their receipt."""
-        then, ticket = None, 0
-        match command:
-            case "SEND":
-                # What this connection has sent before counts as there.
-                then, ticket = client.pull(headers).start, client.send_ticket
-            case "SUBSCRIBE":
-                if self._reader.version != "1.0":
-                    required(headers, "id")
-                then, ticket = client.subscribe(headers).start, client.send_ticket
-            case "UNSUBSCRIBE":
-                client.unsubscribe(headers)
-            case "NACK":
-                client.nack(headers)
-            case "BEGIN":
-                client.begin(headers)
-            case "COMMIT":
-                client.commit(headers)
-            case "ABORT":
-                client.abort(headers)
-            case "DISCONNECT":
-                # Its receipt also covers what ack:auto has settled.
-                self._ticket = max(self._ticket, self.broker.journal.latest)
-                self._end(crashed=False)
-                then, ticket = self._close, client.send_ticket
-            case "CONNECT" | "STOMP":
-                raise Refused(f"{command} on a connection that is already connected")
-            case _:
-                raise Refused(f"unknown command {quoted(command)}")
-        if receipt is not None:
-            self._earned.append(receipt)
-        if then is not None:
-            self._confirm_earned()
-            self._outbox.confirm(ticket, then)
-
-    def _confirm_earned(self) -> None:
-        """The receipts of one read wait together, for all that this connection has changed."""
-        journal = self.broker.journal
-        if journal.changes != self._changes:
-            self._changes, self._ticket = journal.changes, journal.ticket
-        if self._earned:
-            earned, self._earned = self._earned, []
-            self._outbox.confirm(self._ticket, earned)
+    @property
+    def _receipt(self) -> str | None:
+        """Asked for by the frame in hand."""
+        return self._connect_receipt if self._requests is None else self._requests.receipt
 
     # Connecting
 
@@ -188,7 +127,7 @@ class Session:
         if (frame := next(self._reader.frames(), None)) is None:
             return
         command, headers, _ = frame
-        self._receipt = headers.get("receipt")
+        self._connect_receipt = headers.get("receipt")
         if command not in ("CONNECT", "STOMP"):
             raise Refused(f"the first frame must be CONNECT, not {quoted(command)}")
         trimmed = {name: value.strip() for name, value in headers.items()}
@@ -212,13 +151,14 @@ class Session:
                 raise verdict
             self._admit(headers, agreement, verdict)
         except Refused as refusal:
-            self.fail(str(refusal), receipt=headers.get("receipt"))
+            self.fail(str(refusal), receipt=self._receipt)
         self._act_on_frames()
 
     def _admit(
         self, headers: dict[str, str], agreement: handshake.Agreement, user: User | None
     ) -> None:
         client = self._client = Client(self.broker, self._outbox, headers, user)
+        self._requests = Requests(client, self._outbox, self._close)
         version = self._reader.version = agreement.version
         client.details = {"peer": self._link.peer, "transport": self._link.kind, "version": version}
         client.details["heart_beat"] = f"{agreement.our_beat},{agreement.their_beat}"

@@ -29,7 +29,7 @@ class ServerContext:
 
 
 def server_context(settings: BrokerSettings) -> ServerContext:
-    """A Twisted context factory, from files that `check_tls_files` has passed."""
+    """A Twisted context factory, from files that `load_for_serving` has passed."""
     assert settings.tls_certificate and settings.tls_key
     context = SSL.Context(SSL.TLS_SERVER_METHOD)
     context.set_min_proto_version(SSL.TLS1_2_VERSION)

@@ -11,9 +11,9 @@ from tests.support import PATIENCE
 
 
 class Session:
-    def __init__(self, link, library):
-        self.library = library
-        self.engine = library.Engine(testing=True)
+    def __init__(self, link, builders):
+        self.builders = builders
+        self.engine = builders.Engine(testing=True)
         self._link = link
         self._buffer = StompBuffer()
 
@@ -28,19 +28,19 @@ class Session:
         return frame
 
     def subscribe(self, queue, ack="auto"):
-        identity = ["1"] if self.library is stomp_11 else []
-        self.write(self.library.subscribe(queue, *identity, ack=ack))
+        identity = ["1"] if self.builders is stomp_11 else []
+        self.write(self.builders.subscribe(queue, *identity, ack=ack))
 
 
 @pytest.fixture(params=[stomp_10, stomp_11], ids=["1.0", "1.1"])
 def session(request, broker):
-    library = request.param
+    builders = request.param
     with socket.create_connection((broker.host, broker.port), PATIENCE) as link:
-        session = Session(link, library)
-        session.write(library.connect("any", "any", *(["/"] if library is stomp_11 else [])))
+        session = Session(link, builders)
+        session.write(builders.connect("any", "any", *(["/"] if builders is stomp_11 else [])))
         connected = session.read()
         session.engine.react(connected)
-        assert connected["headers"]["version"] == library.STOMP_VERSION
+        assert connected["headers"]["version"] == builders.STOMP_VERSION
         assert session.engine.sessionId
         yield session
 
@@ -48,8 +48,8 @@ def session(request, broker):
 def test_sends_receives_with_prefetch_one_and_acknowledges(session, observer, queue):
     def work():
         for job in JOBS:
-            session.write(session.library.send(queue, job))
-        subscribe = session.library.Frame()
+            session.write(session.builders.send(queue, job))
+        subscribe = session.builders.Frame()
         subscribe.cmd = "SUBSCRIBE"
         subscribe.headers = {"destination": queue, "id": 1, "ack": "client"}
         subscribe.headers["activemq.prefetchSize"] = 1
@@ -59,7 +59,7 @@ def test_sends_receives_with_prefetch_one_and_acknowledges(session, observer, qu
             yield message["body"]
             if turn < 2:
                 session.write(session.engine.react(message))
-        session.write(session.library.disconnect())
+        session.write(session.builders.disconnect())
 
     observer.check_worker(work())
 
@@ -75,23 +75,23 @@ def test_engine_acknowledges_an_auto_subscription_and_stays_connected(session, o
 
 def test_buffer_keeps_up_with_a_burst(session, queue):
     jobs = [str(number) for number in range(500)]
-    session.write("".join(session.library.send(queue, job) for job in jobs))
+    session.write("".join(session.builders.send(queue, job) for job in jobs))
     session.subscribe(queue, ack="client")
     assert [session.read()["body"] for _ in jobs] == jobs
 
 
 def test_text_that_is_not_ascii_does_not_upset_the_buffer(session, queue):
-    session.write(session.library.send(queue, "héllo") + session.library.send(queue, "next"))
+    session.write(session.builders.send(queue, "héllo") + session.builders.send(queue, "next"))
     session.subscribe(queue)
     assert [session.read()["body"], session.read()["body"]] == ["héllo", "next"]
 
 
 def test_transactions_and_unsubscribe(session, observer, queue):
-    library = session.library
+    builders = session.builders
     session.subscribe(queue, ack="client")
-    session.write(library.unsubscribe("1" if library is stomp_11 else queue))
-    for job, end in ("aborted", library.abort), ("committed", library.commit):
-        session.write(library.begin("t") + library.send(queue, job, "t") + end("t"))
+    session.write(builders.unsubscribe("1" if builders is stomp_11 else queue))
+    for job, end in ("aborted", builders.abort), ("committed", builders.commit):
+        session.write(builders.begin("t") + builders.send(queue, job, "t") + end("t"))
     message = observer.next()
     assert (message.text, message.headers.get("redelivered")) == ("committed", None)
 

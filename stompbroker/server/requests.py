@@ -1,0 +1,91 @@
+"""The frames of a connected client: each to the core, and its receipt to the outbox."""
+
+from collections.abc import Callable
+
+from stompbroker.core import pull
+from stompbroker.core.client import Client
+from stompbroker.core.errors import Refused, quoted, required
+from stompbroker.server.outbox import Outbox
+from stompbroker.wire import FrameReader
+
+_ADDING = frozenset({"SEND", "NACK", "COMMIT"})
+
+
+class Requests:
+    def __init__(self, client: Client, outbox: Outbox, close: Callable[[], None]) -> None:
+        """`close` ends the connection, once a DISCONNECT has had its receipt."""
+        self._client = client
+        self._outbox = outbox
+        self._close = close
+        self._journal = client.broker.journal
+        self._ticket = 0  # covers all that this connection's frames have changed
+        self._changes = 0  # the journal's count when that was last brought up to date
+        self._earned: list[str] = []  # receipts, by the frames of this read so far
+        self.receipt: str | None = None  # asked for by the frame in hand
+
+    def act_on(self, reader: FrameReader) -> bool:
+        """False if it has left frames unread, because the broker has enough to do for now."""
+        client, broker = self._client, self._client.broker
+        self._changes = self._journal.changes
+        try:
+            for command, headers, body in reader.frames():
+                receipt = self.receipt = headers.pop("receipt", None)
+                step = None
+                if command == "SEND" and headers.get("destination") != pull.DESTINATION:
+                    client.send(headers, body)
+                elif command == "ACK":
+                    client.ack(headers)
+                else:
+                    step = self._act(command, headers)
+                if receipt is not None:
+                    self._earned.append(receipt)
+                if step is not None:
+                    self._confirm_earned()
+                    # For a pull or a new subscription, what this client has sent counts as there.
+                    self._outbox.confirm(client.send_ticket, step)
+                    if client.closed:
+                        break
+                if command in _ADDING and broker.crowded:
+                    return False
+        finally:
+            self._confirm_earned()
+        return True
+
+    def _act(self, command: str, headers: dict[str, str]) -> Callable[[], None] | None:
+        """Returns the step, if any, that must follow the frame's receipt."""
+        client = self._client
+        match command:
+            case "SEND":
+                return client.pull(headers).start
+            case "SUBSCRIBE":
+                if self._outbox.version != "1.0":
+                    required(headers, "id")
+                return client.subscribe(headers).start
+            case "UNSUBSCRIBE":
+                client.unsubscribe(headers)
+            case "NACK":
+                client.nack(headers)
+            case "BEGIN":
+                client.begin(headers)
+            case "COMMIT":
+                client.commit(headers)
+            case "ABORT":
+                client.abort(headers)
+            case "DISCONNECT":
+                client.close()
+                self._ticket = self._journal.latest  # also covers what ack:auto has settled
+                return self._close
+            case "CONNECT" | "STOMP":
+                raise Refused(f"{command} on a connection that is already connected")
+            case _:
+                raise Refused(f"unknown command {quoted(command)}")
+        return None
+
+    def _confirm_earned(self) -> None:
+        """The receipts of one read wait together, for all that this connection has changed."""
+        journal = self._journal
+        if journal.changes != self._changes:
+            self._changes, self._ticket = journal.changes, journal.ticket
+        if self._earned:
+            earned, self._earned = self._earned, []
+            self._outbox.confirm(self._ticket, earned)
