@@ -4,9 +4,8 @@ import argparse
 import signal
 from pathlib import Path
 
-from stompbroker.commands.common import add_config_argument, fail
+from stompbroker.commands.common import add_config_argument, fail, print_lines
 from stompbroker.config import ConfigError, load
-from stompbroker.logs import printable
 from stompbroker.store import StoreError
 from stompbroker.store.copying import back_up
 
@@ -23,5 +22,5 @@ def run(arguments: argparse.Namespace) -> int:
         back_up(load(arguments.config).store.url, arguments.file)
     except (ConfigError, StoreError) as error:
         return fail(str(error))
-    print(printable(f"wrote {arguments.file} ({arguments.file.stat().st_size} bytes)"))
+    print_lines([f"wrote {arguments.file} ({arguments.file.stat().st_size} bytes)"])
     return 0

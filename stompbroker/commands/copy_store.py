@@ -4,7 +4,7 @@ import argparse
 
 from tqdm import tqdm
 
-from stompbroker.commands.common import fail
+from stompbroker.commands.common import fail, print_lines
 from stompbroker.config.values import SQLITE, store_url
 from stompbroker.store import StoreError
 from stompbroker.store.copying import copy_store
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
             queues, messages = copy_store(source, target, show)
     except StoreError as error:
         return fail(str(error))
-    print(f"copied and counted: queues {queues}, messages {messages}")
+    print_lines([f"copied and counted: queues {queues}, messages {messages}"])
     return 0
 
 

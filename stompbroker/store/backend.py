@@ -7,7 +7,7 @@ connection, because a commit has no time for more.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from sqlalchemy import (
     BigInteger,
@@ -35,10 +35,7 @@ from stompbroker.store.schema import header_entries, messages
 from stompbroker.store.space import Usage
 
 Expression = ColumnElement[Any]
-if TYPE_CHECKING:
-    Query = Select[*tuple[Any, ...]]
-else:
-    Query = Select  # SQLAlchemy 2.0 takes other type arguments
+Query = Select[*tuple[Any, ...]]
 
 
 def number(name: str) -> Expression:

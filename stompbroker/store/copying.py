@@ -51,7 +51,8 @@ def back_up(url: str, path: Path) -> None:
                 if source.shared:
                     _copy(source, f"{SQLITE}{draft}", lambda copied, total: None)
                 else:
-                    source.execute("VACUUM INTO ?", [str(draft.absolute())])
+                    # As bytes, since a folder's name need not be UTF-8.
+                    source.execute("VACUUM INTO CAST(? AS TEXT)", [bytes(draft.absolute())])
             except StoreError as error:
                 reason = "there is no room for it" if isinstance(error, NoRoom) else error
                 raise StoreError(f"cannot write {path}: {reason}") from error

@@ -26,7 +26,7 @@ def connect(
         path = Path(url.removeprefix(SQLITE))
         if purpose in ("read", "hold"):
             return SQLite(path, lock=purpose == "hold")
-        return WritableSQLite(path, max_size)
+        return WritableSQLite(path, max_size, filling=purpose == "fill")
     if not url.startswith(POSTGRESQL):
         raise StoreError("a store's URL is sqlite:///FILE or postgresql://USER@HOST/DATABASE")
     try:

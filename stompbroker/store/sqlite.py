@@ -24,9 +24,10 @@ OLDEST_VERSION = (3, 33)
 # A file up to this size is checked whole at start-up, which takes a few hundredths of a second.
 CHECKED_BYTES = 16 << 20
 
+_SERVING = ("journal_mode = WAL", "synchronous = FULL")
+# A copy must be whole in the one file. A WAL that finds no room there stays beside it, silently.
+_FILLING = ("journal_mode = DELETE", "synchronous = EXTRA")
 _SETTINGS = (
-    "journal_mode = WAL",
-    "synchronous = FULL",
     "fullfsync = ON",  # macOS needs it to reach the disk
     "secure_delete = OFF",
     "temp_store = MEMORY",
@@ -59,7 +60,7 @@ class SQLite(Backend):
         try:
             if mode == "rwc" and os.path.exists(path):
                 # Read-only, since even closing a writer would change a file that we refuse. But
-                # only a writer can roll back the journal of a crash during the switch to WAL.
+                # only a writer can roll back the journal of a crash in a copy or the switch to WAL.
                 crashed = os.path.exists(f"{os.path.realpath(path)}-journal")
                 with closing(SQLite(path, mode="rw" if crashed else "ro")) as reader:
                     reader.check()
@@ -180,13 +181,13 @@ class SQLite(Backend):
 class WritableSQLite(SQLite):
     """The one connection that writes and checkpoints. Makes the store if there is none."""
 
-    def __init__(self, path: Path, max_size: int | None = None) -> None:
+    def __init__(self, path: Path, max_size: int | None = None, filling: bool = False) -> None:
         super().__init__(path, lock=True, mode="rwc")
         assert self._lock is not None
         try:
             if not self.table_names():
                 self.execute("PRAGMA auto_vacuum = INCREMENTAL")  # has no effect after WAL
-            for setting in _SETTINGS:
+            for setting in (*(_FILLING if filling else _SERVING), *_SETTINGS):
                 self.execute(f"PRAGMA {setting}")
             upgrade(self)
             for statement in sqlite_changes.SET_UP:

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -160,3 +161,23 @@ def test_a_backup_that_fails_leaves_nothing(database, config, backups):
     cramped = {"preexec_fn": lambda: limit_files(1 << 20)}
     assert "cannot write" in refusal("backup", backups / "new.db", *config, **cramped)
     assert list(backups.iterdir()) == []
+
+
+def test_a_backup_goes_into_a_folder_whose_name_is_not_utf8(database, config, backups):
+    folder = backups / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    result = stompbroker("backup", folder / "new.db", *config)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert [file.name for file in folder.iterdir()] == ["new.db"]
+
+
+@pytest.mark.parametrize("words", [("backup",), ("copy-store", "stompbroker.db")])
+def test_a_closed_pipe_ends_a_finished_copy_quietly(words, tmp_path, open_store):
+    specimen.write(f"sqlite:///{tmp_path}/stompbroker.db")
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "stompbroker", *words, "new.db"]
+    with open(writing, "wb") as pipe:
+        result = subprocess.run(command, cwd=tmp_path, stdout=pipe, stderr=subprocess.PIPE)
+    assert (result.returncode, result.stderr) == (141, b"")
+    check_specimen(open_store(f"sqlite:///{tmp_path}/new.db"))

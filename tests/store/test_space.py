@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.store.cramped import Filling
-from tests.store.support import commit, delete, finish_chores, row, with_queues
+from tests.store.support import commit, delete, finish_chores, read_all, row, with_queues
 
 MB = 1 << 20
 ON_A_SMALL_DISK = 'mount -t tmpfs -o size=16m small "$0" && exec "$@"'
@@ -15,6 +15,13 @@ ON_A_SMALL_DISK = 'mount -t tmpfs -o size=16m small "$0" && exec "$@"'
 def run(*command):
     root = Path(__file__).parents[2]
     return subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=120)
+
+
+def on_a_small_disk(folder):
+    wrapper = ("unshare", "--map-root-user", "--mount", "sh", "-c", ON_A_SMALL_DISK, folder)
+    if not shutil.which("unshare") or run(*wrapper, "true").returncode:
+        pytest.skip("this user may not mount a private file system")
+    return wrapper
 
 
 def check_scenario(name, folder, *wrapper):
@@ -31,10 +38,30 @@ def test_under_a_file_size_limit_the_store_fills_drains_and_recovers(name, tmp_p
     "name", ["small_disk", "small_disk_ignored", "disk_filled_by_another_program"]
 )
 def test_on_a_full_disk_the_store_drains_and_recovers(name, tmp_path):
-    wrapper = ("unshare", "--map-root-user", "--mount", "sh", "-c", ON_A_SMALL_DISK, tmp_path)
-    if not shutil.which("unshare") or run(*wrapper, "true").returncode:
-        pytest.skip("this user may not mount a private file system")
-    check_scenario(name, tmp_path, *wrapper)
+    check_scenario(name, tmp_path, *on_a_small_disk(tmp_path))
+
+
+@pytest.mark.parametrize("command", ['backup "$1" --config "$2"', 'copy-store "$3" "$1"'])
+def test_a_copy_that_fills_most_of_its_disk_is_whole_in_one_file(
+    command, database, url, tmp_path, open_store
+):
+    rows = [row(n, body=bytes(100_000)) for n in range(100)]
+    commit(database, inserts=rows)
+    database.close()
+    small, config, kept = (tmp_path / name for name in ("small", "broker.ini", "kept.db"))
+    small.mkdir()
+    config.write_text(f"[store]\nurl = {url}\n")
+    script = f'"$0" -m stompbroker {command} && cp "$1" "$4"'
+    arguments = (sys.executable, small / "copy.db", config, url, kept)
+    result = run(*on_a_small_disk(small), "sh", "-c", script, *arguments)
+    assert result.returncode == 0, result.stderr
+    assert read_all(open_store(f"sqlite:///{kept}")) == rows
+
+
+def test_the_size_is_known_as_soon_as_a_store_is_taken_over(database, url, open_store):
+    commit(database, inserts=[row(1, body=bytes(MB))])
+    database.close()
+    assert MB < open_store(url).space.size < 1.2 * MB
 
 
 def test_max_size_leaves_no_room_until_messages_are_consumed(url, open_store, clock):
