@@ -144,8 +144,13 @@ def _hex(body: bytes) -> str:
     return "\n".join(lines)
 
 
+def verdict(code: str) -> str:
+    """On a badge, "exclusive" would say the opposite of what it means."""
+    return "shut out" if code == "exclusive" else code.replace("-", " ")
+
+
 _ALL: list[Callable[..., object]] = [
     number, counted, rate, size, span, moment, brief, setting, own_headers, as_text, laid_out,
-    printable,
+    printable, verdict,
 ]  # fmt: skip
 FILTERS = {function.__name__: function for function in _ALL}

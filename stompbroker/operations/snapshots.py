@@ -170,7 +170,7 @@ class ConsumerInfo:
     subscription: str | None  # the client's own id for it
     kind: Literal["queue", "durable", "topic", "browser"]
     destination: str  # as subscribed to
-    queue: str | None  # the name, if it reads exactly one queue
+    queue: str | None  # the name, if it reads exactly one queue, and not through a wildcard
     selector: str | None
     ack: str
     prefetch: int | None  # 0: it pulls; None: no cap
@@ -178,6 +178,7 @@ class ConsumerInfo:
     window_size: int | None
     max_rate: float | None
     exclusive: bool
+    no_local: bool
     priority: int
     buffered: int  # delivered and not acknowledged
     buffered_bytes: int

@@ -208,7 +208,9 @@ class Views:
 
     def consumer(self, each: Subscription) -> ConsumerInfo:
         client, options = each.client, each.options
-        only = next(iter(each.destinations)) if len(each.destinations) == 1 else None
+        kind = _consumer_kind(each)
+        wild = kind != "durable" and any(address.wildcard for address in options.addresses)
+        only = next(iter(each.destinations)) if len(each.destinations) == 1 and not wild else None
         state, detail = _state(each)
         prefetch = each.prefetch if each.acknowledges else None
         return ConsumerInfo(
@@ -218,7 +220,7 @@ class Views:
             client_id=client.client_id,
             user=user_name(client),
             subscription=options.id,
-            kind=_consumer_kind(each),
+            kind=kind,
             destination=destination_of(each),
             queue=names.queue_name_of(only),
             selector=selector_text(each),
@@ -228,6 +230,7 @@ class Views:
             window_size=each.window_size if each.acknowledges else None,
             max_rate=each.max_rate,
             exclusive=options.exclusive,
+            no_local=options.no_local,
             priority=each.priority,
             buffered=len(each.held),
             buffered_bytes=each.held_bytes,

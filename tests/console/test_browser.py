@@ -125,3 +125,16 @@ def test_signing_in_and_searching_work_by_keyboard_and_a_lost_broker_shows(page,
     expect(page.get_by_role("alert")).to_contain_text("The broker does not answer")
     broker.start()
     expect(page.get_by_role("alert")).to_contain_text("You are signed out")
+
+
+def test_on_a_phone_the_session_shares_a_line_with_the_name(page, start_broker):
+    broker = start_broker(f"[user:ada]\npassword_hash = {hash_password('secret')}\nconsole = read")
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(broker.console_url)
+    page.get_by_label("User name").fill("ada")
+    page.get_by_label("Password").fill("secret")
+    page.keyboard.press("Enter")
+    button = page.get_by_role("button", name="Sign out").bounding_box()
+    brand = page.get_by_role("link", name="stompbroker").bounding_box()
+    assert button["y"] < brand["y"] + brand["height"]
+    assert page.evaluate("document.documentElement.scrollWidth") == 360

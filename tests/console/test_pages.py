@@ -171,3 +171,21 @@ def test_a_copy_from_a_virtual_topic_is_not_offered_a_retry(visitor, peer):
     (message,) = visitor.get(f"/api/v1/queues/{name}/messages").json["items"]
     page = visitor.get(f"/queues/{name}/messages/{message['id']}").text
     assert "original-destination" in page and "Move…" in page and "Retry…" not in page
+
+
+def test_a_consumer_shows_its_wildcard_and_options_and_its_rival_is_shut_out(visitor, peer):
+    options = {"activemq.exclusive": "true", "activemq.noLocal": "true", "activemq.priority": 3}
+    peer.subscribe("/queue/sole.>", options)
+    peer.subscribe("/queue/sole.a")
+    page = visitor.get("/consumers?queue=sole.a").text
+    assert "/queue/sole.> exclusive no local priority 3 idle" in page
+    assert "sole.a shut out" in page
+
+
+def test_no_page_offers_an_action_that_its_queue_would_refuse(visitor, peer):
+    peer.subscribe("/topic/offers", {"activemq.subscriptionName": "s"})
+    peer.send("/topic/offers", AMQ_SCHEDULED_DELAY=10**7)
+    assert "Pause" not in visitor.get(queue_path("scheduled,topic/offers")).text
+    [durable] = visitor.get("/api/v1/queues?topic=offers&search=durable").json["items"]
+    page = visitor.get(queue_path(durable["name"]) + "/delete").text
+    assert "is in use" in page and "Delete the queue" not in page

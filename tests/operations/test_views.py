@@ -172,3 +172,11 @@ def test_scans_slow_down_while_clients_are_busy(world):
     before = world.store.scans
     world.repeat(tick, 4, every=0.01)
     assert 0 < (world.store.scans - before) * 250 < 4000
+
+
+def test_a_wildcard_consumer_has_no_queue_of_its_own_unless_it_is_durable(world):
+    world.fill(1, "/queue/a.b")
+    wild = world.consumer("/queue/a.>")
+    durable = world.consumer("/topic/a.>", {"activemq.subscriptionName": "s"})
+    assert world.operations.consumer(wild.id).queue is None
+    assert world.operations.consumer(durable.id).queue.startswith("durable,")
