@@ -68,9 +68,16 @@ def retry(message: Message) -> bool:
         **dict.fromkeys(retries.DEAD_LETTER_HEADERS),
         **FIRST_DELIVERY,
         "destination": target.label if target.name else origin,
+        "original-destination": _virtual_topic(target),
     }
     _relocate(message, target, changes, 0, int(broker.clock.seconds() * 1000))
     return True
+
+
+def _virtual_topic(queue: Queue) -> str | None:
+    """A dead letter has lost this header, and its consumer may select on it as JMSDestination."""
+    topics = queue.feed.addresses if queue.name and queue.feed else ()
+    return topics[0].label if len(topics) == 1 and not topics[0].wildcard else None
 
 
 def _plain_queue(text: str) -> Address | None:

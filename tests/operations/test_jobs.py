@@ -164,6 +164,16 @@ def test_a_dead_letter_goes_back_to_its_durable_subscription_alone(world):
     assert two.take() == []
 
 
+def test_a_retried_copy_from_a_virtual_topic_names_its_topic_again(world):
+    selector = "JMSDestination = 'topic://VirtualTopic.x'"
+    worker = world.consumer("/queue/Consumer.A.VirtualTopic.x", selector=selector)
+    world.fill(1, "/topic/VirtualTopic.x")
+    (original,) = worker.inbox
+    dead_letter(worker)
+    world.run("retry", queue=DLQ)
+    assert [got.headers for got in worker.take()] == [original.headers]
+
+
 def test_actions_are_listed_and_logged_with_who_did_them(world, caplog):
     world.fill(3)
     world.run("count")
