@@ -60,7 +60,7 @@ def _log_twisted_faults() -> None:
 
 def _tune_process() -> None:
     # The store's thread gives up the GIL at every statement, and must get it back soon.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.0001)
     # Messages are freed by their reference counts, so frequent collections would find nothing.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)

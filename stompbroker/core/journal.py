@@ -24,6 +24,8 @@ log = logging.getLogger("stompbroker.store")
 # A change that nobody waits for rides along with the next commit, or starts one after this long.
 LINGER = 0.04
 RETRY_AFTER = 1.0
+# An idle store is given this many rows at once, to write while the rest of a read is parsed.
+EARLY_START = 50
 # Producers are not read from while this many bytes wait for the disk.
 CONGESTED_AT = 8 * 1024 * 1024
 ROW_OVERHEAD = 100
@@ -48,6 +50,7 @@ class Journal:
         self.committed = 0  # every ticket up to this one is on disk
         self.changes = 0  # ever made: comparing it shows whether some step made one
         self.commits = 0
+        self.worth_starting = False  # a commit, without waiting for the end of the turn
         self.backlog = 0  # bytes of inserts not yet on disk
         self.fault: str | None = None  # why the last commit failed
 
@@ -87,6 +90,7 @@ class Journal:
         self.backlog += size
         message.stored = self._urgent = True
         message.ticket = self.ticket
+        self.worth_starting = self._writing is None and len(self._open.inserts) >= EARLY_START
         self.changes += 1
 
     def amend(self, message: Message) -> None:
@@ -152,7 +156,7 @@ class Journal:
             return
         self._writing, self._open = self._open, Batch()
         self._open_bytes = 0
-        self._urgent = False
+        self._urgent = self.worth_starting = False
         self._submitted_changes = self.changes
         self.ticket += 1
         self._broker.store.commit(self._writing, self._broker.reply(self._finish))

@@ -25,8 +25,8 @@ class Requests:
 
     def act_on(self, reader: FrameReader) -> bool:
         """False if it has left frames unread, because the broker has enough to do for now."""
-        client, broker = self._client, self._client.broker
-        self._changes = self._journal.changes
+        client, broker, journal = self._client, self._client.broker, self._journal
+        self._changes = journal.changes
         try:
             for command, headers, body in reader.frames():
                 receipt = self.receipt = headers.pop("receipt", None)
@@ -45,8 +45,12 @@ class Requests:
                     self._outbox.confirm(client.send_ticket, step)
                     if client.closed:
                         break
-                if command in _ADDING and broker.crowded:
-                    return False
+                if command in _ADDING:
+                    if journal.worth_starting:
+                        self._confirm_earned()
+                        journal.submit()
+                    if broker.crowded:
+                        return False
         finally:
             self._confirm_earned()
         return True
@@ -85,7 +89,7 @@ class Requests:
         """The receipts of one read wait together, for all that this connection has changed."""
         journal = self._journal
         if journal.changes != self._changes:
-            self._changes, self._ticket = journal.changes, journal.ticket
+            self._changes, self._ticket = journal.changes, journal.latest
         if self._earned:
             earned, self._earned = self._earned, []
             self._outbox.confirm(self._ticket, earned)
