@@ -1,5 +1,6 @@
 """A broker with every listener on, and a `Peer` over each of them."""
 
+import fcntl
 import socket
 import ssl
 import struct
@@ -11,6 +12,7 @@ from tests.support import PATIENCE
 from tests.support.peer import Peer
 
 TRANSPORTS = ("stomp", "tls", "websocket", "websocket-tls")
+SIOCOUTQNSD = 0x894B
 
 
 class Certificates:
@@ -106,8 +108,12 @@ def half_close(peer):
 
 
 def reset(peer):
-    socket_of(peer).setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    """Returns how many bytes at most were dropped, because the kernel had not yet sent them."""
+    link = socket_of(peer)
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    (unsent,) = struct.unpack("i", fcntl.ioctl(link, SIOCOUTQNSD, bytes(4)))
     peer.close()
+    return unsent
 
 
 def read_bytes(peer, until=None):
