@@ -159,11 +159,9 @@ class Client:
             self._grow(transaction, OVERHEAD)
             transaction.answers.append(Answer(subscription, subscription.take(token), requeue))
             return
-        taken = subscription.take(token)
-        if requeue is not None and not self.broker.journal.can_move(d[0] for _, d in taken):
-            subscription.hold_again(taken)
-            raise self.broker.journal.no_room()
-        for _, (message, _, _) in taken:
+        if requeue is not None:
+            self.broker.journal.check_move(subscription.covered_by(token))
+        for _, (message, _, _) in subscription.take(token):
             if requeue is None:
                 subscription.settle(message)
             else:

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from stompbroker.core.errors import Full
+from stompbroker.core.errors import Full, TooSoon
 from stompbroker.core.storage import UNCOUNTED, Batch, QueueRecord, Row
 
 if TYPE_CHECKING:
@@ -65,11 +65,17 @@ class Journal:
         return max(ALWAYS_MOVABLE, self._broker.store.headroom)
 
     def can_move(self, messages: Iterable[Message]) -> bool:
-        size = sum(row_size(message) for message in messages if message.destination.spills)
+        size = _size_to_move(messages)
         return not size or self.backlog + size <= self.move_budget
 
-    def no_room(self) -> Full:
-        return Full(f"the store is full: {self.fault or self._broker.store.shortage}")
+    def check_move(self, messages: Sequence[Message]) -> None:
+        if not self.can_move(messages):
+            # Waiting for a commit that keeps failing would hold up the client's ACKs.
+            fits_later = self.fault is None and _size_to_move(messages) <= self.move_budget
+            raise self.no_room(TooSoon if fits_later else Full)
+
+    def no_room(self, kind: type[Full] = Full) -> Full:
+        return kind(f"the store is full: {self.fault or self._broker.store.shortage}")
 
     @property
     def congested(self) -> bool:
@@ -217,6 +223,10 @@ class Journal:
 
 def row_size(message: Message) -> int:
     return ROW_OVERHEAD + len(message.block) + message.size
+
+
+def _size_to_move(messages: Iterable[Message]) -> int:
+    return sum(row_size(message) for message in messages if message.destination.spills)
 
 
 def _amended(row: Row, amendment: tuple[bytes, int] | None) -> Row:

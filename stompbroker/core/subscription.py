@@ -186,6 +186,10 @@ class Subscription(Reader):
         self.wake()
         return taken
 
+    def covered_by(self, token: str) -> list[Message]:
+        tokens = self._tokens_upto(token) if self.cumulative else [token]
+        return [self.held[each][0] for each in tokens]
+
     def _tokens_upto(self, token: str) -> list[str]:
         return [*takewhile(token.__ne__, self.held), token]
 

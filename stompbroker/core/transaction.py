@@ -33,8 +33,7 @@ class Transaction:
         messages = [copy for envelope in self.sends for copy in client.copies(envelope)]
         broker.check_room(messages)
         rejected = (answer.taken for answer in self.answers if answer.requeue is not None)
-        if not broker.journal.can_move(delivery[0] for taken in rejected for _, delivery in taken):
-            raise broker.journal.no_room()
+        broker.journal.check_move([delivery[0] for taken in rejected for _, delivery in taken])
         changes = broker.journal.changes
         replacements = []
         for subscription, taken, requeue in self.answers:

@@ -1,12 +1,13 @@
 """The frames of a connected client: each to the core, and its receipt to the outbox."""
 
 from collections.abc import Callable
+from itertools import chain
 
 from stompbroker.core import pull
 from stompbroker.core.client import Client
-from stompbroker.core.errors import Refused, quoted, required
+from stompbroker.core.errors import Refused, TooSoon, quoted, required
 from stompbroker.server.outbox import Outbox
-from stompbroker.wire import FrameReader
+from stompbroker.wire import Frame, FrameReader
 
 _ADDING = frozenset({"SEND", "NACK", "COMMIT"})
 
@@ -21,14 +22,16 @@ class Requests:
         self._ticket = 0  # covers all that this connection's frames have changed
         self._changes = 0  # the journal's count when that was last brought up to date
         self._earned: list[str] = []  # receipts, by the frames of this read so far
+        self._put_off: list[Frame] = []  # at most one, which goes before those still unread
         self.receipt: str | None = None  # asked for by the frame in hand
 
     def act_on(self, reader: FrameReader) -> bool:
         """False if it has left frames unread, because the broker has enough to do for now."""
         client, broker, journal = self._client, self._client.broker, self._journal
         self._changes = journal.changes
+        put_off, self._put_off = self._put_off, []
         try:
-            for command, headers, body in reader.frames():
+            for command, headers, body in chain(put_off, reader.frames()):
                 receipt = self.receipt = headers.pop("receipt", None)
                 step = None
                 if command == "SEND" and headers.get("destination") != pull.DESTINATION:
@@ -51,6 +54,11 @@ class Requests:
                         journal.submit()
                     if broker.crowded:
                         return False
+        except TooSoon:
+            if receipt is not None:
+                headers["receipt"] = receipt
+            self._put_off = [(command, headers, body)]
+            return False
         finally:
             self._confirm_earned()
         return True

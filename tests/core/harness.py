@@ -11,7 +11,7 @@ from stompbroker.config import loads
 from stompbroker.core.broker import Broker
 from stompbroker.core.client import Client
 from stompbroker.store import Database
-from stompbroker.wire import decode_headers
+from stompbroker.wire import FrameLimits, FrameReader, decode_headers
 
 START = 1_800_000_000  # a whole minute
 
@@ -163,6 +163,27 @@ class Visitor:
                 texts.append(got.text)
                 self.ack(got)
         return texts
+
+
+class RecordingLink:
+    """A session's transport, for what needs frames and late store replies together."""
+
+    peer, kind, unsent = "127.0.0.1:1", "stomp", 0
+
+    def __init__(self):
+        self._reader = FrameReader(FrameLimits(2**30, 100, 2**20))
+
+    def write(self, frames):
+        self._reader.feed(b"".join(frames))
+
+    def take(self):
+        return list(self._reader.frames())
+
+    def set_reading(self, reading):
+        """The test decides when frames come."""
+
+    def close(self):
+        """What was written stays to be taken."""
 
 
 class World:

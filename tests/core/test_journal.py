@@ -3,8 +3,11 @@ from itertools import count
 import pytest
 
 from stompbroker.core import keys
-from stompbroker.core.errors import Refused
+from stompbroker.core.errors import Refused, TooSoon
 from stompbroker.core.journal import ALWAYS_MOVABLE
+from stompbroker.server.logins import Logins
+from stompbroker.server.sessions import Sessions
+from tests.core.harness import RecordingLink
 
 Q = "/queue/q"
 
@@ -187,6 +190,45 @@ class TestWithNoRoomOnTheDisk:
         client.close()
         world.wait(2)
         assert [int(text) for text in contents(world)] == [*range(1, 20), 0]
+
+    @pytest.mark.parametrize("transacted", [False, True])
+    def test_a_nack_that_fits_after_the_next_commit_waits_for_it(self, world, transacted):
+        self.fill(world, 6)
+        self.run_out(world)
+        busy, link = world.connect(), RecordingLink()
+        busy.subscribe(Q, prefetch=5, ack="client")
+        session = Sessions(world.broker, Logins(world.settings, None)).open(link)
+        session.receive(b"CONNECT\naccept-version:1.2\n\n\0")
+        session.receive(b"SUBSCRIBE\nid:1\ndestination:/queue/q\nack:client\n\n\0")
+        world.settle()
+        _, (_, last, _) = link.take()
+        world.prompt = False
+        busy.nack(busy.take()[-1], requeue="false")
+
+        nack = f"NACK\nid:{last['ack']}\nrequeue:false\n"
+        if transacted:
+            nack = f"BEGIN\ntransaction:t\n\n\0{nack}transaction:t\n\n\0COMMIT\ntransaction:t\n"
+        session.receive(f"{nack}receipt:nack\n\n\0DISCONNECT\nreceipt:bye\n\n\0".encode())
+        assert link.take() == []
+        world.settle()
+
+        assert [headers for _, headers, _ in link.take()] == [
+            {"receipt-id": "nack"},
+            {"receipt-id": "bye"},
+        ]
+        assert (world.queue(Q).depth, world.queue("/queue/ActiveMQ.DLQ").depth) == (0, 6)
+
+    def test_a_nack_does_not_wait_for_a_commit_that_keeps_failing(self, world):
+        self.fill(world, 6)
+        self.run_out(world)
+        client = world.connect()
+        client.subscribe(Q, ack="client")
+        *_, fifth, sixth = client.take()
+        world.store.failure = "the disk is full"
+        client.nack(fifth)
+        with pytest.raises(Refused, match="the disk is full") as refusal:
+            client.nack(sixth)
+        assert not isinstance(refusal.value, TooSoon)
 
     def test_expiry_goes_in_small_steps_and_leaves_what_is_too_large_until_later(self, world):
         expires = int(world.clock.seconds() * 1000) + 1000
