@@ -73,7 +73,14 @@ class Database:
             if self._garbage.dropped:
                 for queue in self._garbage.dropped.intersection(batch.queues):
                     self._garbage.clear(queue)
-            self._making_room(lambda: self._writer.write(batch), drains)
+            try:
+                self._making_room(lambda: self._writer.write(batch), drains)
+            except NoRoom:
+                if not (batch.deletes and batch.inserts):
+                    raise
+                # Moves that never fitted would hold up every ACK behind them.
+                bodies = self.load_bodies(sorted(set(batch.body_sources.values())))
+                self._writer.write_into_freed_space(batch, bodies)
         except NotWritten as error:
             if isinstance(error, NoRoom):
                 self.space.refused(str(error))

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -51,6 +52,18 @@ class Writer:
                 self._drop.run(ids=backend.pack(batch.dropped_queues))
             if batch.epoch:
                 self._set_epoch.run(epoch=batch.epoch)
+
+    def write_into_freed_space(self, batch: Batch, bodies: dict[int, bytes]) -> None:
+        """As `write`, but old rows go first. So it needs `bodies` of the stored body sources."""
+        rows, sources = _take_bodies_at_hand(batch.inserts, batch.body_sources)
+        whole = [
+            row._replace(body=bodies[sources[row.key]]) if row.body is None else row for row in rows
+        ]
+        old = dict(batch.deletes)
+        new = {row.key: old.pop(row.key) for row in rows if row.key in old}
+        with self._backend.transaction():
+            self.write(Batch(deletes=old))
+            self.write(replace(batch, inserts=whole, body_sources={}, deletes=new))
 
     def _save_queues(self, records: list[QueueRecord]) -> None:
         for count in _QUEUES_AT_ONCE:

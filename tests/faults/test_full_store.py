@@ -168,10 +168,19 @@ def test_the_log_stays_small_and_the_file_shrinks_after_a_backlog(
     wait_until(lambda: file.stat().st_size + log.stat().st_size < 32 * MB)
 
 
-def test_nacks_on_a_store_that_cannot_grow_hold_up_no_ack(start_broker, connect, queue):
-    broker = start_broker("[queue:>]\nretry_delays = 10ms")
-    limit_files(broker, 16 * MB)
-    confirmed, _ = fill(connect(broker), queue)
+@pytest.mark.parametrize("reserve", ["kept", "gone"])
+def test_nacks_on_a_store_that_cannot_grow_hold_up_no_ack(
+    sqlite_store, start_broker, connect, queue, reserve
+):
+    broker = start_broker(sqlite_store.settings + "[queue:>]\nretry_delays = 10ms")
+    if reserve == "kept":
+        limit_files(broker, 16 * MB)
+        confirmed, _ = fill(connect(broker), queue)
+    else:
+        send_many(connect(broker), queue, confirmed := 700, SIZE)
+        broker.stop()
+        # The store leaves a thirty-second of the limit unused.
+        limit_files(broker.start(), (sqlite_store.path.stat().st_size + 64 * KB) * 32 // 31)
     consumer = connect(broker)
     subscription = consumer.subscribe(queue, prefetch=0)
 

@@ -88,6 +88,23 @@ def file_size_limit_ignored(folder):
     ignoring_room_fails_cleanly(folder, "file size limit")
 
 
+def moves_with_no_room_for_their_copies(folder):
+    limit_files(2 << 20)
+    store = Filling(folder)
+    store.fill_until_refused()
+    moved, kept = store.rows[:100], store.rows[100:]
+    copies = [row(10**6 + n, body=BODY) for n in range(100)]
+    commit(
+        store.database,
+        inserts=[copy._replace(body=None) for copy in copies],
+        body_sources={copy.key: old.key for copy, old in zip(copies, moved, strict=True)},
+        deletes={gone.key: gone.queue for gone in (*moved, copies[0])},
+    )
+    store.restart()
+    assert read_all(store.database) == kept + copies[1:]
+    assert sum(queue.depth for queue in store.database.opening.queues) == len(kept) + 99
+
+
 def small_disk(folder):
     sends_stop_before_the_limit(folder, "disk is full", 10e6)
 

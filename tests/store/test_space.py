@@ -34,6 +34,10 @@ def test_under_a_file_size_limit_the_store_fills_drains_and_recovers(name, tmp_p
     check_scenario(name, tmp_path)
 
 
+def test_a_move_uses_the_space_that_it_frees_if_there_is_no_other(tmp_path):
+    check_scenario("moves_with_no_room_for_their_copies", tmp_path)
+
+
 @pytest.mark.parametrize(
     "name", ["small_disk", "small_disk_ignored", "disk_filled_by_another_program"]
 )
