@@ -202,13 +202,14 @@ class TestWithNoRoomOnTheDisk:
         session.receive(b"SUBSCRIBE\nid:1\ndestination:/queue/q\nack:client\n\n\0")
         world.settle()
         _, (_, last, _) = link.take()
+        frame = f"NACK\nid:{last['ack']}\nrequeue:false\n"
+        if transacted:
+            session.receive(f"BEGIN\ntransaction:t\n\n\0{frame}transaction:t\n\n\0".encode())
+            frame = "COMMIT\ntransaction:t\n"
         world.prompt = False
         busy.nack(busy.take()[-1], requeue="false")
 
-        nack = f"NACK\nid:{last['ack']}\nrequeue:false\n"
-        if transacted:
-            nack = f"BEGIN\ntransaction:t\n\n\0{nack}transaction:t\n\n\0COMMIT\ntransaction:t\n"
-        session.receive(f"{nack}receipt:nack\n\n\0DISCONNECT\nreceipt:bye\n\n\0".encode())
+        session.receive(f"{frame}receipt:nack\n\n\0DISCONNECT\nreceipt:bye\n\n\0".encode())
         assert link.take() == []
         world.settle()
 
