@@ -54,7 +54,10 @@ def test_highest_priority_is_served_until_its_window_is_full(join, client, queue
     low, high = join(), join()
     low.subscribe(queue, {"activemq.priority": 1})
     high.subscribe(queue, {"activemq.priority": 5}, prefetch=3)
-    client.fill(queue, numbers(DEEP))
+    # Sent one by one, ActiveMQ now and then gives the first few to the lower priority.
+    client.begin()
+    client.fill(queue, numbers(DEEP), transaction="t")
+    client.commit()
     assert texts(high.hold(3)) == numbers(3)
     assert low.take(DEEP - 3) == numbers(DEEP)[3:]
 
