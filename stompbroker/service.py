@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from twisted.internet.defer import Deferred, maybeDeferred
+from twisted.internet.error import ReactorNotRunning
 from twisted.internet.threads import deferToThread
 from twisted.python.failure import Failure
 
@@ -57,7 +59,9 @@ class Service:
         self.failure: str | None = None  # why it stopped by itself
 
     def start(self) -> None:
-        self._reactor.addSystemEventTrigger("before", "shutdown", self._stop)
+        self._reactor.addSystemEventTrigger(
+            "before", "shutdown", lambda: Deferred.fromCoroutine(self._wind_down())
+        )
         maybeDeferred(self._open).addErrback(self._could_not_serve)
 
     def _open(self) -> None:
@@ -132,11 +136,12 @@ class Service:
 
     def _give_up(self, reason: str) -> None:
         self.failure = reason
-        if not self._stopping:
-            self._reactor.stop()
+        self.stop()
 
-    def _stop(self) -> Deferred[None]:
-        return Deferred.fromCoroutine(self._wind_down())
+    def stop(self) -> None:
+        """Asking again changes nothing: the last commit is still waited for."""
+        with suppress(ReactorNotRunning):
+            self._reactor.stop()
 
     async def _wind_down(self) -> None:
         self._stopping = True

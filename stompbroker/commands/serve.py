@@ -4,7 +4,9 @@ import argparse
 import contextlib
 import gc
 import resource
+import signal
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from twisted.logger import LogLevel, STDLibLogObserver, globalLogBeginner
@@ -36,9 +38,17 @@ def run(arguments: argparse.Namespace) -> int:
     reactor: Any = installed
     _announce(f"stompbroker {__version__}")
     service = Service(settings, reactor, _announce)
+    reactor.callWhenRunning(_on_signals, lambda: reactor.callFromThread(service.stop))
     reactor.callWhenRunning(service.start)
     reactor.run()
     return fail(service.failure) if service.failure else 0
+
+
+def _on_signals(stop: Callable[[], None]) -> None:
+    """In place of Twisted's handlers, which log a traceback at a second Ctrl-C."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda *_: stop())
 
 
 def _announce(line: str) -> None:

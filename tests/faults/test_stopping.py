@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from tests.faults.support import accepts_connections, drain, numbered, numbers, send_many
+from tests.faults.support import MB, accepts_connections, drain, numbered, numbers, send_many
 from tests.support import wait_until
 
 
@@ -63,3 +63,19 @@ def test_a_stop_lets_a_busy_ack_auto_consumer_read_what_was_settled(start_broker
     wait_until(lambda: not broker.running)
     after = drain(connect(broker.start()), queue)
     assert numbers(before) + numbers(after) == list(range(8000))
+
+
+def test_a_second_signal_leaves_the_stop_clean(start_broker, connect, queue):
+    broker = start_broker()
+    consumer, idle = connect(broker), connect(broker)
+    consumer.subscribe(queue, ack="auto")
+    send_many(connect(broker), queue, 1, 16 * MB)  # the stop waits until it has been read
+    broker.send_signal(signal.SIGTERM)
+    assert idle.read() is None
+
+    broker.send_signal(signal.SIGTERM)
+
+    assert len(consumer.receive().body) == 16 * MB
+    wait_until(lambda: not broker.running)
+    assert broker.stop() == 0
+    assert "Traceback" not in broker.log()
