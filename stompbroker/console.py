@@ -76,7 +76,7 @@ class Console:
 class _Workers(ThreadPool):
     """Never joined: a thread that waits for a stopped reactor must not hold up the exit."""
 
-    threadFactory: Any = partial(threading.Thread, daemon=True)
+    threadFactory: Any = staticmethod(partial(threading.Thread, daemon=True))
 
     def __init__(self, reactor: Any, most: int) -> None:
         super().__init__(0, most, "console")

@@ -27,7 +27,8 @@ class Store:
     def run(self, sql):
         if self.path is None:
             return run_sql(self.url, sql)
-        with closing(sqlite3.connect(self.path, PATIENCE, isolation_level=None)) as connection:
+        connection = sqlite3.connect(self.path, timeout=PATIENCE, isolation_level=None)
+        with closing(connection):
             return connection.execute(sql).fetchall()
 
     def rows(self):
