@@ -30,10 +30,11 @@ class Transaction:
     def commit(self) -> None:
         """If it raises `Refused`, nothing has changed."""
         client, broker = self._client, self._client.broker
+        rejected = (answer.taken for answer in self.answers if answer.requeue is not None)
+        # First, because a COMMIT that comes too soon is run again.
+        broker.journal.check_move([delivery[0] for taken in rejected for _, delivery in taken])
         messages = [copy for envelope in self.sends for copy in client.copies(envelope)]
         broker.check_room(messages)
-        rejected = (answer.taken for answer in self.answers if answer.requeue is not None)
-        broker.journal.check_move([delivery[0] for taken in rejected for _, delivery in taken])
         changes = broker.journal.changes
         replacements = []
         for subscription, taken, requeue in self.answers:

@@ -202,9 +202,11 @@ class TestWithNoRoomOnTheDisk:
         session.receive(b"SUBSCRIBE\nid:1\ndestination:/queue/q\nack:client\n\n\0")
         world.settle()
         _, (_, last, _) = link.take()
+        *_, client = world.broker.clients.values()
         frame = f"NACK\nid:{last['ack']}\nrequeue:false\n"
         if transacted:
             session.receive(f"BEGIN\ntransaction:t\n\n\0{frame}transaction:t\n\n\0".encode())
+            session.receive(b"SEND\ndestination:/queue/out\npersistent:false\ntransaction:t\n\nx\0")
             frame = "COMMIT\ntransaction:t\n"
         world.prompt = False
         busy.nack(busy.take()[-1], requeue="false")
@@ -218,6 +220,9 @@ class TestWithNoRoomOnTheDisk:
             {"receipt-id": "bye"},
         ]
         assert (world.queue(Q).depth, world.queue("/queue/ActiveMQ.DLQ").depth) == (0, 6)
+        sent = ["x"] if transacted else []
+        world.prompt = True
+        assert (client.sent, contents(world, "/queue/out")) == (len(sent), sent)
 
     def test_a_nack_does_not_wait_for_a_commit_that_keeps_failing(self, world):
         self.fill(world, 6)
