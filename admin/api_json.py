@@ -10,7 +10,7 @@ from flask import request
 
 from stompbroker.core.errors import Refused, quoted, whole_number
 from stompbroker.operations import Invalid, Selection
-from stompbroker.operations.actions import encoded
+from stompbroker.operations.actions.simple import encoded
 
 Value = TypeVar("Value")
 

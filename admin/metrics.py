@@ -10,8 +10,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from stompbroker.operations import Operations, Unavailable
-from stompbroker.operations.board import KINDS
 from stompbroker.operations.snapshots import Census, QueueInfo, TopicInfo
+from stompbroker.operations.warnings.active import KINDS
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

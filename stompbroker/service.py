@@ -12,9 +12,10 @@ from twisted.internet.error import ReactorNotRunning
 from twisted.internet.threads import deferToThread
 from twisted.python.failure import Failure
 
+from stompbroker.admin.hosting import Console
 from stompbroker.config import Settings
-from stompbroker.console import Console
 from stompbroker.core.broker import Broker
+from stompbroker.server.clock import ReactorClock
 from stompbroker.server.listeners import ListenError, Listeners
 from stompbroker.server.logins import Logins
 from stompbroker.server.session import Session
@@ -79,7 +80,7 @@ class Service:
             database.close()
             return
         store = StoreThread(database, self._reactor.callFromThread, self._store_lost)
-        broker = Broker(self._settings, store, database.opening, self._reactor)
+        broker = Broker(self._settings, store, database.opening, ReactorClock(self._reactor))
         self._term = Term(store, broker, Sessions(broker, self._logins))
         self._console.operations.attach(broker)
         self._announce_state("ready", {"store": database.label, **self._listen(self._term)})

@@ -13,20 +13,20 @@ from itertools import count
 from typing import TYPE_CHECKING, ParamSpec, Protocol
 
 from stompbroker.config import Settings
-from stompbroker.core import keys
-from stompbroker.core.directory import Directory
+from stompbroker.core.engine.journal import Journal, row_size
+from stompbroker.core.engine.memory import Memory
 from stompbroker.core.errors import Full, quoted
-from stompbroker.core.journal import Journal, row_size
-from stompbroker.core.memory import Memory
-from stompbroker.core.ports import Clock, Outlet, Timer
-from stompbroker.core.storage import Opening, Store
-from stompbroker.core.timekeeper import Timekeeper
+from stompbroker.core.ports import keys
+from stompbroker.core.ports.clock import Clock, Outlet, Timer
+from stompbroker.core.ports.store import Opening, Store
+from stompbroker.core.registry.directory import Directory
+from stompbroker.core.registry.sweeper import Timekeeper
 
 if TYPE_CHECKING:
-    from stompbroker.core.client import Client
-    from stompbroker.core.destination import Destination
-    from stompbroker.core.message import Message
-    from stompbroker.core.pull import Pull
+    from stompbroker.core.connection.connection import Connection
+    from stompbroker.core.delivery.destination import Destination
+    from stompbroker.core.delivery.message import Message
+    from stompbroker.core.delivery.pull import Pull
 
 Arguments = ParamSpec("Arguments")
 
@@ -46,12 +46,12 @@ class Broker:
         self.settings = settings
         self.store = store
         self.clock = clock
-        self.started_at = clock.seconds()
+        self.started_at = clock.wall()
         self.stopped = False
         self._epoch = opening.epoch
         self.sequence = count(keys.first_sequence(opening.epoch))
-        self.clients: dict[str, Client] = {}
-        self.client_ids: dict[str, Client] = {}
+        self.connections: dict[str, Connection] = {}
+        self.client_ids: dict[str, Connection] = {}
         self.received = self.delivered = self.forgiven = 0
 
         # What the next `advance` has to do. These are sets that keep their order.
@@ -89,7 +89,7 @@ class Broker:
         return event
 
     def later(self, delay: float, callback: Callable[[], None]) -> Timer:
-        return self.clock.callLater(delay, self.reply(callback))
+        return self.clock.call_later(delay, self.reply(callback))
 
     def every(self, interval: float, callback: Callable[[], None]) -> None:
         self.later(interval, partial(self._repeat, interval, callback))
@@ -129,7 +129,7 @@ class Broker:
         return stuck or (target.spills and self.memory.used > self.memory.limit)
 
     def accept(
-        self, messages: list[Message], sender: Client | None = None, after_commit: bool = False
+        self, messages: list[Message], sender: Connection | None = None, after_commit: bool = False
     ) -> bool:
         """Take messages as one: if any must be committed first, all wait. Returns if they do."""
         self._accepted += len(messages)
@@ -145,10 +145,10 @@ class Broker:
             sender.send_ticket = self.journal.latest
         return after_commit
 
-    def withdraw_sends(self) -> tuple[set[int], list[Client]]:
+    def withdraw_sends(self) -> tuple[set[int], list[Connection]]:
         """Take back what clients have sent and is not committed. Returns its keys and senders."""
         withdrawn: set[int] = set()
-        senders: dict[Client, None] = {}
+        senders: dict[Connection, None] = {}
         self.arrivals |= self._awaiting_commit
         for destination in self.arrivals:
             pending = list(destination.pending)

@@ -8,10 +8,11 @@ from typing import TypeVar
 
 from stompbroker.config import Settings
 from stompbroker.core.broker import Broker
-from stompbroker.operations import actions, browsing, lists, names, verdicts
-from stompbroker.operations.bridge import Answer, Bridge, Post
-from stompbroker.operations.desk import Desk
-from stompbroker.operations.paging import Query, check_limit
+from stompbroker.operations import names
+from stompbroker.operations.actions import simple
+from stompbroker.operations.inspect import lists, why_waiting
+from stompbroker.operations.inspect import messages as browsing
+from stompbroker.operations.inspect.paging import Query, check_limit
 from stompbroker.operations.snapshots import (
     Action,
     BrokerPoint,
@@ -33,6 +34,8 @@ from stompbroker.operations.snapshots import (
     WarningInfo,
     Why,
 )
+from stompbroker.operations.state import Desk
+from stompbroker.operations.thread_call import Answer, Bridge, Post
 
 Value = TypeVar("Value")
 
@@ -232,26 +235,26 @@ class Operations:
 
     def why(self, queue: str, message_id: str, key: str | None = None) -> Why:
         """Why a message waits: a verdict for each consumer."""
-        return self._ask(browsing.Lookup(queue, message_id, key, verdicts.answer))
+        return self._ask(browsing.Lookup(queue, message_id, key, why_waiting.answer))
 
     # Actions. Each returns once what it changed is committed.
 
     def send(self, destination: str, headers: Mapping[str, str], body: bytes, actor: str) -> str:
         """As a client's SEND to this destination. Returns the message-id."""
         return self._ask(
-            lambda desk, answer: actions.send(desk, destination, headers, body, actor, answer)
+            lambda desk, answer: simple.send(desk, destination, headers, body, actor, answer)
         )
 
     def set_paused(self, queue: str, paused: bool, actor: str) -> QueueInfo:
-        return self._ask(lambda desk, answer: actions.pause(desk, queue, paused, actor, answer))
+        return self._ask(lambda desk, answer: simple.pause(desk, queue, paused, actor, answer))
 
     def delete_queue(self, queue: str, actor: str) -> int:
         """Returns how many messages went with it. Its consumers go on with an empty one."""
-        return self._ask(lambda desk, answer: actions.delete_queue(desk, queue, actor, answer))
+        return self._ask(lambda desk, answer: simple.delete_queue(desk, queue, actor, answer))
 
     def disconnect(self, connection: str, actor: str) -> int:
         """Returns how many unacknowledged messages it held."""
-        return self._ask(lambda desk, answer: actions.disconnect(desk, connection, actor, answer))
+        return self._ask(lambda desk, answer: simple.disconnect(desk, connection, actor, answer))
 
     def start(
         self, action: Action, queue: str, selection: Selection, actor: str, to: str | None = None

@@ -5,14 +5,14 @@ separates the parts of a composite destination. So every other kind gets one:
 `/durable/app/prices` is named `durable,app/prices`. Topics are named likewise.
 """
 
-from stompbroker.core import keys
 from stompbroker.core.broker import Broker
-from stompbroker.core.client import Client
-from stompbroker.core.destination import Destination
+from stompbroker.core.connection.connection import Connection
+from stompbroker.core.delivery.destination import Destination
+from stompbroker.core.delivery.queue.queue import Queue
+from stompbroker.core.delivery.subscription import Subscription
+from stompbroker.core.delivery.topic import Topic
 from stompbroker.core.errors import quoted
-from stompbroker.core.queue import Queue
-from stompbroker.core.subscription import Subscription
-from stompbroker.core.topic import Topic
+from stompbroker.core.ports import keys
 from stompbroker.operations.errors import Invalid, NotFound
 
 
@@ -48,19 +48,19 @@ def find_topic(broker: Broker, name: str) -> Topic:
     return topic
 
 
-def find_client(broker: Broker, connection_id: str) -> Client:
-    if connection_id not in broker.clients:
+def find_client(broker: Broker, connection_id: str) -> Connection:
+    if connection_id not in broker.connections:
         raise NotFound(f"there is no connection {quoted(connection_id)}")
-    return broker.clients[connection_id]
+    return broker.connections[connection_id]
 
 
 def consumer_id(subscription: Subscription) -> str:
-    return f"{subscription.client.id}.{subscription.number}"
+    return f"{subscription.connection.id}.{subscription.number}"
 
 
 def find_consumer(broker: Broker, identifier: str) -> Subscription:
     connection_id, _, number = identifier.partition(".")
-    client = broker.clients.get(connection_id)
+    client = broker.connections.get(connection_id)
     if client is None or number not in client.subscriptions:
         raise NotFound(f"there is no consumer {quoted(identifier)}")
     return client.subscriptions[number]

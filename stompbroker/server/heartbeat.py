@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from stompbroker.core.errors import Refused, quoted, whole_number
-from stompbroker.core.ports import Clock, Timer
+from stompbroker.core.ports.clock import Clock, Timer
 
 SHORTEST_INTERVAL = 100
 _LONGEST_INTERVAL = 2**31
@@ -23,7 +23,7 @@ def negotiate(header: str) -> tuple[int, int]:
 class Heartbeat:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self.last_heard = self.last_written = clock.seconds()
+        self.last_heard = self.last_written = clock.monotonic()
         self.listening = True  # silence does not count while the broker is not reading
         self._beat_timer: Timer | None = None
         self._watch_timer: Timer | None = None
@@ -33,27 +33,27 @@ class Heartbeat:
         gap = interval / 2000
 
         def check() -> None:
-            left = self.last_written + gap - self._clock.seconds()
-            self._beat_timer = self._clock.callLater(left if left > 0.001 else gap, check)
+            left = self.last_written + gap - self._clock.monotonic()
+            self._beat_timer = self._clock.call_later(left if left > 0.001 else gap, check)
             if left <= 0.001:
                 write_beat()
 
-        self._beat_timer = self._clock.callLater(gap, check)
+        self._beat_timer = self._clock.call_later(gap, check)
 
     def watch(self, interval: int, on_silence: Callable[[], None]) -> None:
         patience = 2 * interval / 1000
 
         def check(looked: bool = False) -> None:
-            left = self.last_heard + patience - self._clock.seconds()
+            left = self.last_heard + patience - self._clock.monotonic()
             if left > 0 or not self.listening:
-                self._watch_timer = self._clock.callLater(left if left > 0 else patience, check)
+                self._watch_timer = self._clock.call_later(left if left > 0 else patience, check)
             elif not looked:
-                self._watch_timer = self._clock.callLater(_SECOND_LOOK, lambda: check(True))
+                self._watch_timer = self._clock.call_later(_SECOND_LOOK, lambda: check(True))
             else:
                 self._watch_timer = None
                 on_silence()
 
-        self._watch_timer = self._clock.callLater(patience, check)
+        self._watch_timer = self._clock.call_later(patience, check)
 
     def stop(self) -> None:
         for timer in (self._beat_timer, self._watch_timer):

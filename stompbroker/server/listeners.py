@@ -8,9 +8,9 @@ from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import Factory, Protocol
 
 from stompbroker.config import Address, BrokerSettings
-from stompbroker.server.layers import Layer, LayeredLink, Send
 from stompbroker.server.sessions import Sessions
-from stompbroker.server.stream import StreamLink
+from stompbroker.server.transport.layers import Layer, LayeredLink, Send
+from stompbroker.server.transport.stream import StreamLink
 
 BACKLOG = 4096
 # Each listener's setting, and its name in the start-up banner.
@@ -68,11 +68,11 @@ class Listeners:
         """A layer's library is imported only if it is used, to keep an idle broker small."""
         layers: list[Callable[[Send], Layer]] = []
         if "tls" in kind:
-            from stompbroker.server.tls import TlsLayer, server_context
+            from stompbroker.server.transport.tls import TlsLayer, server_context
 
             layers.append(partial(TlsLayer, server_context(self._settings)))
         if "websocket" in kind:
-            from stompbroker.server.websocket import WebSocketLayer
+            from stompbroker.server.transport.websocket import WebSocketLayer
 
             layers.append(partial(WebSocketLayer, self._settings.websocket_origins))
         if layers:

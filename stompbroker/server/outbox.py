@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from stompbroker.core.message import Message
-from stompbroker.core.ports import Writer
-from stompbroker.core.subscription import Subscription
+from stompbroker.core.delivery.message import Message
+from stompbroker.core.delivery.subscription import Subscription
+from stompbroker.core.ports.clock import Writer
 from stompbroker.wire import encode_frame, encode_headers, escape
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Outbox:
             self.add(f"RECEIPT\nreceipt-id:{text}\n\n\0\n".encode())
 
     def writer(self, subscription: Subscription) -> Writer:
-        version, add, routes = self.version, self.add, subscription.client.routes
+        version, add, routes = self.version, self.add, subscription.connection.routes
         head = b"MESSAGE\n%b"
         # After the message's own headers, so that the real content-length stays the first.
         tail = encode_headers(_naming(subscription), version).replace(b"%", b"%%")

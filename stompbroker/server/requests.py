@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from itertools import chain
 
-from stompbroker.core import pull
-from stompbroker.core.client import Client
+from stompbroker.core.connection.connection import Connection
+from stompbroker.core.delivery import pull
 from stompbroker.core.errors import Refused, TooSoon, quoted, required
 from stompbroker.server.outbox import Outbox
 from stompbroker.wire import Frame, FrameReader
@@ -13,9 +13,9 @@ _ADDING = frozenset({"SEND", "NACK", "COMMIT"})
 
 
 class Requests:
-    def __init__(self, client: Client, outbox: Outbox, close: Callable[[], None]) -> None:
+    def __init__(self, client: Connection, outbox: Outbox, close: Callable[[], None]) -> None:
         """`close` ends the connection, once a DISCONNECT has had its receipt."""
-        self._client = client
+        self._connection = client
         self._outbox = outbox
         self._close = close
         self._journal = client.broker.journal
@@ -27,7 +27,7 @@ class Requests:
 
     def act_on(self, reader: FrameReader) -> bool:
         """False if it has left frames unread, because the broker has enough to do for now."""
-        client, broker, journal = self._client, self._client.broker, self._journal
+        client, broker, journal = self._connection, self._connection.broker, self._journal
         self._changes = journal.changes
         put_off, self._put_off = self._put_off, []
         try:
@@ -65,7 +65,7 @@ class Requests:
 
     def _act(self, command: str, headers: dict[str, str]) -> Callable[[], None] | None:
         """Returns the step, if any, that must follow the frame's receipt."""
-        client = self._client
+        client = self._connection
         match command:
             case "SEND":
                 return client.pull(headers).start

@@ -8,14 +8,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from stompbroker.config import User
-from stompbroker.core.client import Client
+from stompbroker.core.connection.connection import Connection
 from stompbroker.core.errors import Refused, quoted
-from stompbroker.core.ports import Timer
+from stompbroker.core.ports.clock import Timer
 from stompbroker.server import handshake
 from stompbroker.server.heartbeat import Heartbeat
-from stompbroker.server.link import Link
 from stompbroker.server.outbox import Outbox
 from stompbroker.server.requests import Requests
+from stompbroker.server.transport.link import Link
 from stompbroker.wire import FrameError, FrameReader, encode_frame
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Session:
         self._reader = FrameReader(
             replace(limits, max_body=min(limits.max_body, BODY_BEFORE_CONNECT))
         )
-        self._client: Client | None = None
+        self._connection: Connection | None = None
         self._requests: Requests | None = None
         self._connect_receipt: str | None = None
         self._pauses: set[str] = set()  # the reasons for not reading
@@ -56,7 +56,7 @@ class Session:
 
     def receive(self, data: bytes) -> None:
         if not self._ended:
-            self._heartbeat.last_heard = self.broker.clock.seconds()
+            self._heartbeat.last_heard = self.broker.clock.monotonic()
             self._reader.feed(data)
             self._act_on_frames()
 
@@ -73,14 +73,14 @@ class Session:
 
     def socket_backed_up(self) -> None:
         self._unread = self._unread or 0
-        if self._client is not None:
-            self._client.backed_up = True
+        if self._connection is not None:
+            self._connection.backed_up = True
 
     def socket_drained(self) -> None:
         self._unread = None
         self._resume("unread")
-        if self._client is not None:
-            self._client.socket_drained()
+        if self._connection is not None:
+            self._connection.socket_drained()
             self.broker.advance()
 
     # Frames
@@ -89,7 +89,7 @@ class Session:
         if self._holding_frames:
             return
         try:
-            if self._client is None and not self._ended:
+            if self._connection is None and not self._ended:
                 self._read_connect()
             if self._requests is not None and not self._ended:
                 self._read_requests(self._requests)
@@ -107,7 +107,7 @@ class Session:
 
     def _read_requests(self, requests: Requests) -> None:
         finished = requests.act_on(self._reader)
-        if self._client is not None and self._client.closed:
+        if self._connection is not None and self._connection.closed:
             self._end(crashed=False)
         elif not finished or self._outbox.owed > MOST_OWED:
             self._wait_for_disk()
@@ -157,7 +157,7 @@ class Session:
     def _admit(
         self, headers: dict[str, str], agreement: handshake.Agreement, user: User | None
     ) -> None:
-        client = self._client = Client(self.broker, self._outbox, headers, user)
+        client = self._connection = Connection(self.broker, self._outbox, headers, user)
         self._requests = Requests(client, self._outbox, self._close)
         version = self._reader.version = agreement.version
         client.details = {"peer": self._link.peer, "transport": self._link.kind, "version": version}
@@ -193,7 +193,7 @@ class Session:
             self._unread += size
             if self._unread > MOST_UNREAD:
                 self._pause("unread")
-        self._heartbeat.last_written = self.broker.clock.seconds()
+        self._heartbeat.last_written = self.broker.clock.monotonic()
         self._link.write(frames)
 
     def _write_beat(self) -> None:
@@ -223,7 +223,7 @@ class Session:
             self._pauses.remove(reason)
             if not self._pauses:
                 self._heartbeat.listening = True
-                self._heartbeat.last_heard = self.broker.clock.seconds()
+                self._heartbeat.last_heard = self.broker.clock.monotonic()
                 self._link.set_reading(True)
 
     # Ending
@@ -242,7 +242,7 @@ class Session:
         headers = {"message": reason}
         if receipt is not None:
             headers["receipt-id"] = receipt
-        if self._client is None:
+        if self._connection is None:
             headers["version"] = ",".join(handshake.VERSIONS)
         # Before CONNECTED the client's version is unsettled, and all can read 1.0.
         error = encode_frame("ERROR", headers, version=self._reader.version)
@@ -269,8 +269,8 @@ class Session:
         self._ended = True
         self._cancel_connect_timer()
         self._heartbeat.stop()
-        if self._client is not None:
-            self._client.close(crashed)
+        if self._connection is not None:
+            self._connection.close(crashed)
 
     def _close(self, last_frame: bytes = b"") -> None:
         if last_frame:

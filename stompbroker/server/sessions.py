@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from stompbroker.core.broker import Broker
-from stompbroker.server.link import Link
 from stompbroker.server.logins import Logins
 from stompbroker.server.session import Session
+from stompbroker.server.transport.link import Link
 from stompbroker.wire import FrameLimits
 
 # A refused connection stays a moment to read its ERROR. Past this many, they are just dropped.

@@ -29,7 +29,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql import ClauseElement
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from stompbroker.core.storage import Row
+from stompbroker.core.ports.store import Row
 from stompbroker.store.errors import StoreError
 from stompbroker.store.schema import header_entries, messages
 from stompbroker.store.space import Usage

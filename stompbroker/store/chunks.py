@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from operator import add, attrgetter
 
-from stompbroker.core.storage import Row
+from stompbroker.core.ports.store import Row
 
 _HEADERS, _SIZE = attrgetter("headers"), attrgetter("size")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sqlalchemy import func, select
 
-from stompbroker.core import keys
-from stompbroker.core.storage import ANY_BODY, TRANSIENT, Batch, Opening, Row, Scan
+from stompbroker.core.ports import keys
+from stompbroker.core.ports.store import ANY_BODY, TRANSIENT, Batch, Opening, Row, Scan
 from stompbroker.store import schema
 from stompbroker.store.backend import Backend, number
 from stompbroker.store.database import read_opening

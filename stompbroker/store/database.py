@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 from sqlalchemy import select
 
-from stompbroker.core import keys
-from stompbroker.core.storage import (
+from stompbroker.core.ports import keys
+from stompbroker.core.ports.store import (
     Batch,
     Opening,
     Page,

@@ -8,7 +8,7 @@ from itertools import accumulate, islice
 
 from sqlalchemy import literal_column, or_, select
 
-from stompbroker.core import keys
+from stompbroker.core.ports import keys
 from stompbroker.store.backend import Backend, Change, Expression, number
 from stompbroker.store.schema import SEQUENCE, messages
 

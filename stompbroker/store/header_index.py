@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from operator import attrgetter
 
-from stompbroker.core import keys
-from stompbroker.core.storage import UNCOUNTED, Batch, Scan
+from stompbroker.core.ports import keys
+from stompbroker.core.ports.store import UNCOUNTED, Batch, Scan
 from stompbroker.store.backend import Backend
 from stompbroker.store.header_entries import PURGE_PARTS, Entries
 from stompbroker.store.narrowing import Needles

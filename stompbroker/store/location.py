@@ -7,7 +7,7 @@ from typing import Literal
 
 from stompbroker.store.backend import Backend
 from stompbroker.store.errors import StoreError
-from stompbroker.store.sqlite import SQLite, WritableSQLite
+from stompbroker.store.sqlite.backend import SQLite, WritableSQLite
 
 SQLITE = "sqlite:///"
 POSTGRESQL = "postgresql://"
@@ -35,6 +35,6 @@ def connect(
         raise StoreError(
             "a PostgreSQL store needs psycopg: install stompbroker with its 'postgres' extra"
         ) from error
-    from stompbroker.store.postgresql import PostgreSQL
+    from stompbroker.store.postgresql.backend import PostgreSQL
 
     return PostgreSQL(url, purpose, clock)

@@ -11,7 +11,7 @@ from itertools import accumulate
 
 from sqlalchemy import and_, case, func, literal_column, select, tuple_
 
-from stompbroker.core.storage import ANY_BODY, Page, Row, Scan, Sweep, Swept
+from stompbroker.core.ports.store import ANY_BODY, Page, Row, Scan, Sweep, Swept
 from stompbroker.store import narrowing
 from stompbroker.store.backend import Backend, Query, number
 from stompbroker.store.garbage import SLICE_ROWS, Garbage, is_current

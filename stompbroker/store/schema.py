@@ -15,7 +15,7 @@ from sqlalchemy import (
     text,
 )
 
-from stompbroker.core.keys import SEQUENCE_MASK
+from stompbroker.core.ports.keys import SEQUENCE_MASK
 
 REVISION = "0001"
 VERSION_TABLE = "stompbroker_version"

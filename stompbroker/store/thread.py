@@ -10,7 +10,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from stompbroker.core.storage import Batch, Page, Scan, Sweep, Swept
+from stompbroker.core.ports.store import Batch, Page, Scan, Sweep, Swept
 from stompbroker.store.database import Database
 from stompbroker.store.errors import StoreError
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import Integer, bindparam, cast, delete, func, update
 
-from stompbroker.core.keys import DELAYED
-from stompbroker.core.storage import UNCOUNTED, Batch, QueueRecord, Row
+from stompbroker.core.ports.keys import DELAYED
+from stompbroker.core.ports.store import UNCOUNTED, Batch, QueueRecord, Row
 from stompbroker.store.backend import Backend, Change, Statement, blob, number
 from stompbroker.store.schema import messages, queues, store_state
 

@@ -10,7 +10,7 @@ from twisted.internet.address import IPv4Address
 from twisted.internet.task import Clock
 from twisted.internet.testing import StringTransport
 
-from stompbroker import console
+from stompbroker.admin import hosting
 from stompbroker.admin.app import MAX_REQUEST_BODY
 from tests.console.support import Visitor, queue_path
 from tests.support import wait_until
@@ -74,10 +74,10 @@ def test_a_body_is_taken_up_to_the_cap_and_no_further(visitor, peer, queue, chun
 
 def test_a_request_that_trickles_in_is_timed_out():
     clock, transport = Clock(), StringTransport()
-    site = console._Site(None, console._Workers(clock, 1), clock)
+    site = hosting._Site(None, hosting._Workers(clock, 1), clock)
     channel = site.buildProtocol(IPv4Address("TCP", "127.0.0.1", 1))
     channel.makeConnection(transport)
-    for _ in range(console.REQUEST_PATIENCE):
+    for _ in range(hosting.REQUEST_PATIENCE):
         assert not transport.disconnecting
         channel.dataReceived(b"G")
         clock.advance(1)
@@ -98,7 +98,7 @@ def test_a_health_check_is_answered_while_other_requests_wait_for_a_thread():
 
     clock, calls = Clock(), []
     clock.callFromThread = lambda *call, **more: calls.append(partial(*call, **more))
-    site = console._Site(app, console._Workers(clock, 0), clock)
+    site = hosting._Site(app, hosting._Workers(clock, 0), clock)
     page, health = ask(b"/"), ask(b"/healthz")
 
     def answered():

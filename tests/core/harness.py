@@ -5,13 +5,12 @@ from functools import partial
 from itertools import count
 from typing import NamedTuple
 
-from twisted.internet.task import Clock
-
 from stompbroker.config import loads
 from stompbroker.core.broker import Broker
-from stompbroker.core.client import Client
+from stompbroker.core.connection.connection import Connection
 from stompbroker.store import Database
 from stompbroker.wire import FrameLimits, FrameReader, decode_headers
+from tests.support.clock import ManualClock
 
 START = 1_800_000_000  # a whole minute
 
@@ -80,7 +79,7 @@ class Visitor:
         self.error = None
         self.on_delivery = None
         self._ids = count(1)
-        self.client = Client(world.broker, self, headers, user)
+        self.connection = Connection(world.broker, self, headers, user)
 
     def writer(self, subscription):
         def write(message, token):
@@ -99,7 +98,7 @@ class Visitor:
 
     def fail(self, reason, *, crashed=False):
         self.error = reason
-        self.client.close(crashed)
+        self.connection.close(crashed)
 
     refuse = fail
 
@@ -110,41 +109,41 @@ class Visitor:
 
     def send(self, destination, body="", headers=(), /, **more):
         body = body.encode() if isinstance(body, str) else body
-        self._ask(self.client.send, headers, {"destination": destination, **more}, body)
+        self._ask(self.connection.send, headers, {"destination": destination, **more}, body)
 
     def subscribe(self, destination, headers=(), /, *, prefetch=None, **more):
         wanted = {"id": next(self._ids), "ack": "client-individual", "destination": destination}
         if prefetch is not None:
             wanted["activemq.prefetchSize"] = prefetch
-        subscription = self._ask(self.client.subscribe, {**wanted, **dict(headers)}, more)
+        subscription = self._ask(self.connection.subscribe, {**wanted, **dict(headers)}, more)
         subscription.start()
         self.world.turn()
         return subscription
 
     def unsubscribe(self, subscription, headers=()):
-        self._ask(self.client.unsubscribe, headers, {"id": subscription.options.id})
+        self._ask(self.connection.unsubscribe, headers, {"id": subscription.options.id})
 
     def ack(self, got, **more):
-        self._ask(self.client.ack, {"id": f"{got.token}.{got.subscription.number}"}, more)
+        self._ask(self.connection.ack, {"id": f"{got.token}.{got.subscription.number}"}, more)
 
     def nack(self, got, **more):
-        self._ask(self.client.nack, {"id": f"{got.token}.{got.subscription.number}"}, more)
+        self._ask(self.connection.nack, {"id": f"{got.token}.{got.subscription.number}"}, more)
 
     def pull(self, subscription, **more):
-        self._ask(self.client.pull, {"subscription": subscription.options.id}, more).start()
+        self._ask(self.connection.pull, {"subscription": subscription.options.id}, more).start()
         self.world.turn()
 
     def begin(self, name="t"):
-        self._ask(self.client.begin, {"transaction": name}, {})
+        self._ask(self.connection.begin, {"transaction": name}, {})
 
     def commit(self, name="t"):
-        self._ask(self.client.commit, {"transaction": name}, {})
+        self._ask(self.connection.commit, {"transaction": name}, {})
 
     def abort(self, name="t"):
-        self._ask(self.client.abort, {"transaction": name}, {})
+        self._ask(self.connection.abort, {"transaction": name}, {})
 
     def close(self, crashed=False):
-        self.client.close(crashed)
+        self.connection.close(crashed)
         self.world.turn()
 
     def take(self):
@@ -195,8 +194,7 @@ class World:
         self._open(START)
 
     def _open(self, now):
-        self.clock = Clock()
-        self.clock.advance(now)
+        self.clock = ManualClock(wall=now, monotonic=now)
         database = Database.open(self.settings.store.url)
         self.store = LateStore(database)
         self.broker = Broker(self.settings, self.store, database.opening, self.clock)
@@ -209,10 +207,10 @@ class World:
     def crash(self):
         """Lose all that the store has not yet written, and start again."""
         self.close()
-        self._open(self.clock.seconds())
+        self._open(self.clock.wall())
 
     def restart(self):
-        for client in list(self.broker.clients.values()):
+        for client in list(self.broker.connections.values()):
             client.close()
         self.broker.journal.hurry()
         self.settle()
@@ -245,7 +243,7 @@ class World:
 
     def wait(self, seconds):
         """Let time pass, each timer firing at its own moment."""
-        end = self.clock.seconds() + seconds
+        end = self.clock.monotonic() + seconds
         self.settle()
         while (due := self.clock.getDelayedCalls()[0].getTime()) <= end:
             self.clock.rightNow = due

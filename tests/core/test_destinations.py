@@ -43,9 +43,9 @@ def test_two_copies_of_one_message_are_acknowledged_one_by_one(world):
     client.send("/queue/a,/queue/b", "x")
     (message_id,) = {got.headers["message-id"] for got in client.take()}
     for left in (1, 0, 0):
-        client.client.ack({"message-id": message_id})
+        client.connection.ack({"message-id": message_id})
         assert world.queue("/queue/a").depth + world.queue("/queue/b").depth == left
-    assert client.client.forgiven == 1
+    assert client.connection.forgiven == 1
 
 
 def test_a_durable_subscriptions_dead_letter_names_its_topic_and_itself(world):
@@ -104,14 +104,14 @@ def test_a_late_ack_does_not_settle_another_subscriptions_copy(world):
     client.send("/queue/a,/queue/b", "x")
     client.unsubscribe(ended)
     message_id = client.take()[0].headers["message-id"]
-    client.client.ack({"message-id": message_id, "subscription": ended.options.id})
-    assert (len(other.held), client.client.forgiven) == (1, 1)
+    client.connection.ack({"message-id": message_id, "subscription": ended.options.id})
+    assert (len(other.held), client.connection.forgiven) == (1, 1)
 
 
 def test_a_subscription_that_ended_before_its_receipt_never_starts(world):
     client = world.connect()
     client.send("/queue/q", "x")
-    browser = client.client.subscribe({"id": "b", "destination": "/queue/q", "browser": "true"})
+    browser = client.connection.subscribe({"id": "b", "destination": "/queue/q", "browser": "true"})
     client.unsubscribe(browser)
     browser.start()
     world.settle()

@@ -1,7 +1,7 @@
 import pytest
 
 from stompbroker.core.errors import Refused
-from stompbroker.core.window import Refusal
+from stompbroker.core.headers.flow import Refusal
 
 Q = "/queue/q"
 
@@ -83,7 +83,7 @@ def test_a_small_message_is_not_stranded_behind_a_large_one_that_another_took(wo
 def test_a_rate_spaces_messages_evenly(world, rate):
     fill(world, 10)
     consumer, times = world.connect(), []
-    consumer.on_delivery = lambda got: times.append(world.clock.seconds())
+    consumer.on_delivery = lambda got: times.append(world.clock.wall())
     consumer.subscribe(Q, {"consumer-max-rate": rate}, ack="auto")
     world.wait(10 / rate)
     assert [round((time - times[0]) * rate, 2) for time in times] == list(range(10))

@@ -2,9 +2,9 @@ from itertools import count
 
 import pytest
 
-from stompbroker.core import keys
+from stompbroker.core.engine.journal import ALWAYS_MOVABLE
 from stompbroker.core.errors import Refused, TooSoon
-from stompbroker.core.journal import ALWAYS_MOVABLE
+from stompbroker.core.ports import keys
 from stompbroker.server.logins import Logins
 from stompbroker.server.sessions import Sessions
 from tests.core.harness import RecordingLink
@@ -155,7 +155,11 @@ def test_a_sender_knows_which_commit_its_unstored_message_waits_behind(world):
     world.prompt = False
     first.send(Q, "stored")
     second.send(Q, "not stored", persistent="false")
-    assert second.client.send_ticket == first.client.send_ticket > world.broker.journal.committed
+    assert (
+        second.connection.send_ticket
+        == first.connection.send_ticket
+        > world.broker.journal.committed
+    )
 
 
 class TestWithNoRoomOnTheDisk:
@@ -202,7 +206,7 @@ class TestWithNoRoomOnTheDisk:
         session.receive(b"SUBSCRIBE\nid:1\ndestination:/queue/q\nack:client\n\n\0")
         world.settle()
         _, (_, last, _) = link.take()
-        *_, client = world.broker.clients.values()
+        *_, client = world.broker.connections.values()
         frame = f"NACK\nid:{last['ack']}\nrequeue:false\n"
         if transacted:
             session.receive(f"BEGIN\ntransaction:t\n\n\0{frame}transaction:t\n\n\0".encode())
@@ -237,7 +241,7 @@ class TestWithNoRoomOnTheDisk:
         assert not isinstance(refusal.value, TooSoon)
 
     def test_expiry_goes_in_small_steps_and_leaves_what_is_too_large_until_later(self, world):
-        expires = int(world.clock.seconds() * 1000) + 1000
+        expires = int(world.clock.wall() * 1000) + 1000
         self.fill(world, 1, size=2 * ALWAYS_MOVABLE, persistent="true", expires=expires)
         self.fill(world, 20, persistent="true", expires=expires)
         commit = world.store.commit

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from stompbroker.core.index import SelectorIndex
-from stompbroker.core.message import SMALL_BODY
+from stompbroker.core.delivery.message import SMALL_BODY
+from stompbroker.core.delivery.selector_index import SelectorIndex
 from stompbroker.selector import parse
 
 Q = "/queue/q"

@@ -1,6 +1,6 @@
 import pytest
 
-from stompbroker.core.message import SMALL_BODY
+from stompbroker.core.delivery.message import SMALL_BODY
 
 Q, DLQ = "/queue/q", "/queue/ActiveMQ.DLQ"
 
@@ -12,7 +12,7 @@ def dead_letters(world):
 
 
 def in_millis(world, seconds):
-    return int((world.clock.seconds() + seconds) * 1000)
+    return int((world.clock.wall() + seconds) * 1000)
 
 
 @pytest.mark.parametrize("persistent", ["true", "false"])

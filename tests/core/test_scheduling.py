@@ -7,7 +7,7 @@ from tests.core.harness import START
 def firings(world, destination, seconds, **schedule):
     """When a message scheduled now is delivered, in seconds from now, and what arrives."""
     client, times = world.connect(), []
-    client.on_delivery = lambda got: times.append(round(world.clock.seconds() - START, 2))
+    client.on_delivery = lambda got: times.append(round(world.clock.wall() - START, 2))
     client.subscribe(destination, ack="auto")
     client.send(destination, "x", {f"AMQ_SCHEDULED_{k}": v for k, v in schedule.items()})
     world.wait(seconds)

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from stompbroker.core.message import SMALL_BODY
+from stompbroker.core.delivery.message import SMALL_BODY
 from tests.core.harness import World
 from tests.core.model import NEVER, SELECTORS, Entry, Model, Taker
 
@@ -88,7 +88,7 @@ class Core(RuleBasedStateMachine):
             and other.born > self.journal.committed
             for other in ahead
         ), "out of order"
-        assert taker.has_room(entry) and not taker.visitor.client.backed_up
+        assert taker.has_room(entry) and not taker.visitor.connection.backed_up
         assert not entry.persistent or entry.born == NEVER or entry.born <= self.journal.committed
         assert got.body == str(entry.n).encode().ljust(entry.size)
         assert ("redelivered" in got.headers) == (entry.redelivered != NEVER)
@@ -203,7 +203,7 @@ class Core(RuleBasedStateMachine):
 
     @rule(who=choices)
     def back_up_or_drain_socket(self, who):
-        client = pick(self.visitors, who).client
+        client = pick(self.visitors, who).connection
         if client.backed_up:
             client.socket_drained()
             self.world.turn()
@@ -227,7 +227,7 @@ class Core(RuleBasedStateMachine):
         waiting = self.model.waiting()
         for taker in self.takers:
             matching = [each for each in waiting[: self.horizon] if self.model.is_for(taker, each)]
-            if matching and not taker.visitor.client.backed_up:
+            if matching and not taker.visitor.connection.backed_up:
                 assert not taker.has_room(matching[0]), "a message is stranded"
         alive = self.model.alive()
         if queue := self.world.broker.directory.queues.get(QUEUE):

@@ -24,13 +24,13 @@ class OperatedWorld(World):
         client = self.connect()
         for n in range(count):
             frame = {"destination": destination, "n": n, **dict(headers), **more}
-            client.client.send({name: str(value) for name, value in frame.items()}, b"%d" % n)
+            client.connection.send({name: str(value) for name, value in frame.items()}, b"%d" % n)
         client.close()
 
     def consumer(self, destination=QUEUE, headers=(), /, **more):
         visitor = self.connect()
         visitor.subscription = visitor.subscribe(destination, headers, **more)
-        visitor.id = f"{visitor.client.id}.{visitor.subscription.number}"
+        visitor.id = f"{visitor.connection.id}.{visitor.subscription.number}"
         return visitor
 
     def run(self, action, selection=ALL, queue="q", to=None):

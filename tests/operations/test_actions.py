@@ -80,7 +80,7 @@ def test_a_durable_subscription_is_deleted_only_when_unused(world):
 def test_disconnecting_gives_back_what_was_held(world):
     world.fill(3)
     first, second = world.consumer(), world.consumer()
-    assert world.operations.disconnect(first.client.id, "alice") == 3
+    assert world.operations.disconnect(first.connection.id, "alice") == 3
     assert first.error == "disconnected by an operator"
     assert second.texts() == ["0", "1", "2"]
 

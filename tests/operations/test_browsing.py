@@ -1,6 +1,7 @@
 import pytest
 
-from stompbroker.operations import Invalid, NotFound, browsing
+from stompbroker.operations import Invalid, NotFound
+from stompbroker.operations.inspect import messages as browsing
 from tests.operations.support import QUEUE
 
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from stompbroker.operations import selector_checks, surveyor
-from stompbroker.operations.survey import HeadProbe, Survey
+from stompbroker.operations.statistics import scan_scheduler
+from stompbroker.operations.statistics.scans import HeadProbe, Survey
+from stompbroker.operations.warnings import selector_checks
 
 
 def unmatched(world):
@@ -29,6 +30,6 @@ def test_a_failed_step_is_logged_and_the_rounds_go_on(world, monkeypatch, caplog
     assert unmatched(world) == {"good"}
     assert "RuntimeError: injected" in caplog.text
     monkeypatch.undo()
-    world.repeat(lambda: None, surveyor.FAILURE_REST, every=1)
+    world.repeat(lambda: None, scan_scheduler.FAILURE_REST, every=1)
     assert unmatched(world) == {"good", "bad"}
     caplog.clear()

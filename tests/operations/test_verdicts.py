@@ -62,7 +62,7 @@ def test_a_small_message_waits_behind_one_too_large_for_the_window(world):
 
 def test_a_backed_up_socket(world):
     consumer = world.consumer()
-    consumer.client.backed_up = True
+    consumer.connection.backed_up = True
     world.fill(1)
     assert verdicts(world) == {consumer.id: "socket-backed-up"}
 

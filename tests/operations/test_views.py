@@ -1,6 +1,7 @@
 import pytest
 
-from stompbroker.operations import Invalid, NotFound, history
+from stompbroker.operations import Invalid, NotFound
+from stompbroker.operations.statistics import history
 from tests.operations.support import QUEUE, ack_some
 
 
@@ -16,7 +17,7 @@ def test_every_kind_of_queue_has_a_name_of_its_own(world):
         "/durable/app/s": ("queue", None),
         "Consumer.A.VirtualTopic.x": ("virtual", "/topic/VirtualTopic.x"),
         "durable,app/s": ("durable", "/topic/t"),
-        f"remote-temp-queue,{client.client.id}-replies": ("temporary", None),
+        f"remote-temp-queue,{client.connection.id}-replies": ("temporary", None),
         "scheduled,topic/t": ("schedule", "/topic/t"),
     }
     for queue in listed:
@@ -67,7 +68,7 @@ def test_a_consumer_shows_its_buffer_and_pace(world):
     page = world.operations.held(worker.id, limit=2)
     held = page.items + world.operations.held(worker.id, after=page.next).items
     assert [each.held_seconds for each in held] == [3, 3, 1]
-    assert world.operations.connection(worker.client.id).buffered == 3
+    assert world.operations.connection(worker.connection.id).buffered == 3
     (subscriber,) = world.operations.consumers(search="/TOPIC").items
     assert (subscriber.kind, subscriber.prefetch, subscriber.state) == ("topic", None, "idle")
 
@@ -85,7 +86,7 @@ def test_rates_follow_the_traffic_and_fall_to_nothing(world):
     queue = operations.queue("q").queue
     assert (queue.in_rate, queue.out_rate) == (8, 4)
     assert operations.overview().in_rate == operations.consumer(worker.id).rate == 8
-    assert operations.connection(producer.client.id).in_rate == 8
+    assert operations.connection(producer.connection.id).in_rate == 8
     world.wait(10)
     assert operations.queue("q").queue.in_rate == operations.overview().in_rate == 0
 

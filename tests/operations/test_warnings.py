@@ -57,7 +57,7 @@ def test_unmatched_messages_are_found_behind_a_slow_consumers_backlog(world, rai
 
 def test_unmatched_messages_end_when_they_expire_behind_a_backlog(world, raised):
     world.fill(600, color="blue")
-    world.fill(5, color="red", expires=int(world.clock.seconds() + 25) * 1000)
+    world.fill(5, color="red", expires=int(world.clock.wall() + 25) * 1000)
     world.consumer(prefetch=1, selector="color = 'blue'")
     raised(world, "unmatched-messages")
     assert_cleared(world, "unmatched-messages", within=7)

@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from stompbroker.core.storage import Batch
+from stompbroker.core.ports.store import Batch
 from stompbroker.store import Database
 from tests.store.support import Clock, commit, delete, finish_chores, read_all, row, with_queues
 

@@ -7,7 +7,7 @@ that users have. Its numbers are spelled out here, since the layout of keys is p
 import sys
 from contextlib import closing
 
-from stompbroker.core.storage import Batch, QueueRecord, Row, Scan, StoredQueue
+from stompbroker.core.ports.store import Batch, QueueRecord, Row, Scan, StoredQueue
 from stompbroker.selector import Term
 from stompbroker.store import Database, header_index, narrowing
 

@@ -4,8 +4,16 @@ from contextlib import closing
 
 import pytest
 
-from stompbroker.core import keys
-from stompbroker.core.storage import ANY_BODY, PERSISTENT, UNCOUNTED, Batch, QueueRecord, Row, Scan
+from stompbroker.core.ports import keys
+from stompbroker.core.ports.store import (
+    ANY_BODY,
+    PERSISTENT,
+    UNCOUNTED,
+    Batch,
+    QueueRecord,
+    Row,
+    Scan,
+)
 from stompbroker.selector import Term
 from stompbroker.store import Database, StoreError
 from stompbroker.wire import encode_headers

@@ -3,8 +3,8 @@ from random import Random
 
 import pytest
 
-from stompbroker.core import keys
-from stompbroker.core.storage import TRANSIENT, UNCOUNTED, Batch, QueueRecord
+from stompbroker.core.ports import keys
+from stompbroker.core.ports.store import TRANSIENT, UNCOUNTED, Batch, QueueRecord
 from stompbroker.store import StoreError
 from tests.store.support import (
     A,

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from stompbroker.core import keys
-from stompbroker.core.storage import TRANSIENT, Scan
+from stompbroker.core.ports import keys
+from stompbroker.core.ports.store import TRANSIENT, Scan
 from stompbroker.store import header_entries, header_index, reader
 from stompbroker.wire import decode_headers
 from tests.store.support import (

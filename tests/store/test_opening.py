@@ -9,7 +9,8 @@ from alembic.config import Config
 from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine, inspect
 
-from stompbroker.store import Database, StoreBusy, StoreError, schema, sqlite
+from stompbroker.store import Database, StoreBusy, StoreError, schema
+from stompbroker.store.sqlite import backend as sqlite
 from tests.store.support import commit, read_all, refusal, row, run_sql, with_queues
 
 

@@ -8,7 +8,7 @@ from queue import SimpleQueue
 import psycopg
 import pytest
 
-from stompbroker.core.storage import Batch
+from stompbroker.core.ports.store import Batch
 from stompbroker.store import (
     Database,
     StoreBusy,

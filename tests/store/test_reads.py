@@ -2,10 +2,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from stompbroker.core import keys
-from stompbroker.core.storage import TRANSIENT, Scan, Sweep
-from stompbroker.store import folding
+from stompbroker.core.ports import keys
+from stompbroker.core.ports.store import TRANSIENT, Scan, Sweep
 from stompbroker.store.reader import PAGE_BYTES
+from stompbroker.store.sqlite import folding
 from stompbroker.wire import decode_headers
 from tests.store.support import (
     ANY_BODY,

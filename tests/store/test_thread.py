@@ -3,8 +3,8 @@ from queue import SimpleQueue
 
 import pytest
 
-from stompbroker.core import keys
-from stompbroker.core.storage import Batch, Scan, Sweep
+from stompbroker.core.ports import keys
+from stompbroker.core.ports.store import Batch, Scan, Sweep
 from stompbroker.store import StoreThread
 from tests.store.support import A, B, commit, key, read_all, row, stored, wait_until, with_queues
 

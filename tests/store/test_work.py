@@ -4,8 +4,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from stompbroker.core import keys
-from stompbroker.core.storage import TRANSIENT, Scan, Sweep
+from stompbroker.core.ports import keys
+from stompbroker.core.ports.store import TRANSIENT, Scan, Sweep
 from stompbroker.store.garbage import Garbage
 from tests.store.support import A, B, commit, delete, finish_chores, key, row, run_sql, term
 

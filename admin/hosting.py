@@ -1,0 +1,224 @@
+"""Hosts the console in the broker's process: Flask under Twisted, in threads of its own."""
+# Most of twisted.web has no annotations.
+# mypy: disable-error-code="no-untyped-call"
+
+import json
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from twisted.python.threadpool import ThreadPool
+from twisted.web.http import HTTPChannel
+from twisted.web.server import Request, Site
+from twisted.web.wsgi import WSGIResource
+
+from stompbroker.admin.app import MAX_REQUEST_BODY, create_app
+from stompbroker.admin.routing import path_segments
+from stompbroker.config import Address, Settings
+from stompbroker.operations import Operations
+from stompbroker.operations.actions.jobs import MOST_RUNNING
+from stompbroker.server.listeners import listen
+
+# Made as needed. A request may wait for each running count and each running action.
+THREADS = 16 + 2 * MOST_RUNNING
+MAX_CONNECTIONS = 512
+# Seconds in which the next request must have arrived whole.
+REQUEST_PATIENCE = 30
+# Bytes a second. A download that goes slower than this is given up.
+SLOWEST_READER = 50_000
+
+
+class Console:
+    """Listens from start to stop, whether the broker serves or stands by."""
+
+    def __init__(self, settings: Settings, reactor: Any) -> None:
+        self._settings = settings
+        self._reactor = reactor
+        self._workers = _Workers(reactor, THREADS)
+        self._port: Any = None
+        self.operations = Operations(settings, reactor.callFromThread)
+
+    def open(self) -> str | None:
+        """Returns the console's URL, unless it is switched off."""
+        admin = self._settings.admin
+        if admin.listen is None:
+            return None
+        app = create_app(self._settings, self.operations)
+        factory: Any = _Site(app, self._workers, self._reactor)
+        if admin.tls:
+            factory = self._with_tls(factory)
+        self._port = listen(self._reactor, admin.listen, factory, "[admin] listen")
+        self._workers.start()
+        bound = Address(admin.listen.host, self._port.getHost().port)
+        # Browsers share cookies between the ports of a host, which may run several brokers.
+        app.config["SESSION_COOKIE_NAME"] = f"stompbroker-{bound.port}"
+        return f"{'https' if admin.tls else 'http'}://{bound}/"
+
+    def _with_tls(self, site: Any) -> Any:
+        from twisted.protocols.tls import TLSMemoryBIOFactory
+
+        from stompbroker.server.transport.tls import server_context
+
+        context: Any = server_context(self._settings.broker)
+        return TLSMemoryBIOFactory(context, False, site)
+
+    def close(self) -> None:
+        """Requests under way go on; `when_idle` says when they have been answered."""
+        if self._port is not None:
+            self._port.stopListening()
+            self._port = None
+
+    def when_idle(self, done: Callable[[], None]) -> None:
+        self._workers.when_idle(done)
+
+
+class _Workers(ThreadPool):
+    """Never joined: a thread that waits for a stopped reactor must not hold up the exit."""
+
+    threadFactory: Any = staticmethod(partial(threading.Thread, daemon=True))
+
+    def __init__(self, reactor: Any, most: int) -> None:
+        super().__init__(0, most, "console")
+        self._reactor = reactor
+        self._on_idle: Callable[[], None] | None = None
+        self.unanswered = 0
+
+    def callInThread(self, func: Callable[..., object], *args: Any, **kw: Any) -> None:
+        def report(succeeded: bool, result: object) -> None:
+            self._reactor.callFromThread(self._answered)
+
+        self.unanswered += 1
+        self.callInThreadWithCallback(report, func, *args, **kw)
+
+    def _answered(self) -> None:
+        self.unanswered -= 1
+        if self._on_idle is not None:
+            self.when_idle(self._on_idle)
+
+    def when_idle(self, done: Callable[[], None]) -> None:
+        self._on_idle = done if self.unanswered else None
+        if not self.unanswered:
+            done()
+
+
+class _Request(Request):
+    channel: Any
+    content: Any
+    postpath: Any
+
+    def handleContentChunk(self, data: bytes) -> None:
+        # A chunked body declares no length beforehand.
+        if self.content.tell() + len(data) > MAX_REQUEST_BODY:
+            self.channel.refuse_as_too_large()
+        else:
+            self.content.write(data)
+
+    def requestReceived(self, command: bytes, path: bytes, version: bytes) -> None:
+        if self.channel.refused:
+            return
+        # WSGI has no chunked bodies.
+        self.requestHeaders.removeHeader(b"transfer-encoding")
+        self.requestHeaders.setRawHeaders(b"content-length", [b"%d" % self.content.tell()])
+        super().requestReceived(command, path, version)
+
+    def render(self, resrc: Any) -> None:
+        self.setHeader(b"server", b"stompbroker")
+        self.postpath = path_segments(self.path)
+        super().render(resrc)
+
+    def write(self, data: bytes) -> None:
+        # Leaving a page before it has loaded is no fault to log.
+        if self.channel is not None:
+            super().write(data)
+
+
+class _Channel(HTTPChannel):
+    """Twisted spools a whole body before the application sees it, so the cap is here."""
+
+    site: "_Site"
+    transport: Any
+    refused = False
+    # A URL may hold a long name and a long selector, each percent-encoded.
+    MAX_LENGTH = totalHeadersSize = 64 * 1024
+
+    def connectionMade(self) -> None:
+        super().connectionMade()
+        self.site.connections += 1
+
+    def connectionLost(self, reason: Any = None) -> None:
+        self.site.connections -= 1
+        super().connectionLost(reason)
+
+    def resetTimeout(self) -> None:
+        """A trickle of bytes buys no time."""
+
+    def dataReceived(self, data: bytes) -> None:
+        if not self.refused:
+            super().dataReceived(data)
+
+    def allHeadersReceived(self) -> None:
+        if (self.length or 0) > MAX_REQUEST_BODY:
+            self.refuse_as_too_large()
+        else:
+            super().allHeadersReceived()
+
+    def rawDataReceived(self, data: bytes) -> None:
+        if not self.refused:
+            super().rawDataReceived(data)
+
+    def refuse_as_too_large(self) -> None:
+        """The rest is read and dropped, since closing on it would lose the answer to a reset."""
+        if self.refused:
+            return
+        self.refused = True
+        cause = f"the request's body is larger than {MAX_REQUEST_BODY} bytes"
+        body = json.dumps({"error": cause}).encode()
+        self.transport.write(
+            b"HTTP/1.1 413 Content Too Large\r\nConnection: close\r\n"
+            b"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+        )
+
+    def requestDone(self, request: Any) -> None:
+        super().requestDone(request)
+        if not self._handlingRequest or not self.persistent:
+            self.setTimeout(REQUEST_PATIENCE + request.sentLength // SLOWEST_READER)
+
+
+class _Site(Site):
+    protocol: Any = _Channel
+    requestFactory = _Request
+    noisy = False
+
+    def __init__(self, app: Any, workers: _Workers, reactor: Any) -> None:
+        resource = WSGIResource(reactor, workers, app)
+        super().__init__(
+            resource, timeout=REQUEST_PATIENCE, reactor=reactor, parsePOSTFormSubmission=False
+        )
+        self._workers = workers
+        # A health check never waits for the broker, so it must not queue behind those that do.
+        self._checker = _Workers(reactor, 1)
+        self._checker.start()
+        self._health = WSGIResource(reactor, self._checker, app)
+        self.connections = 0
+
+    def getResourceFor(self, request: Any) -> Any:
+        return self._health if request.path == b"/healthz" else self.resource
+
+    def buildProtocol(self, addr: Any) -> Any:
+        # A request whose client has left still waits for a thread, so those count too.
+        unanswered = self._workers.unanswered + self._checker.unanswered
+        crowded = max(self.connections, unanswered) >= MAX_CONNECTIONS
+        return None if crowded else super().buildProtocol(addr)
+
+    def acceptableProtocols(self) -> list[bytes]:
+        return [b"http/1.1"]
+
+    def startFactory(self) -> None:
+        """There is no access log, and so no timer for its dates."""
+
+    def stopFactory(self) -> None:
+        pass
+
+    def log(self, request: Any) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""One client connection: its frames, transactions, rights and receipts."""

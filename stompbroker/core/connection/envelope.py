@@ -1,0 +1,113 @@
+"""From the headers of a SEND to those of a MESSAGE."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from stompbroker.core.delivery.message import Message
+from stompbroker.core.errors import Refused, whole_number
+from stompbroker.core.headers import schedule
+from stompbroker.core.ports.keys import DEFAULT_PRIORITY
+from stompbroker.core.ports.store import PERSISTENT, PERSISTENT_BY_REQUEST, TRANSIENT
+from stompbroker.wire import encode_headers
+
+if TYPE_CHECKING:
+    from stompbroker.core.delivery.destination import Destination
+
+# The broker's own, on a MESSAGE. Forwarding a received message must not forge them.
+_DROPPED = frozenset(
+    {
+        "message-id",
+        "subscription",
+        "ack",
+        "redelivered",
+        "JMSXDeliveryCount",
+        "JMSXUserID",
+        "receipt",
+        "transaction",
+        "original-subscription",
+    }
+)
+_DURABILITIES = {"true": PERSISTENT_BY_REQUEST, "false": TRANSIENT}
+_MARKERS = ("pull", "browser")
+_ALIASES = {
+    "JMSType": "type",
+    "JMSCorrelationID": "correlation-id",
+    "JMSPriority": "priority",
+}
+_NUMBERS = ("priority", "expires", "timestamp", "JMSXGroupSeq")
+_OTHERS = ("JMSDeliveryMode", "JMSXGroupID", "amq-msg-type")
+_NEED_CARE = _DROPPED.union(_MARKERS, _ALIASES, _NUMBERS, _OTHERS, schedule.HEADERS)
+
+
+class Envelope:
+    """A checked SEND. It takes over the frame's headers, and leaves in them the sender's own."""
+
+    _expires = 0
+    _priority = DEFAULT_PRIORITY
+    _timestamp = 0
+    _scheduled = False
+
+    def __init__(self, headers: dict[str, str], body: bytes) -> None:
+        self.destination = headers.pop("destination", "")
+        if not self.destination:
+            raise Refused("the destination header is missing")
+        self.headers = headers
+        self.body = body
+        self._counted = headers.pop("content-length", None) is not None or 0 in body
+        if not _NEED_CARE.isdisjoint(headers):
+            self._normalise()
+        asked = headers.pop("persistent", None)
+        self._durability = (
+            None if asked is None else _DURABILITIES.get(asked.strip().lower(), PERSISTENT)
+        )
+
+    def _normalise(self) -> None:
+        headers = self.headers
+        for name in _DROPPED.intersection(headers):
+            del headers[name]
+        for name in _MARKERS:
+            if headers.get(name) == "end":
+                del headers[name]
+        for alias, name in _ALIASES.items():
+            if alias in headers:
+                headers.setdefault(name, headers.pop(alias))
+        if "JMSDeliveryMode" in headers:
+            transient = headers.pop("JMSDeliveryMode").strip().upper() in ("1", "NON_PERSISTENT")
+            headers.setdefault("persistent", "false" if transient else "true")
+        numbers = {
+            name: whole_number(name, headers.pop(name)) for name in _NUMBERS if name in headers
+        }
+        self._priority = min(9, max(0, numbers.get("priority", DEFAULT_PRIORITY)))
+        self._expires = max(0, numbers.get("expires", 0))
+        self._timestamp = numbers.get("timestamp", 0)
+        if "JMSXGroupSeq" in numbers:
+            headers["JMSXGroupSeq"] = str(numbers["JMSXGroupSeq"])
+        if headers.get("JMSXGroupID") == "":
+            del headers["JMSXGroupID"]
+        self._counted |= headers.get("amq-msg-type") == "bytes"
+        self._scheduled = schedule.check(headers)
+
+    def message(self, destination: Destination, message_id: str, now: int) -> Message:
+        body, headers = self.body, self.headers
+        size = len(body)
+        durability = self._durability if not destination.temporary else TRANSIENT
+        if durability is None:
+            durability = PERSISTENT if destination.policy.persistent else TRANSIENT
+        # Ruby's client takes the first name that ends in "content-length", so the real one leads.
+        length = f"content-length:{size}\n" if self._counted else ""
+        persistent = "persistent:true\n" if durability else ""
+        block = (
+            f"message-id:{message_id}\n{length}destination:{destination.escaped_label}\n"
+            f"expires:{self._expires}\npriority:{self._priority}\n"
+            f"timestamp:{self._timestamp or now}\n{persistent}"
+        ).encode()
+        if headers:
+            block += encode_headers(headers, "1.2")
+        due = schedule.first_due(headers, now) if self._scheduled else 0
+        message = Message(
+            destination, message_id, block, body, size, durability, now, self._expires, due
+        )
+        if headers:
+            message.sent_headers, message.group = headers, headers.get("JMSXGroupID")
+        return message

@@ -1,0 +1,1 @@
+"""Messages, destinations and subscriptions: who gets what, and when."""

@@ -1,0 +1,207 @@
+"""One copy of a message, in one destination."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from stompbroker.core.ports.store import Row
+from stompbroker.selector import Selector
+from stompbroker.wire import decode_headers, encode_headers
+
+if TYPE_CHECKING:
+    from stompbroker.core.connection.connection import Connection
+    from stompbroker.core.delivery.destination import Destination
+    from stompbroker.core.delivery.queue.lane import Lane
+    from stompbroker.core.delivery.queue.queue import Queue
+    from stompbroker.core.delivery.subscription import Subscription
+
+# A larger stored body is loaded for delivery, and not kept while it waits for its ACK.
+SMALL_BODY = 16 * 1024
+# The object, its header dictionary and its entries in the backlog, as tracemalloc sees them.
+OVERHEAD = 1100
+
+_ID_START = len("message-id:")
+_GROUP_LINE = b"\nJMSXGroupID:"
+
+FIRST_DELIVERY: Mapping[str, str | None] = {"redelivered": None, "JMSXDeliveryCount": None}
+
+
+class Message:
+    """`block` holds the headers as a MESSAGE carries them on STOMP 1.2, `message-id` first.
+
+    It is also what the store keeps, and it is parsed only if something, such as a selector, asks
+    for `headers`.
+    """
+
+    __slots__ = (
+        "_blocks",
+        "_bodiless",
+        "_headers",
+        "block",
+        "body",
+        "body_source",
+        "crashes",
+        "destination",
+        "due",
+        "durability",
+        "enqueued",
+        "expires",
+        "footprint",
+        "group",
+        "holder",
+        "id",
+        "key",
+        "laggards",
+        "lanes",
+        "nacks",
+        "sender",
+        "sent_headers",
+        "size",
+        "stored",
+        "ticket",
+    )
+
+    def __init__(
+        self,
+        destination: Destination,
+        message_id: str,
+        block: bytes,
+        body: bytes | None,
+        size: int,
+        durability: int,
+        enqueued: int,
+        expires: int,
+        due: int = 0,
+    ) -> None:
+        self.destination = destination
+        self.id = message_id
+        self.block = block
+        self.body = body
+        self.size = size
+        self.durability = durability
+        self.enqueued = enqueued
+        self.expires = expires
+        self.due = due
+        # Bytes of memory, counting the headers once encoded and twice as Python strings.
+        self.footprint = OVERHEAD + 3 * len(block) + (0 if body is None else size)
+        self.key = self.nacks = self.crashes = 0
+        self.stored = False  # it has a row, or the journal is writing one
+        self.body_source = 0  # for a copy made without the body: the key of the row that has it
+        self.ticket = 0  # the commit that it waits for
+        self.sender: Connection | None = None  # until then: whom to tell if that commit fails
+        self.lanes: list[Lane] = []  # those whose buffer it is in
+        self.holder: Subscription | None = None  # while it is in flight
+        self.laggards = 0  # topic subscribers in whose backlog it is
+        self.group: str | None = None
+        self.sent_headers: dict[str, str] | None = None  # the sender's own, if still at hand
+        self._headers: dict[str, str] | None = None
+        self._blocks: dict[str, bytes] | None = None
+        self._bodiless: Message | None = None
+
+    @classmethod
+    def from_row(cls, row: Row, destination: Destination) -> Message:
+        key, _, durability, enqueued, expires, due, nacks, crashes, size, block, body = row
+        message_id = block[_ID_START : block.index(10)].decode()
+        message = cls(
+            destination, message_id, block, body, size, durability, enqueued, expires, due
+        )
+        message.key, message.nacks, message.crashes, message.stored = key, nacks, crashes, True
+        if block.find(_GROUP_LINE) > 0:
+            message.group = message.headers["JMSXGroupID"]
+        return message
+
+    def to_row(self, queue_id: int) -> Row:
+        # A delayed message is not swept; its `expires` header counts again once it is due.
+        return Row(
+            self.key,
+            queue_id,
+            self.durability,
+            self.enqueued,
+            0 if self.due else self.expires,
+            self.due,
+            self.nacks,
+            self.crashes,
+            self.size,
+            self.block,
+            self.body,
+        )
+
+    @property
+    def queue(self) -> Queue:
+        """Its destination, where that is known to be a queue."""
+        return self.destination  # type: ignore[return-value]
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self._headers is None:
+            self._headers = decode_headers(self.block)
+        return self._headers
+
+    def set_body(self, body: bytes | None) -> int:
+        """Load or drop the body. Returns by how much the footprint has grown."""
+        growth = len(body or b"") - len(self.body or b"")
+        self.body = body
+        self.footprint += growth
+        return growth
+
+    def header(self, name: str) -> str | None:
+        sent = self.sent_headers
+        return sent[name] if sent and name in sent else self.headers.get(name)
+
+    def matches(self, selector: Selector) -> bool:
+        term = selector.sole_term
+        if term is None:
+            return selector.matches(self.headers)
+        return self.header(term.header) in term.values
+
+    def block_for(self, version: str) -> bytes:
+        """The headers for an older protocol version, encoded once however many take them."""
+        if self._blocks is None:
+            self._blocks = {}
+        if version not in self._blocks:
+            self._blocks[version] = encode_headers(self.headers, version)
+        return self._blocks[version]
+
+    def expired(self, now: float) -> bool:
+        return 0 < self.expires <= now * 1000
+
+    def without_body(self) -> Message:
+        """A stand-in for those who only need to remember it; they all share one."""
+        if self._bodiless is None:
+            self._bodiless = Message(
+                self.destination, self.id, self.block, None, self.size, 0, self.enqueued, 0
+            )
+            self._bodiless.key = self.key
+        return self._bodiless
+
+    def sent_by(self, connection_id: str) -> bool:
+        return self.id.partition("-")[0] == connection_id
+
+    def redelivery_headers(self) -> dict[str, str]:
+        count = int(self.headers.get("JMSXDeliveryCount", 1))
+        return {"redelivered": "true", "JMSXDeliveryCount": str(count + 1)}
+
+    def mark_redelivered(self) -> None:
+        self._headers = {**self.headers, **self.redelivery_headers()}
+        self.block = encode_headers(self._headers, "1.2")
+        self._blocks = None
+
+    def copy(
+        self, destination: Destination, changes: Mapping[str, str | None], due: int = 0
+    ) -> Message:
+        """A copy with no place yet, and no failures counted. A change to None drops a header."""
+        message_id, block, expires = self.id, self.block, self.expires
+        if changes or self.due:
+            merged = {**self.headers, **changes}
+            headers = {name: value for name, value in merged.items() if value is not None}
+            message_id, expires = headers["message-id"], int(headers["expires"])
+            block = encode_headers(headers, "1.2")
+        body, size, durability = self.body, self.size, self.durability
+        copy = Message(
+            destination, message_id, block, body, size, durability, self.enqueued, expires, due
+        )
+        copy.group = self.group
+        if body is None:
+            copy.body_source = self.key
+        return copy

@@ -1,0 +1,1 @@
+"""A queue, and the structures that it dispatches from."""

@@ -1,0 +1,95 @@
+"""Whose turn it is, among the subscriptions of one lane."""
+
+from __future__ import annotations
+
+from bisect import insort
+from collections import deque
+from typing import TYPE_CHECKING
+
+from stompbroker.core.headers.flow import Refusal
+
+if TYPE_CHECKING:
+    from stompbroker.core.delivery.message import Message
+    from stompbroker.core.delivery.queue.lane import Lane
+    from stompbroker.core.delivery.queue_subscription import QueueSubscription
+
+
+def precedence(consumer: QueueSubscription) -> tuple[int, int]:
+    """Highest priority first; among equals, the one served longest ago."""
+    return -consumer.priority, consumer.turn
+
+
+class RoundRobin:
+    """A consumer that refuses a message is parked until it wakes, so full ones cost nothing."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._lane = lane
+        self.consumers: dict[QueueSubscription, None] = {}
+        self._ready: deque[QueueSubscription] = deque()
+        # Parked for one message's size or place, so asked again about a smaller or earlier one.
+        self._passed_over: dict[QueueSubscription, None] = {}
+        self._smaller_than = self._earlier_than = 0
+
+    def add(self, consumer: QueueSubscription) -> None:
+        self.consumers[consumer] = None
+        self.unpark(consumer)
+
+    def remove(self, consumer: QueueSubscription) -> None:
+        del self.consumers[consumer]
+        self._passed_over.pop(consumer, None)
+        if self._lane in consumer.parked:
+            del consumer.parked[self._lane]
+        else:
+            self._ready.remove(consumer)
+
+    def unpark(self, consumer: QueueSubscription) -> None:
+        consumer.parked.pop(self._lane, None)
+        if self._ready:
+            insort(self._ready, consumer, key=precedence)
+        else:
+            self._ready.append(consumer)
+
+    def taker(self, message: Message) -> QueueSubscription | None:
+        """The consumer that should have the message at the head of the lane, if any may."""
+        if self._passed_over and (
+            message.size < self._smaller_than or message.key < self._earlier_than
+        ):
+            self._ask_again()
+        ready, queue = self._ready, self._lane.queue
+        while ready:
+            consumer = ready[0]
+            refusal = consumer.refusal(message.size, queue)
+            if refusal is None and (
+                not queue.groups.lanes or queue.groups.in_order(consumer, message)
+            ):
+                return consumer
+            self._park(ready.popleft(), refusal, message)
+        return None
+
+    def _park(self, consumer: QueueSubscription, refusal: Refusal | None, message: Message) -> None:
+        consumer.park(self._lane, refusal)
+        if refusal is None:
+            self._earlier_than = max(self._earlier_than, message.key)
+        elif refusal is Refusal.BYTE_WINDOW and consumer.window_size:
+            self._smaller_than = max(
+                self._smaller_than, consumer.window_size - consumer.held_bytes + 1
+            )
+        else:
+            return
+        self._passed_over[consumer] = None
+
+    def _ask_again(self) -> None:
+        passed_over, self._passed_over = self._passed_over, {}
+        self._smaller_than = self._earlier_than = 0
+        for consumer in passed_over:
+            if self._lane in consumer.parked:
+                self.unpark(consumer)
+
+    def served(self) -> None:
+        """The taker has had its turn."""
+        ready = self._ready
+        if len(ready) > 1:
+            if ready[-1].priority >= ready[0].priority:
+                ready.rotate(-1)
+            else:
+                insort(ready, ready.popleft(), key=precedence)

@@ -1,0 +1,1 @@
+"""Header values, checked and parsed. Nothing here has state."""

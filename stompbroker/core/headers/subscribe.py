@@ -1,0 +1,77 @@
+"""What a SUBSCRIBE asks for."""
+
+from dataclasses import dataclass
+from typing import Literal, cast, get_args
+
+from stompbroker.config import Limits
+from stompbroker.core.errors import Refused, flag, quoted, required, whole_number
+from stompbroker.core.headers.address import Address, parse_addresses
+from stompbroker.core.headers.flow import Flow, flow_from_headers
+from stompbroker.selector import Selector, SelectorError, parse, with_tags
+
+AckMode = Literal["auto", "client", "client-individual"]
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    id: str | None  # optional on STOMP 1.0
+    destination: str
+    addresses: tuple[Address, ...]
+    ack: AckMode
+    flow: Flow
+    selector: Selector | None
+    durable_name: str | None
+    browser: bool
+    exclusive: bool
+    no_local: bool
+    priority: int
+
+
+def read_options(headers: dict[str, str], connection_id: str, limits: Limits) -> Options:
+    destination = required(headers, "destination")
+    addresses = parse_addresses(destination, connection_id)
+    if len({address.kind for address in addresses}) > 1:
+        raise Refused(f"destination {quoted(destination)} mixes queues and topics")
+    ack = headers.get("ack", "auto").strip()
+    if ack not in get_args(AckMode):
+        raise Refused(f"ack must be auto, client or client-individual, not {quoted(ack)}")
+    browser = _flag(headers, "browser") or _flag(headers, "activemq.browser")
+    if browser and addresses[0].kind == "topic":
+        raise Refused(f"browser:true needs a queue, not {quoted(destination)}")
+    return Options(
+        id=headers.get("id") or None,
+        destination=destination,
+        addresses=addresses,
+        ack=cast(AckMode, ack),
+        flow=flow_from_headers(headers),
+        selector=_selector(headers, limits),
+        durable_name=durable_name(headers),
+        browser=browser,
+        exclusive=_flag(headers, "activemq.exclusive"),
+        no_local=_flag(headers, "activemq.noLocal"),
+        priority=whole_number("activemq.priority", headers.get("activemq.priority", "0")),
+    )
+
+
+def durable_name(headers: dict[str, str]) -> str | None:
+    name = headers.get("activemq.subscriptionName") or headers.get("durable-subscription-name")
+    return name or None
+
+
+def _flag(headers: dict[str, str], name: str) -> bool:
+    return name in headers and flag(name, headers[name])
+
+
+def _selector(headers: dict[str, str], limits: Limits) -> Selector | None:
+    text = headers.get("selector") or headers.get("activemq.selector")
+    length, depth = limits.max_selector_length, limits.max_selector_depth
+    try:
+        if "tags" in headers:
+            text = with_tags(text, headers["tags"], max_length=length, max_depth=depth)
+        if not text or text.isspace():
+            return None
+        return parse(text.strip(), max_length=length, max_depth=depth)
+    except SelectorError as error:
+        problem = str(error)
+        named = problem.startswith("tags") or "selector" in problem
+        raise Refused(problem if named else f"selector: {problem}") from None

@@ -1,0 +1,1 @@
+"""What the core needs from outside: a store and a clock."""

@@ -1,0 +1,1 @@
+"""What spans all destinations: finding them, admitting messages, and sweeping them."""

@@ -1,0 +1,130 @@
+"""The actions that take one step. Each is logged, and answered once it is committed."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from stompbroker.config import Limits
+from stompbroker.core.broker import Broker
+from stompbroker.core.connection.connection import Connection
+from stompbroker.core.delivery import pull
+from stompbroker.core.errors import Full, Refused, quoted
+from stompbroker.core.headers.address import parse_addresses
+from stompbroker.core.ports.clock import Outlet
+from stompbroker.operations import names, wording
+from stompbroker.operations.errors import Conflict, Invalid
+from stompbroker.operations.inspect import describe
+from stompbroker.operations.snapshots import QueueInfo
+from stompbroker.operations.thread_call import Answer
+
+if TYPE_CHECKING:
+    from stompbroker.operations.state import Desk
+
+log = logging.getLogger("stompbroker.actions")
+
+Value = TypeVar("Value")
+
+
+def _when_committed(broker: Broker, answer: Answer[Value], outcome: Callable[[], Value]) -> None:
+    journal = broker.journal
+    journal.when_committed(journal.latest, answer.guard(lambda: answer.give(outcome())))
+
+
+class _Sender:
+    """The part of an outlet that a client which only sends, and is closed at once, can meet."""
+
+    def __init__(self, answer: Answer[str]) -> None:
+        self._answer = answer
+        self.refused = False
+
+    def refuse(self, reason: str) -> None:
+        self.refused = True
+        self._answer.fail(Conflict(reason))
+
+
+def send(
+    desk: Desk,
+    destination: str,
+    headers: Mapping[str, str],
+    body: bytes,
+    actor: str,
+    answer: Answer[str],
+) -> None:
+    broker, sender = desk.broker, _Sender(answer)
+    frame = {**headers, "destination": destination}
+    _check_frame(frame, body, broker.settings.limits)
+    client = Connection(broker, cast(Outlet, sender), {})
+    try:
+        if any(name.belongs_to(client.id) for name in parse_addresses(destination, client.id)):
+            raise Refused("a temporary destination is reached by its /remote-temp- address")
+        client.send(frame, body)
+    except Refused as refusal:
+        raise (Conflict if isinstance(refusal, Full) else Invalid)(str(refusal)) from None
+    finally:
+        client.close()
+    message_id = f"{client.id}-{client.sent}"
+
+    def sent() -> str:
+        if not sender.refused:
+            log.info("%s sent message %s to %s", quoted(actor), message_id, quoted(destination))
+        return message_id
+
+    _when_committed(broker, answer, sent)
+
+
+def _check_frame(headers: dict[str, str], body: bytes, limits: Limits) -> None:
+    """What the frame reader would have checked."""
+    if headers["destination"] == pull.DESTINATION:
+        raise Invalid(f"{pull.DESTINATION} is for pulls, and takes no messages")
+    if len(body) > limits.max_body:
+        raise Invalid(f"the body is larger than max_body ({limits.max_body} bytes)")
+    if len(headers) > limits.max_headers:
+        raise Invalid(f"more headers than max_headers ({limits.max_headers})")
+    for name, value in headers.items():
+        line = f"{name}:{value}"
+        if not name or "\0" in line:
+            raise Invalid(f"header {quoted(name)} needs a name, and cannot hold a NUL")
+        if len(encoded(line, f"header {quoted(name)}")) > limits.max_header_size:
+            most = limits.max_header_size
+            raise Invalid(f"header {quoted(name)} is longer than max_header_size ({most} bytes)")
+
+
+def encoded(text: str, what: str) -> bytes:
+    """JSON can spell half of a surrogate pair, which no frame or row can hold."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise Invalid(f"{what} is not valid Unicode") from None
+
+
+def pause(desk: Desk, name: str, paused: bool, actor: str, answer: Answer[QueueInfo]) -> None:
+    queue = desk.queue(name)
+    if queue.record.kind == "schedule":
+        raise Conflict("a topic's schedule has no consumers, so it cannot be paused")
+    queue.set_paused(paused)
+    log.info("%s %s %s", quoted(actor), "paused" if paused else "resumed", quoted(queue.address))
+    _when_committed(desk.broker, answer, lambda: desk.views.queue(queue))
+
+
+def delete_queue(desk: Desk, name: str, actor: str, answer: Answer[int]) -> None:
+    queue = desk.queue(name)
+    if queue.name is None and queue.consumers:
+        raise Conflict(
+            f"durable subscription {quoted(name)} is in use: disconnect its client first"
+        )
+    count = queue.length
+    desk.broker.directory.delete(queue)
+    lost = wording.counted(count, "message")
+    log.info("%s deleted %s with %s", quoted(actor), quoted(queue.address), lost)
+    _when_committed(desk.broker, answer, lambda: count)
+
+
+def disconnect(desk: Desk, connection_id: str, actor: str, answer: Answer[int]) -> None:
+    client = names.find_client(desk.broker, connection_id)
+    count = describe.buffered(client)
+    peer = client.details.get("peer", "")
+    log.info("%s disconnected connection %s from %s", quoted(actor), client.id, peer)
+    client.outlet.fail("disconnected by an operator")
+    _when_committed(desk.broker, answer, lambda: count)

@@ -1,0 +1,1 @@
+"""Reading the broker's state, without changing it."""

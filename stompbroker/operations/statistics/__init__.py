@@ -1,0 +1,1 @@
+"""Rates, history and the scans that count what the core does not."""

@@ -1,0 +1,200 @@
+"""One pass over a queue's ready messages, for the counts that the core does not keep."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections import Counter
+from itertools import islice
+from operator import itemgetter
+from typing import NamedTuple
+
+from stompbroker.core.delivery.message import Message
+from stompbroker.core.delivery.queue.lane import Lane
+from stompbroker.core.delivery.queue.queue import Queue
+from stompbroker.core.delivery.selector_index import SelectorIndex
+from stompbroker.core.ports import keys
+from stompbroker.operations.snapshots import HeaderValue
+from stompbroker.selector import near_miss
+
+SLICE = 250
+SAMPLES = 100
+HEADERS_TALLIED = 3
+VALUES_TALLIED = 1000
+LONGEST_VALUE = 600
+# Work is counted in messages read. A read costs about this many, and a match this share of one.
+READ_COST = 20
+MATCH_COST = 0.1
+
+
+class Example(NamedTuple):
+    id: str
+    key: int
+
+
+def past_mark(reached: int, mark: int) -> int:
+    """Where to read on from. The rest of a rank is newer than the mark once one key is."""
+    return reached | keys.SEQUENCE_MASK if reached & keys.SEQUENCE_MASK >= mark else reached
+
+
+def unfiltered(lane: Lane) -> bool:
+    return lane.selector is None and lane.not_from is None
+
+
+class Scan(ABC):
+    def __init__(self, queue: Queue, now: float) -> None:
+        self.queue = queue
+        self.position = keys.START
+        self.began_at = self.ended_at = now
+        self._state = self._state_now()
+
+    @property
+    def finished(self) -> bool:
+        return self.position >= keys.END
+
+    @property
+    def current(self) -> bool:
+        """Whether scanning again would give the same."""
+        return self._state == self._state_now()
+
+    @property
+    @abstractmethod
+    def limit(self) -> int:
+        """How many messages to read next."""
+
+    def _state_now(self) -> tuple[int, ...]:
+        return self.queue.enqueued - self.queue.depth, self.queue.in_flight
+
+    @abstractmethod
+    def take(self, messages: list[Message], reached: int) -> float:
+        """Returns the work that it was."""
+
+
+class HeadProbe(Scan):
+    """Finds the age of the first ready message of each priority."""
+
+    oldest: int | None = None  # when it was enqueued
+
+    @property
+    def limit(self) -> int:
+        return min(SLICE, self.queue.in_flight + 1)
+
+    def take(self, messages: list[Message], reached: int) -> float:
+        self.position = reached
+        if first := next((message for message in messages if message.holder is None), None):
+            self.oldest = min(first.enqueued, self.oldest or first.enqueued)
+            by_rank = self.queue.policy.prioritized
+            self.position = first.key | keys.SEQUENCE_MASK if by_rank else keys.END
+        return READ_COST + len(messages)
+
+
+class Survey(Scan):
+    """Matches the messages that were there when it began against the selectors of that moment."""
+
+    def __init__(self, queue: Queue, now: float) -> None:
+        super().__init__(queue, now)
+        self.lanes = set(queue.lanes.values())
+        self._vetted = self.lanes
+        self._index: SelectorIndex[Lane] = SelectorIndex()
+        for lane in queue.lanes.values():
+            self._index.add(lane, lane.selector)
+        self._mark = next(queue.broker.sequence)
+        self._takers = queue.subscribed, queue.expired
+        self.examined = 0
+        self.matches: Counter[Lane] = Counter()
+        self.last_match: dict[Lane, Example] = {}
+        self._milestones: list[tuple[int, int]] = []  # a key, and `examined` up to it
+        self.unmatched = 0
+        self._oldest: Message | None = None
+        self._samples: list[Message] = []
+        self._hints: dict[Lane, str | None] = {}
+        self._values: Counter[tuple[str, str | None]] = Counter()
+        read = Counter(
+            each.header
+            for lane in islice(queue.lanes.values(), SAMPLES)
+            if lane.selector is not None
+            for clause in lane.selector.clauses
+            for each in clause.reads
+        )
+        self._headers = [header for header, _ in read.most_common(HEADERS_TALLIED)]
+
+    def _state_now(self) -> tuple[int, ...]:
+        queue = self.queue
+        return queue.enqueued, queue.depth, queue.in_flight, queue.subscribed, len(queue.lanes)
+
+    @property
+    def limit(self) -> int:
+        """Fewer where each message may have to be tried on many selectors."""
+        tries = self._index.unindexed
+        return max(10, int(SLICE / (1 + tries * MATCH_COST)))
+
+    @property
+    def undisturbed(self) -> bool:
+        """Only a new consumer or expiry can take away what it found unmatched."""
+        return self._takers == (self.queue.subscribed, self.queue.expired)
+
+    @property
+    def oldest_unmatched(self) -> Example | None:
+        return None if self._oldest is None else Example(self._oldest.id, self._oldest.key)
+
+    @property
+    def unmatched_since(self) -> float | None:
+        return None if self._oldest is None else self._oldest.enqueued / 1000
+
+    def take(self, messages: list[Message], reached: int) -> float:
+        tries = 0
+        for message in messages:
+            if message.holder is not None or message.key & keys.SEQUENCE_MASK >= self._mark:
+                continue
+            self.examined += 1
+            candidates = self._index.candidates(message)
+            tries += len(candidates)
+            takers = [lane for lane in candidates if lane.selects(message)]
+            for lane in takers:
+                self.matches[lane] += 1
+                self.last_match[lane] = Example(message.id, message.key)
+            if not takers:
+                self._tally(message)
+        setup = 0 if self._milestones else len(self.lanes)
+        self._milestones.append((reached, self.examined))
+        self.position = past_mark(reached, self._mark)
+        return READ_COST + setup + len(messages) + tries * MATCH_COST
+
+    def _tally(self, message: Message) -> None:
+        self.unmatched += 1
+        if self._oldest is None or message.enqueued < self._oldest.enqueued:
+            self._oldest = message.without_body()
+        new_value = False
+        for header in self._headers:
+            value = message.headers.get(header)
+            entry = header, value and value[:LONGEST_VALUE]
+            if entry in self._values or len(self._values) < VALUES_TALLIED:
+                self._values[entry] += 1
+                new_value = new_value or self._values[entry] == 1
+        # Half of the samples are saved for variety, since the near miss may lie deep.
+        if len(self._samples) < (SAMPLES if new_value else SAMPLES // 2):
+            self._samples.append(message.without_body())
+            self._hints.clear()
+
+    def refuted(self) -> bool:
+        """Whether a selector that came later wants the oldest message that it found unmatched."""
+        if (oldest := self._oldest) is None:
+            return False
+        lanes = set(self.queue.lanes.values())
+        newcomers, self._vetted = lanes - self._vetted, lanes
+        return any(lane.selects(oldest) for lane in newcomers)
+
+    def commonest(self, most: int) -> tuple[HeaderValue, ...]:
+        return tuple(HeaderValue(*entry, count) for entry, count in self._values.most_common(most))
+
+    def hint(self, lane: Lane) -> str | None:
+        """How a selector nearly matches the unmatched messages."""
+        if lane.selector is None or not self._samples:
+            return None
+        if lane not in self._hints:
+            self._hints = {each: hint for each, hint in self._hints.items() if not each.closed}
+            self._hints[lane] = near_miss(lane.selector, [each.headers for each in self._samples])
+        return self._hints[lane]
+
+    def share_before(self, position: int) -> float:
+        place = bisect_right(self._milestones, position, key=itemgetter(0))
+        passed = self._milestones[place - 1][1] if place else 0
+        return passed / max(1, self.examined)

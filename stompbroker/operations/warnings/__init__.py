@@ -1,0 +1,1 @@
+"""Finding trouble, and keeping the warnings that stand."""

@@ -1,0 +1,203 @@
+"""Warnings about how consumers behave."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import cast
+
+from stompbroker.core.delivery.destination import Destination
+from stompbroker.core.delivery.message import Message
+from stompbroker.core.delivery.queue.queue import Queue
+from stompbroker.core.delivery.queue_subscription import QueueSubscription
+from stompbroker.core.delivery.subscription import Subscription
+from stompbroker.core.delivery.topic_subscription import TopicSubscription
+from stompbroker.core.headers.flow import Refusal
+from stompbroker.operations import wording
+from stompbroker.operations.statistics.history import Recorder
+from stompbroker.operations.statistics.rates import Recent
+from stompbroker.operations.statistics.scans import Example
+from stompbroker.operations.warnings.active import Finding
+
+# Anything shorter is the ordinary flow of messages.
+MOMENT = 1.0
+# Empty pulls and short subscriptions are too many from this count and this rate on.
+MANY = 10
+MANY_A_SECOND = 2
+# A subscriber counts as losing messages for this long after a loss.
+LOSS_LINGERS = 5.0
+# These bound the search for a buffered message that an idle consumer could take.
+BUFFERED_TRIED = 200
+IDLE_TRIED = 10
+MOST_TRIES = 1000
+PEERS_ASKED = 20
+
+_FULL = (Refusal.WINDOW, Refusal.BYTE_WINDOW)
+
+
+def check_subscription(each: Subscription, recorder: Recorder, now: float) -> Iterator[Finding]:
+    if (place := next(iter(each.destinations), None)) is None:
+        return
+    if each.held and now - each.last_ack_at >= MOMENT:
+        yield from _check_stall(each, now)
+    if each.pulls_only and not each.pulls:
+        yield from _check_puller(each)
+    elif each.empty_pulls:
+        recent = recorder.subscriptions.recent(each, now, each.created_at)
+        _, pulls, empty = recent.counts
+        if _many(empty, recent) and empty >= 0.8 * pulls:
+            yield Finding("empty-polling", place, partial(_polling, each, recent), each, each)
+    if isinstance(each, TopicSubscription) and each.last_dropped_at is not None:
+        still_behind = each.lag > each.policy.max_lag // 2
+        if still_behind or now - each.last_dropped_at <= LOSS_LINGERS:
+            yield Finding("slow-subscriber", place, partial(_slow, each), each, each)
+
+
+def check_churn(queue: Queue, recorder: Recorder, now: float) -> Iterator[Finding]:
+    recent = recorder.queues.recent(queue, now)
+    _, acknowledged, began, ended = recent.counts
+    brief = min(began, ended)
+    if _many(brief, recent) and acknowledged <= 2 * began:
+        yield Finding("selector-churn", queue, partial(_churn, brief / recent.seconds))
+
+
+def _many(count: int, recent: Recent) -> bool:
+    return count >= MANY and count >= MANY_A_SECOND * recent.seconds
+
+
+def _check_stall(each: Subscription, now: float) -> Iterator[Finding]:
+    silence = now - cast(float, each.waiting_for_ack_since)
+    if silence < MOMENT or not _window_is_full(each):
+        return
+    oldest = next(iter(each.held.values()))[0]
+    usual = _usual_time(each, oldest.destination)
+    if usual is None:
+        patience = each.broker.settings.admin.warn_after
+    else:
+        # The time to an ACK includes the wait behind the rest of the window.
+        patience = usual * max(2, 5 / len(each.held))
+    if silence >= patience:
+        describe = partial(_stalled, each, silence)
+        example = Example(oldest.id, oldest.key) if isinstance(each, QueueSubscription) else None
+        yield Finding("stalled-consumer", oldest.destination, describe, each, each, example)
+
+
+def _window_is_full(each: Subscription) -> bool:
+    if each.refusal() in _FULL:
+        return True
+    # Whether a byte window is full depends on the size of the next message.
+    return each.window_size is not None and Refusal.BYTE_WINDOW in each.upcoming()
+
+
+def _usual_time(each: Subscription, source: Destination) -> float | None:
+    """Its own time to an ACK, or before its first one, that of its slowest peer."""
+    if each.time_to_ack is not None or not isinstance(source, Queue):
+        return each.time_to_ack
+    times = (peer.time_to_ack for peer in islice(source.consumers, PEERS_ASKED))
+    return max((time for time in times if time is not None), default=None)
+
+
+def _check_puller(each: Subscription) -> Iterator[Finding]:
+    describe = partial(_idle_puller, each)
+    if isinstance(each, TopicSubscription) and each.backlog:
+        yield Finding("idle-puller", each.backlog[0].destination, describe, each, each)
+    elif isinstance(each, QueueSubscription):
+        for lane in each.lanes():
+            if lane.buffer and each.refusal(0, lane.queue) is Refusal.NOT_PULLING:
+                example = Example(lane.buffer[0].id, lane.buffer[0].key)
+                yield Finding("idle-puller", lane.queue, describe, each, each, example)
+                return
+
+
+def check_hoarding(queue: Queue, now: float) -> Iterator[Finding]:
+    holders = [each for each in queue.consumers if len(each.held) > 1]
+    if not holders:
+        return
+    idle = {
+        lane: each
+        for each, lane in queue.consumers.items()
+        if not each.held and not lane.buffer and each.refusal(0, queue) is None
+    }
+    others, tries = list(islice(idle.values(), IDLE_TRIED)), 0
+    for holder in holders if idle else ():
+        own = idle.get(queue.consumers[holder])
+        takers = [own] if own else others
+        for message in _buffered(holder, queue, now):
+            if (tries := tries + len(takers)) > MOST_TRIES:
+                return
+            if taker := next((each for each in takers if each.selects(message)), None):
+                describe = partial(_hoarding, holder, taker)
+                example = Example(message.id, message.key)
+                yield Finding("hoarding-consumer", queue, describe, holder, holder, example)
+                break
+
+
+def _buffered(holder: QueueSubscription, queue: Queue, now: float) -> Iterator[Message]:
+    """What waits behind the message that it works on. A group's could go to nobody else."""
+    for message, delivered_at, _ in islice(holder.held.values(), 1, BUFFERED_TRIED):
+        if now - delivered_at < MOMENT:
+            return
+        if message.destination is queue and message.group is None:
+            yield message
+
+
+def _hoarding(holder: QueueSubscription, idle: QueueSubscription) -> tuple[str, str]:
+    summary = (
+        f"Consumer {wording.who(holder)} holds {wording.counted(len(holder.held), 'message')} "
+        f"while {wording.who(idle)}, which could take some, is idle."
+    )
+    if holder.pulls_only:
+        return summary, "Pull with a smaller count, so that the rest stay in the queue."
+    return summary, (
+        f"Lower its prefetch from {holder.prefetch or 'no cap'}: subscribe with "
+        "activemq.prefetchSize:1 for slow jobs, or activemq.prefetchSize:auto to follow its pace, "
+        "or set prefetch for this queue."
+    )
+
+
+def _stalled(each: Subscription, silence: float) -> tuple[str, str]:
+    usual = each.time_to_ack
+    habit = (
+        "it has never sent one" if usual is None else f"it usually takes {wording.duration(usual)}"
+    )
+    return (
+        f"Consumer {wording.who(each)} has a full window of "
+        f"{wording.counted(len(each.held), 'message')} and has sent no ACK for "
+        f"{wording.duration(silence)}; {habit}.",
+        "See whether it hangs, or forgets to ACK. Disconnecting it gives a queue's messages to "
+        "other consumers; the ack_timeout setting does that by itself.",
+    )
+
+
+def _idle_puller(each: Subscription) -> tuple[str, str]:
+    return (
+        f"Consumer {wording.who(each)} has prefetch 0 and has never pulled, "
+        "while messages wait for it.",
+        "With prefetch 0 nothing is sent until the client asks, with a SEND to /pull. "
+        "To have messages pushed one at a time, subscribe with activemq.prefetchSize:1.",
+    )
+
+
+def _polling(each: Subscription, recent: Recent) -> tuple[str, str]:
+    return (
+        f"Consumer {wording.who(each)} makes {recent.rate(2):,.0f} pulls a second "
+        "that come back empty.",
+        "Give the pulls a longer timeout, such as timeout:15000: the broker answers as soon as "
+        "a message is there. Or leave an interval between them.",
+    )
+
+
+def _churn(rate: float) -> tuple[str, str]:
+    return (
+        f"{rate:,.0f} subscriptions a second begin and end here, for about one message each.",
+        "Keep one subscription open. For replies, give each client a named or temporary reply "
+        "queue (reply-to:/temp-queue/NAME) in place of a selector per request.",
+    )
+
+
+def _slow(each: TopicSubscription) -> tuple[str, str]:
+    return (
+        f"Subscriber {wording.who(each)} cannot keep up: it has lost "
+        f"{wording.counted(each.dropped, 'message')} and is {wording.size(each.lag)} behind.",
+        "Make it faster or narrow its selector, or raise max_lag and memory_limit for bursts. "
+        "If it must see every message, use a durable subscription or a virtual topic.",
+    )

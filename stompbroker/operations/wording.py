@@ -1,0 +1,73 @@
+"""Numbers and names as an operator reads them."""
+
+from datetime import UTC, datetime
+
+from stompbroker.core.delivery.subscription import Subscription
+from stompbroker.core.headers.flow import Refusal
+from stompbroker.operations.names import consumer_id
+from stompbroker.selector.errors import one_line
+
+_YEAR_9999 = 253_402_000_000
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    seconds = max(0, seconds)
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def moment(time: float) -> str:
+    if time > _YEAR_9999:
+        return "after the year 9999"
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def size(number: int) -> str:
+    for unit, shift in (("GB", 30), ("MB", 20), ("KB", 10)):
+        if number >> shift:
+            return f"{number / (1 << shift):,.1f} {unit}"
+    return counted(number, "byte")
+
+
+def line(text: str) -> str:
+    return one_line(" ".join(text.splitlines()), 200)
+
+
+def who(subscription: Subscription) -> str:
+    client = subscription.connection
+    known_as = client.client_id or client.details.get("peer")
+    return f"{consumer_id(subscription)}{f' ({one_line(known_as)})' if known_as else ''}"
+
+
+def refusal(reason: Refusal, subscription: Subscription) -> str:
+    """Why a subscription takes no more."""
+    match reason:
+        case Refusal.STARTING:
+            return "Its SUBSCRIBE is not yet confirmed."
+        case Refusal.PAUSED:
+            return "The queue is paused."
+        case Refusal.EXCLUSIVE:
+            return "Another consumer has the queue exclusively."
+        case Refusal.NOT_PULLING:
+            never = "" if subscription.pulls else ", and it has never pulled"
+            return f"Its prefetch is 0, so it gets messages only while it pulls{never}."
+        case Refusal.WINDOW:
+            held = counted(len(subscription.held), "unacknowledged message")
+            return f"It holds {held}, and its prefetch is {subscription.prefetch:,}."
+        case Refusal.BYTE_WINDOW:
+            if not (window := subscription.window_size):
+                return "Its byte window is 0, one message at a time, and it holds one."
+            held = size(subscription.held_bytes)
+            return f"It holds {held}, which leaves too little of its {size(window)} window."
+        case Refusal.RATE:
+            return f"It is limited to {subscription.max_rate:g} a second."
+        case Refusal.SOCKET:
+            return "It is not reading its socket fast enough."

@@ -1,0 +1,1 @@
+"""TCP, TLS and WebSocket, under one interface."""

@@ -1,0 +1,96 @@
+"""STOMP inside TLS, WebSocket or both. Plain TCP pays nothing for this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+from stompbroker.server.sessions import Sessions
+from stompbroker.server.transport.stream import StreamLink
+
+Send = Callable[[list[bytes]], None]
+
+
+class Layer(ABC):
+    """A protocol between the socket and STOMP. It does no I/O, but hands its output `below`."""
+
+    def __init__(self, below: Send) -> None:
+        self._below = below
+        self.open = False  # its handshake is done, and it can still send
+        self.ended = False  # nothing more will come out of it
+        self.fault: str | None = None  # why, if that was not the client's choice
+
+    @abstractmethod
+    def receive(self, data: bytes) -> bytes:
+        """What the data carries for the layer above."""
+
+    @abstractmethod
+    def send(self, pieces: list[bytes]) -> None:
+        """Dropped unless the layer is open."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Say goodbye, if the layer is open."""
+
+    def set_backed_up(self, backed_up: bool) -> None:  # noqa: B027
+        """While the socket is backed up, a layer must not add to it of its own accord."""
+
+    def fail(self, fault: str) -> None:
+        self.ended, self.fault = True, fault
+
+
+class LayeredLink(StreamLink):
+    """The session exists from the first byte, so the handshakes are within its limits."""
+
+    def __init__(
+        self, sessions: Sessions, kind: str, makers: Sequence[Callable[[Send], Layer]]
+    ) -> None:
+        """`makers` go from the socket upwards."""
+        super().__init__(sessions, kind)
+        self._layers: list[Layer] = []
+        self._send: Send = super().write
+        for make in makers:
+            self._layers.append(make(self._send))
+            self._send = self._layers[-1].send
+        self._refusal: list[bytes] | None = None  # an ERROR that waits for the handshakes
+        self._listening = True
+
+    def connectionMade(self) -> None:
+        self._refusal = []
+        super().connectionMade()
+        self._refusal = self._refusal or None
+
+    def dataReceived(self, data: bytes) -> None:
+        if not self._listening:
+            return
+        for layer in self._layers:
+            data = layer.receive(data) if data else b""
+        ended = [layer for layer in self._layers if layer.ended]
+        if self._refusal is not None:
+            if ended or self._layers[-1].open:
+                self._send(self._refusal)
+                self._refusal = None
+                self._close_output()
+            return
+        self._session.receive(data)
+        if ended:
+            self._listening = False
+            if (fault := ended[0].fault) is None:
+                self._session.input_ended()
+            else:
+                self._session.fail(fault, crashed=True)
+
+    def write(self, frames: list[bytes]) -> None:
+        if self._refusal is None:
+            self._send(frames)
+        else:
+            self._refusal += frames
+
+    def _set_backed_up(self, backed_up: bool) -> None:
+        self._layers[-1].set_backed_up(backed_up)
+        super()._set_backed_up(backed_up)
+
+    def _close_output(self) -> None:
+        if self._refusal is None:
+            self._listening = False
+            for layer in reversed(self._layers):
+                layer.close()
+            super()._close_output()

@@ -1,0 +1,102 @@
+"""TLS: the broker's one context, and the layer that STOMP connections use it through.
+
+Twisted's own wrapper cannot half-close. A client that had sent its last byte would lose the
+receipts that it is owed, and one that was still writing could lose its ERROR.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from OpenSSL import SSL
+from twisted.internet.interfaces import IOpenSSLContextFactory
+from zope.interface import implementer
+
+from stompbroker.config import BrokerSettings
+from stompbroker.server.transport.layers import Layer
+
+# For TLS 1.2. Every suite of 1.3 is as good as these.
+_CIPHERS = b"ECDHE+AESGCM:ECDHE+CHACHA20"
+_RECORD = 16 * 1024
+
+
+@implementer(IOpenSSLContextFactory)
+class ServerContext:
+    def __init__(self, context: SSL.Context) -> None:
+        self._context = context
+
+    def getContext(self) -> SSL.Context:
+        return self._context
+
+
+def server_context(settings: BrokerSettings) -> ServerContext:
+    """A Twisted context factory, from files that `load_for_serving` has passed."""
+    assert settings.tls_certificate and settings.tls_key
+    context = SSL.Context(SSL.TLS_SERVER_METHOD)
+    context.set_min_proto_version(SSL.TLS1_2_VERSION)
+    context.set_cipher_list(_CIPHERS)
+    context.set_options(SSL.OP_NO_COMPRESSION | SSL.OP_NO_RENEGOTIATION)
+    context.set_mode(SSL.MODE_RELEASE_BUFFERS)
+    context.use_certificate_chain_file(str(settings.tls_certificate))
+    context.use_privatekey_file(str(settings.tls_key))
+    # Without a name, OpenSSL fails a client that has a certificate and resumes a session.
+    context.set_session_id(b"stompbroker")
+    if settings.tls_client_ca:
+        context.load_verify_locations(str(settings.tls_client_ca))
+        context.load_client_ca(bytes(settings.tls_client_ca))
+        context.set_verify(SSL.VERIFY_PEER | SSL.VERIFY_FAIL_IF_NO_PEER_CERT)
+    return ServerContext(context)
+
+
+class TlsLayer(Layer):
+    def __init__(self, context: ServerContext, below: Callable[[list[bytes]], None]) -> None:
+        super().__init__(below)
+        self._tls = SSL.Connection(context.getContext())
+        self._tls.set_accept_state()
+
+    def receive(self, data: bytes) -> bytes:
+        plain = []
+        try:
+            self._tls.bio_write(data)
+            if not self.open:
+                self._tls.do_handshake()
+                self.open = True
+            while True:
+                plain.append(self._tls.recv(_RECORD))
+        except SSL.WantReadError:
+            pass
+        except SSL.ZeroReturnError:
+            self.ended = True
+        except SSL.Error as error:
+            self._failed(error)
+        self._flush()
+        return b"".join(plain)
+
+    def send(self, pieces: list[bytes]) -> None:
+        data = memoryview(b"".join(pieces))
+        try:
+            # A record at a time, since OpenSSL's output buffer never shrinks.
+            for start in range(0, len(data) if self.open else 0, _RECORD):
+                self._tls.sendall(data[start : start + _RECORD])
+                self._flush()
+        except SSL.Error as error:
+            self._failed(error)
+
+    def close(self) -> None:
+        if self.open:
+            self.open = False
+            with suppress(SSL.Error):
+                self._tls.shutdown()
+            self._flush()
+
+    def _flush(self) -> None:
+        with suppress(SSL.WantReadError):
+            while True:
+                self._below([records := self._tls.bio_read(2 * _RECORD)])
+                if len(records) < 2 * _RECORD:
+                    return
+
+    def _failed(self, error: SSL.Error) -> None:
+        stack = error.args[0] if error.args else None
+        cause = stack[-1][-1] if isinstance(stack, list) and stack else "unknown cause"
+        self.fail(f"{'TLS' if self.open else 'the TLS handshake'} failed: {cause}")
+        self.open = False

@@ -1,0 +1,212 @@
+"""The store in a SQLite file."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Insert, Table, bindparam, func, select
+from sqlalchemy.dialects import sqlite
+
+from stompbroker.core.ports.store import Row
+from stompbroker.store.backend import Backend, Change, Expression, Query, number
+from stompbroker.store.errors import NoRoom, NotWritten, StoreError
+from stompbroker.store.schema import messages, metadata
+from stompbroker.store.space import UNLIMITED, Usage
+from stompbroker.store.sqlite import changes as sqlite_changes
+from stompbroker.store.sqlite import folding
+from stompbroker.store.sqlite.disk import DISK_FULL, Disk, file_size_limit
+from stompbroker.store.sqlite.lock import LockFile
+from stompbroker.store.upgrade import read_revision, upgrade
+
+OLDEST_VERSION = (3, 33)
+# A file up to this size is checked whole at start-up, which takes a few hundredths of a second.
+CHECKED_BYTES = 16 << 20
+
+_SERVING = ("journal_mode = WAL", "synchronous = FULL")
+# A copy must be whole in the one file. A WAL that finds no room there stays beside it, silently.
+_FILLING = ("journal_mode = DELETE", "synchronous = EXTRA")
+_SETTINGS = (
+    "fullfsync = ON",  # macOS needs it to reach the disk
+    "secure_delete = OFF",
+    "temp_store = MEMORY",
+    "cache_size = -8192",
+)
+# After these the WAL holds no commit record. After any other I/O error it might.
+_NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE}
+
+
+class SQLite(Backend):
+    """A connection that only reads."""
+
+    shared = False
+    engine_url = "sqlite://"
+    begin = "BEGIN IMMEDIATE"
+    begin_snapshot = "BEGIN"
+    dialect = sqlite.dialect()
+    busy_milliseconds = 5000
+
+    def __init__(self, path: Path, lock: bool = False, mode: str = "ro") -> None:
+        self.label = str(path)
+        if sqlite3.sqlite_version_info < OLDEST_VERSION:
+            raise StoreError(f"SQLite 3.33 or later is needed; this is {sqlite3.sqlite_version}")
+        if os.path.isdir(path):
+            raise StoreError(f"cannot open the store {path}: it is a folder")
+        if mode == "ro" and not os.path.exists(path):
+            raise StoreError(f"there is no store at {path}")
+        self._lock = LockFile(path) if lock else None
+        self.connection = None
+        try:
+            if mode == "rwc" and os.path.exists(path):
+                # Read-only, since even closing a writer would change a file that we refuse. But
+                # only a writer can roll back the journal of a crash in a copy or the switch to WAL.
+                crashed = os.path.exists(f"{os.path.realpath(path)}-journal")
+                with closing(SQLite(path, mode="rw" if crashed else "ro")) as reader:
+                    reader.check()
+            self._connect(f"{path.absolute().as_uri()}?mode={mode}")
+        except BaseException:
+            self.close()
+            raise
+
+    def _connect(self, uri: str) -> None:
+        timeout = self.busy_milliseconds / 1000
+        try:
+            self.connection = sqlite3.connect(
+                uri, uri=True, timeout=timeout, isolation_level=None, check_same_thread=False
+            )
+        except sqlite3.Error as error:
+            raise StoreError(f"cannot open the store {self.label}: {error}") from error
+
+    def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
+        try:
+            rows: list[Any] = self.connection.execute(sql, values).fetchall()
+        except (sqlite3.Error, OverflowError) as error:
+            raise self.explain(error) from error
+        return rows
+
+    def explain(self, error: BaseException) -> StoreError:
+        code = getattr(error, "sqlite_errorcode", 0)
+        if code in _NO_ROOM:
+            if (limit := file_size_limit()) != UNLIMITED:
+                return NoRoom(
+                    f"{DISK_FULL}, or it has reached the file size limit of {limit} bytes"
+                )
+            return NoRoom(DISK_FULL if code == sqlite3.SQLITE_FULL else f"{DISK_FULL} or failing")
+        if code == sqlite3.SQLITE_TOOBIG or isinstance(error, OverflowError):
+            return NotWritten("a value is too large for the store")
+        if code & 0xFF == sqlite3.SQLITE_BUSY:
+            return NotWritten(f"another program has locked the store {self.label}")
+        if code == sqlite3.SQLITE_NOTADB:
+            return StoreError(f"{self.label} is damaged or is not a stompbroker store: {error}")
+        if code & 0xFF == sqlite3.SQLITE_CORRUPT:
+            return self.damaged(str(error))
+        return StoreError(f"the store {self.label} failed: {error}")
+
+    @property
+    def in_transaction(self) -> bool:
+        return bool(self.connection.in_transaction)
+
+    def table_names(self) -> set[str]:
+        return {name for (name,) in self.execute("SELECT tbl_name FROM sqlite_master")}
+
+    def close(self) -> None:
+        if self.connection is not None:
+            self.connection.close()
+        if self._lock is not None:
+            self._lock.release()
+            self._lock = None
+
+    def check(self) -> None:
+        """Finds what damage it can without reading a backlog."""
+        size = os.path.getsize(self.label)
+        if size == 1:  # SQLite would take it for an empty database
+            raise StoreError(f"{self.label} is not a stompbroker store")
+        if read_revision(self) is None:
+            return
+        if size <= CHECKED_BYTES:
+            if (verdict := self.execute("PRAGMA quick_check(1)")[0][0]) != "ok":
+                raise self.damaged(verdict.splitlines()[-1])
+            return
+        for name in self.table_names() & set(metadata.tables):
+            for end in ("ASC", "DESC"):
+                self.execute(f"SELECT 1 FROM (SELECT * FROM {name} ORDER BY 1 {end} LIMIT 1)")
+
+    def pack(self, numbers: Iterable[int]) -> str:
+        return str(list(numbers))
+
+    def among(self, wanted: Expression, name: str) -> Expression:
+        return wanted.in_(select(func.json_each(bindparam(name)).table_valued("value")))
+
+    def records(self, name: str, width: int) -> list[Expression]:
+        record = func.json_each(bindparam(name)).table_valued("value").c.value
+        return [func.json_extract(record, f"$[{place}]") for place in range(width)]
+
+    def position(self, part: Expression, whole: Expression) -> Expression:
+        return func.instr(whole, part)
+
+    def in_queue(self) -> Query:
+        key = messages.c.key
+        in_range = (key > number("after"), key <= number("upto"))
+        return select(key).where(messages.c.queue == number("queue"), *in_range).order_by(key)
+
+    def upsert(self, table: Table, changing: Sequence[str] = ()) -> Insert:
+        return self.on_conflict(sqlite.insert(table), changing)
+
+    def row_reader(self, query: Query) -> Callable[..., list[Row]]:
+        if not self.execute(folding.IS_BINARY_SAFE)[0][0]:
+            return super().row_reader(query)
+        statement = self.prepare(folding.fold_rows(query))
+        return lambda **values: folding.unfold_rows(statement.value(**values))
+
+    def number_reader(self, query: Query) -> Callable[..., list[Sequence[int]]]:
+        statement = self.prepare(folding.fold_numbers(query))
+        return lambda **values: folding.unfold_numbers(statement.value(**values))
+
+    def read_body(self, key: int, size: int) -> bytes:
+        try:
+            with self.connection.blobopen("messages", "body", key, readonly=True) as stored:
+                body: bytes = stored.read()
+        except sqlite3.Error as error:
+            raise self.explain(error) from error
+        return body
+
+    def apply(self, change: Change) -> None:
+        sqlite_changes.apply(self, change)
+
+    def measure(self) -> Usage:
+        return Usage(Path(self.label).stat().st_size, [])
+
+
+class WritableSQLite(SQLite):
+    """The one connection that writes and checkpoints. Makes the store if there is none."""
+
+    def __init__(self, path: Path, max_size: int | None = None, filling: bool = False) -> None:
+        super().__init__(path, lock=True, mode="rwc")
+        assert self._lock is not None
+        try:
+            if not self.table_names():
+                self.execute("PRAGMA auto_vacuum = INCREMENTAL")  # has no effect after WAL
+            for setting in (*(_FILLING if filling else _SERVING), *_SETTINGS):
+                self.execute(f"PRAGMA {setting}")
+            upgrade(self)
+            for statement in sqlite_changes.SET_UP:
+                self.execute(statement)
+            self._disk = Disk(self, self._lock, max_size)
+        except BaseException:
+            self.close()
+            raise
+
+    def apply(self, change: Change) -> None:
+        self._disk.follow_file_limit()
+        super().apply(change)
+
+    def measure(self) -> Usage:
+        return self._disk.measure()
+
+    def make_room(self, use_reserve: bool) -> None:
+        self._disk.make_room(use_reserve)
+
+    def shrink(self, busy: bool) -> bool:
+        return self._disk.shrink(busy)

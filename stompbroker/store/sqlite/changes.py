@@ -1,0 +1,83 @@
+"""A whole commit as one SQLite statement.
+
+`sqlite3` gives up the GIL several times in each statement, and a busy reactor is slow to hand it
+back. So a commit is one multi-row INSERT into a view, whose triggers do the work. A row with a key
+above 0 is a message, and its body may be the key of the row to take it from. The row with key -1
+carries the deletes and the counts. Rows with key 0 pad the statement to one of a few sizes.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cache
+from itertools import chain
+
+from stompbroker.core.ports.store import Row
+from stompbroker.store import chunks
+from stompbroker.store.backend import Backend, Change
+
+_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
+# A prepared statement keeps a copy of the values that it last ran with.
+_MOST_BYTES = 1 << 20
+
+_WIDTH = len(Row._fields)
+_PADDING = [0] * _WIDTH
+_LAST_ROW = [-1, *_PADDING[3:]]
+_MARKS = ",".join("?" * _WIDTH)
+_INSERT_LARGE = f"INSERT INTO messages SELECT {_MARKS} WHERE ?1 > 0"
+
+SET_UP = (
+    "CREATE TEMP VIEW changes AS SELECT * FROM messages",
+    f"""CREATE TEMP TRIGGER add_message INSTEAD OF INSERT ON changes WHEN new.key > 0 BEGIN
+        INSERT INTO messages VALUES (
+            {", ".join(f"new.{name}" for name in Row._fields[:-1])},
+            CASE typeof(new.body)
+                WHEN 'integer' THEN (SELECT body FROM messages WHERE key = new.body)
+                ELSE new.body
+            END
+        );
+    END""",
+    """CREATE TEMP TRIGGER settle INSTEAD OF INSERT ON changes WHEN new.key < 0 BEGIN
+        DELETE FROM messages WHERE key IN (SELECT value FROM json_each(new.headers));
+        UPDATE queues
+        SET depth = depth + json_extract(change.value, '$[1]'),
+            delayed = delayed + json_extract(change.value, '$[2]')
+        FROM json_each(new.body) AS change WHERE queues.id = json_extract(change.value, '$[0]');
+    END""",
+)
+
+
+def apply(store: Backend, change: Change) -> None:
+    last = [*_LAST_ROW, store.pack(change.deletes), str(change.counts or [])]
+    runs = list(chunks.split(change.inserts, _SIZES[-1] - 1, _MOST_BYTES))
+    if len(runs) == 1 and not chunks.is_oversized(runs[0], _MOST_BYTES):
+        _insert(store, _flatten(runs[0], change) + last)
+        return
+    with store.transaction():
+        for run in runs:
+            if chunks.is_oversized(run, _MOST_BYTES):  # the view would copy it twice more
+                try:
+                    store.execute(_INSERT_LARGE, run[0])
+                finally:
+                    if store.in_transaction:
+                        store.execute(_INSERT_LARGE, _PADDING)  # frees its copy of the body
+            else:
+                _insert(store, _flatten(run, change))
+        _insert(store, last)
+
+
+def _flatten(rows: Sequence[Row], change: Change) -> list[object]:
+    values: list[object] = list(chain.from_iterable(rows))
+    if sources := change.body_sources:
+        values[_WIDTH - 1 :: _WIDTH] = [sources.get(row.key, row.body) for row in rows]
+    return values
+
+
+def _insert(store: Backend, values: Sequence[object]) -> None:
+    count = len(values) // _WIDTH
+    size = _SIZES[bisect_left(_SIZES, count)]
+    store.execute(_statement(size), [*values, *_PADDING * (size - count)])
+
+
+@cache
+def _statement(size: int) -> str:
+    return "INSERT INTO changes VALUES " + ",".join([f"({_MARKS})"] * size)

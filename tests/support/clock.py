@@ -1,0 +1,21 @@
+"""The core's clock port, moved by the test."""
+
+from twisted.internet.task import Clock
+
+
+class ManualClock(Clock):
+    """`advance` moves both readings. `step` moves the wall clock alone, as an operator can."""
+
+    def __init__(self, wall=0, monotonic=0):
+        super().__init__()
+        self.rightNow = monotonic
+        self._offset = wall - monotonic
+
+    monotonic = Clock.seconds
+    call_later = Clock.callLater
+
+    def wall(self):
+        return self.rightNow + self._offset
+
+    def step(self, seconds):
+        self._offset += seconds
