@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from flask import request
 
-from stompbroker.core.errors import Refused, quoted, whole_number
+from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.headers.values import whole_number
 from stompbroker.operations import Invalid, Selection
 from stompbroker.operations.actions.simple import encoded
 

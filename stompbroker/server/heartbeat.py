@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from stompbroker.core.errors import Refused, quoted, whole_number
+from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.headers.values import whole_number
 from stompbroker.core.ports.clock import Clock, Timer
 
 SHORTEST_INTERVAL = 100

@@ -5,7 +5,8 @@ from itertools import chain
 
 from stompbroker.core.connection.connection import Connection
 from stompbroker.core.delivery import pull
-from stompbroker.core.errors import Refused, TooSoon, quoted, required
+from stompbroker.core.errors import Refused, TooSoon, quoted
+from stompbroker.core.headers.values import required
 from stompbroker.server.outbox import Outbox
 from stompbroker.wire import Frame, FrameReader
 

@@ -18,9 +18,10 @@ from stompbroker.core.delivery.pull import Pull
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.topic_subscription import TopicSubscription
-from stompbroker.core.errors import Refused, flag, quoted, required
+from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.flow import flow_from_headers
 from stompbroker.core.headers.subscribe import Options, durable_name, read_options
+from stompbroker.core.headers.values import flag, required
 from stompbroker.core.ports.clock import Outlet
 
 if TYPE_CHECKING:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from stompbroker.core.delivery.message import Message
-from stompbroker.core.errors import Refused, whole_number
+from stompbroker.core.errors import Refused
 from stompbroker.core.headers import schedule
+from stompbroker.core.headers.values import whole_number
 from stompbroker.core.ports.keys import DEFAULT_PRIORITY
 from stompbroker.core.ports.store import PERSISTENT, PERSISTENT_BY_REQUEST, TRANSIENT
 from stompbroker.wire import encode_headers

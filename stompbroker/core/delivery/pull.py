@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from stompbroker.core.errors import Refused, quoted, whole_number
+from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.flow import Refusal
+from stompbroker.core.headers.values import whole_number
 
 if TYPE_CHECKING:
     from stompbroker.core.delivery.subscription import Subscription

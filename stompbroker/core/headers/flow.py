@@ -5,7 +5,8 @@ from enum import Enum
 from typing import Literal, TypedDict
 
 from stompbroker.config import AUTO, Policy
-from stompbroker.core.errors import Refused, quoted, whole_number
+from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.headers.values import whole_number
 
 
 class Refusal(Enum):

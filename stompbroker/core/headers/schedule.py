@@ -11,7 +11,8 @@ from datetime import UTC, datetime
 
 from cronsim import CronSim, CronSimError
 
-from stompbroker.core.errors import Refused, quoted, whole_number
+from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.headers.values import whole_number
 
 DELAY, TIME, PERIOD, REPEAT, CRON = (
     f"AMQ_SCHEDULED_{name}" for name in ("DELAY", "TIME", "PERIOD", "REPEAT", "CRON")

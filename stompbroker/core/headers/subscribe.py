@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Literal, cast, get_args
 
 from stompbroker.config import Limits
-from stompbroker.core.errors import Refused, flag, quoted, required, whole_number
+from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.address import Address, parse_addresses
 from stompbroker.core.headers.flow import Flow, flow_from_headers
+from stompbroker.core.headers.values import flag, required, whole_number
 from stompbroker.selector import Selector, SelectorError, parse, with_tags
 
 AckMode = Literal["auto", "client", "client-individual"]
