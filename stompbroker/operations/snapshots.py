@@ -11,7 +11,7 @@ from typing import Generic, Literal, TypeVar
 
 Item = TypeVar("Item", covariant=True)
 
-QueueKind = Literal["queue", "virtual", "durable", "temporary", "schedule"]
+QueueKind = Literal["queue", "virtual", "durable", "temporary", "schedule", "pattern"]
 State = Literal["ready", "in-flight", "delayed"]
 Action = Literal["count", "purge", "move", "retry"]
 

@@ -63,20 +63,21 @@ def back_up(url: str, path: Path) -> None:
         raise StoreError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _require_store(source: Backend) -> None:
-    if read_revision(source) is None:
+def _require_store(source: Backend) -> str:
+    """Gives the store's format."""
+    if (revision := read_revision(source)) is None:
         raise StoreError(f"there is no store at {source.label}")
+    return revision
 
 
 def _copy(source: Backend, target_url: str, progress: Progress) -> tuple[int, int]:
-    if read_revision(source) != schema.REVISION:
-        raise StoreError(f"the store {source.label} has an older format; serve it once first")
     with (
         closing(connect(target_url, "fill")) as target,
         source.transaction(snapshot=True),
         target.transaction(),
     ):
-        opening, present = read_opening(source), read_opening(target)
+        opening = read_opening(source, _require_store(source))
+        present = read_opening(target)
         if present.queues or target.distinct(schema.messages.c.queue):
             raise StoreError(f"the store {target.label} is not empty")
         records = {queue.record.id: queue.record for queue in opening.queues}

@@ -1,9 +1,10 @@
 """An open store, with blocking methods for one thread at a time."""
 
+import json
 import time
 from collections.abc import Callable, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import literal, select
 
 from stompbroker.core.ports import keys
 from stompbroker.core.ports.store import (
@@ -23,7 +24,7 @@ from stompbroker.store.garbage import Garbage
 from stompbroker.store.header_index import HeaderIndexes
 from stompbroker.store.location import connect
 from stompbroker.store.reader import Reader
-from stompbroker.store.schema import queues, store_state
+from stompbroker.store.schema import REVISION, queues, store_state
 from stompbroker.store.space import Space
 from stompbroker.store.writer import Writer
 
@@ -143,20 +144,24 @@ class Database:
         write()
 
 
-def read_opening(backend: Backend) -> Opening:
-    """The queues, and the epoch that comes next."""
+def read_opening(backend: Backend, revision: str = REVISION) -> Opening:
+    """The queues, and the epoch that comes next, from a store of this format."""
     epoch = backend.prepare(select(store_state.c.epoch)).value()
     if epoch is None:
         raise backend.damaged("its epoch is missing")
     found = []
-    for row in backend.prepare(select(queues).order_by(queues.c.id)).run():
+    *columns, stored_options = queues.c
+    query = select(*columns, literal(b"{}") if revision == "0001" else stored_options)
+    for *row, encoded_options in backend.prepare(query.order_by(queues.c.id)).run():
         number, depth, delayed, kind, paused, dead_letters, no_local, *texts = row
         try:
             address, topic, selector = map(bytes.decode, texts)
+            options = json.loads(encoded_options)
         except (TypeError, ValueError):
-            raise backend.damaged("a queue's name is unreadable") from None
+            raise backend.damaged("a queue's record is unreadable") from None
+        flags = bool(paused), bool(dead_letters)
         record = QueueRecord(
-            number, kind, address, bool(paused), bool(dead_letters), topic, selector, bool(no_local)
+            number, kind, address, *flags, topic, selector, bool(no_local), options
         )
         found.append(StoredQueue(record, depth, delayed))
     return Opening(epoch + 1, found)

@@ -31,7 +31,7 @@ SLICE_ROWS = 4000
 FEW_PENDING = 100
 
 _START = attrgetter("start")
-_RANKS = sorted((*keys.RANKS, keys.DELAYED))
+_RANKS = range(keys.START, keys.LAST, 1 << keys.SEQUENCE_BITS)
 
 
 @dataclass

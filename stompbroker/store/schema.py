@@ -17,7 +17,7 @@ from sqlalchemy import (
 
 from stompbroker.core.ports.keys import SEQUENCE_MASK
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "stompbroker_version"
 
 # On SQLite only INTEGER makes a primary key the row's own id.
@@ -56,6 +56,7 @@ queues = Table(
     Column("address", LargeBinary, nullable=False),
     Column("topic", LargeBinary, nullable=False),
     Column("selector", LargeBinary, nullable=False),
+    Column("options", LargeBinary, nullable=False, server_default="{}"),  # a JSON object
 )
 
 # The columns of `Row`, in its order. The body is last, so that reading the others skips it.

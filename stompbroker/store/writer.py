@@ -1,5 +1,6 @@
 """Turning a batch into as few statements as it allows."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +14,6 @@ from stompbroker.core.ports.store import UNCOUNTED, Batch, QueueRecord, Row
 from stompbroker.store.backend import Backend, Change, Statement, blob, number
 from stompbroker.store.schema import messages, queues, store_state
 
-_TEXTS = ("address", "topic", "selector")
 _QUEUES_AT_ONCE = (64, 8, 1)
 _AMENDMENTS_AT_ONCE = 1000
 
@@ -69,9 +69,9 @@ class Writer:
         for count in _QUEUES_AT_ONCE:
             while len(records) >= count:
                 values = {
-                    f"{name}_{place}": str(value).encode() if name in _TEXTS else value
+                    f"{name}_{place}": value
                     for place in range(count)
-                    for name, value in (vars(records.pop()) | {"depth": 0, "delayed": 0}).items()
+                    for name, value in _queue_columns(records.pop()).items()
                 }
                 self._save(count).run(**values)
 
@@ -95,6 +95,18 @@ class Writer:
         joined = b"".join(headers for headers, _ in amendments.values()) + b"\n"
         keys = self._backend.pack(amendments)
         self._amend.run(keys=keys, amendments=str(records), joined=joined)
+
+
+def _queue_columns(record: QueueRecord) -> dict[str, object]:
+    """The counts are used only if the queue is new."""
+    return vars(record) | {
+        "depth": 0,
+        "delayed": 0,
+        "address": record.address.encode(),
+        "topic": record.topic.encode(),
+        "selector": record.selector.encode(),
+        "options": json.dumps(dict(record.options)).encode(),
+    }
 
 
 def _take_bodies_at_hand(
@@ -122,7 +134,7 @@ def _count(inserts: Sequence[Row], deletes: dict[int, int]) -> list[list[int]]:
     changes: dict[int, list[int]] = defaultdict(lambda: [0, 0])
     for row in inserts:
         if row.durability:
-            changes[row.queue][row.due > 0] += 1
+            changes[row.queue][row.key >= DELAYED] += 1
     if deletes and max(deletes) < DELAYED:
         for queue, count in Counter(deletes.values()).items():
             changes[queue][0] -= count

@@ -62,9 +62,34 @@ def test_counts_tell_delayed_from_ready_and_leave_out_transient_rows(database, r
     assert counts(restart(database)) == {A: (1, 1), B: (1, 0)}
 
 
+def test_the_second_delayed_rank_is_counted_read_and_collected(database, url, restart):
+    last_rank = 11 << keys.SEQUENCE_BITS
+    rows = [row(n, due=5)._replace(key=key(n, last_rank)) for n in range(3)]
+    transient = row(3, due=5, durability=TRANSIENT)._replace(key=key(3, last_rank))
+    commit(database, inserts=[*rows, transient])
+    delete(database, rows[:1])
+    database = restart(database)
+    finish_chores(database)
+    assert (counts(database)[A], read_all(database), stored(url)) == ((0, 2), rows[1:], 2)
+
+
+def test_a_row_can_return_to_a_key_that_was_deleted_earlier(database, restart):
+    commit(database, inserts=[row(1), row(2)])
+    waiting = row(1, due=5)
+    commit(database, inserts=[waiting], deletes={key(1): A})
+    database = restart(database)
+    back = row(1, nacks=1)
+    moves = {"body_sources": {back.key: waiting.key}, "deletes": {waiting.key: A}}
+    commit(database, inserts=[back._replace(body=None)], **moves)
+    finish_chores(database)
+    database = restart(database)
+    assert (counts(database)[A], read_all(database)) == ((2, 0), [back, row(2)])
+
+
 def test_a_queues_record_is_kept_whole_and_changing_it_keeps_its_counts(database, restart):
     address = "/queue/" + "".join(chr(0x4E00 + n * 7) for n in range(3000)) + "\0'%s;"
-    record = QueueRecord(A, "durable", address, True, True, "/topic/é", "a = '\0'", True)
+    options = {"a\0": 'é"\n', "": ""}
+    record = QueueRecord(A, "pattern", address, True, True, "/topic/é", "a = '\0'", True, options)
     commit(database, inserts=[row(1)])
     commit(database, queues={A: record})
     first = restart(database).opening.queues[0]

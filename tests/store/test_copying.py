@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from stompbroker.core.ports import keys
+from stompbroker.core.ports.store import QueueRecord, StoredQueue
 from stompbroker.store import StoreError, copying
 from stompbroker.store.writer import Writer
 from tests.postgres import PASSWORD
@@ -78,6 +80,18 @@ def test_a_copy_of_many_pages_and_large_bodies_reports_its_progress(
     assert reports[0] == (1000, 2500)
     assert reports[-1] == (2500, 2500)
     assert read_all(open_store(target)) == rows
+
+
+def test_options_and_the_last_rank_are_copied_and_backed_up(database, url, tmp_path, open_store):
+    record = QueueRecord(A, "pattern", "/queue/a.>", options={"é": "1"})
+    last = row(1, due=5)._replace(key=key(1, 11 << keys.SEQUENCE_BITS))
+    commit(database, queues={A: record}, inserts=[last])
+    database.close()
+    copying.copy_store(url, f"sqlite:///{tmp_path}/copy.db", lambda *now: None)
+    copying.back_up(url, tmp_path / "backup.db")
+    for name in ("copy.db", "backup.db"):
+        copy = open_store(f"sqlite:///{tmp_path}/{name}")
+        assert (copy.opening.queues[0], read_all(copy)) == (StoredQueue(record, 0, 1), [last])
 
 
 def test_a_copy_that_loses_a_row_is_not_kept(url, tmp_path, open_store, monkeypatch):

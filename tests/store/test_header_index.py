@@ -56,6 +56,22 @@ def indexed(database, backlog):
     return database
 
 
+@pytest.mark.parametrize("purged", [False, True])
+def test_rows_that_return_to_their_keys_are_found_once(indexed, backlog, purged):
+    delete(indexed, backlog[:400])
+    if purged:
+        finish_chores(indexed)
+    returned = [*backlog[:20], reply(40, "changed")]
+    delayed = reply(1, "r:0", due=5)
+    delayed = delayed._replace(key=delayed.key + (1 << keys.SEQUENCE_BITS))
+    commit(indexed, inserts=[*returned, delayed])
+    for _ in ("before they are entered", "after"):
+        assert read_all(indexed, terms=[term("id", "r:0")]) == [backlog[0], delayed]
+        assert read_all(indexed, terms=[term("id", "r:40")]) == []
+        assert read_all(indexed, terms=[term("id", "r:40", "changed")]) == returned[-1:]
+        finish_chores(indexed)
+
+
 def test_one_or_two_searches_build_nothing(database, backlog, url):
     for value in "xy":
         assert len(search(database, value)) > 5

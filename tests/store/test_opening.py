@@ -32,7 +32,11 @@ def filled(path, sqlite_url):
 def describe(url):
     """In the database's own words: the order of columns, the keys and the indexes' conditions."""
     if url.startswith("sqlite"):
-        queries = ["SELECT tbl_name, sql FROM sqlite_master ORDER BY name"]
+        queries = [
+            "SELECT tbl_name, sql FROM sqlite_master WHERE type = 'index' ORDER BY name",
+            "SELECT t.name, t.sql LIKE '%WITHOUT ROWID%', c.*"
+            " FROM sqlite_master AS t, pragma_table_info(t.name) AS c ORDER BY t.name, c.cid",
+        ]
     else:
         queries = [
             "SELECT tablename, indexdef FROM pg_indexes ORDER BY indexname",

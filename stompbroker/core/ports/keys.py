@@ -13,12 +13,12 @@ DEFAULT_PRIORITY = 4
 # Added to a sequence number, by priority: 9 sorts first.
 RANKS = tuple((9 - priority) << SEQUENCE_BITS for priority in range(10))
 DEFAULT_RANK = RANKS[DEFAULT_PRIORITY]
-# Messages that are not yet due rank after all others, where no lane reads.
+# Messages that are not yet due have this rank or the next, after all others, where no lane reads.
 DELAYED = 10 << SEQUENCE_BITS
 
 START = 0  # before every key
 END = DELAYED - 1  # after every deliverable key
-LAST = (11 << SEQUENCE_BITS) - 1  # after every key
+LAST = (12 << SEQUENCE_BITS) - 1  # after every key
 
 
 def first_sequence(epoch: int) -> int:

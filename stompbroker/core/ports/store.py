@@ -5,7 +5,7 @@ a read's reply arrives, it shows exactly the commits whose replies came before i
 stale only by the changes that the journal still holds.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
@@ -36,12 +36,15 @@ class Row(NamedTuple):
     body: bytes | None  # None: left out of a read, or named in Batch.body_sources
 
 
-QueueKind = Literal["queue", "durable", "schedule", "temporary"]
+QueueKind = Literal["queue", "durable", "schedule", "temporary", "pattern"]
 
 
 @dataclass(frozen=True)
 class QueueRecord:
-    """What lasts of a queue. A temporary one has rows but is never saved."""
+    """What lasts of a queue. A temporary one has rows but is never saved.
+
+    A pattern is a wildcard consumer that the broker remembers while it is away.
+    """
 
     id: int
     kind: QueueKind
@@ -52,6 +55,7 @@ class QueueRecord:
     topic: str = ""
     selector: str = ""
     no_local: bool = False
+    options: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
