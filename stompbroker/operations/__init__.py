@@ -1,4 +1,8 @@
-"""What an operator can see and do. Other threads reach the broker only through `Operations`."""
+"""What an operator can see and do. Other threads reach the broker only through `Operations`.
+
+Each floor imports only those before it: the shared modules, `statistics`, `warnings`, `inspect`,
+`actions`, `state` and `facade`.
+"""
 
 from stompbroker.operations.errors import Conflict, Invalid, NotFound, OperationError, Unavailable
 from stompbroker.operations.facade import Operations

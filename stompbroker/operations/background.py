@@ -10,25 +10,25 @@ from stompbroker.core.ports.clock import Timer
 
 log = logging.getLogger("stompbroker.operations")
 
-# A round looks at this many objects and then pauses, so more objects make it longer, not dearer.
+# A round pauses after this many objects, so its CPU use per second is bounded however many exist.
 STEP = 1000
 PAUSE = 0.1
 
 
 class Timers:
-    """The broker's clock, until the operations are detached from it."""
+    """Timers on the broker's monotonic clock. None fires once the operations are detached."""
 
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
-        self.now = broker.clock.wall
+        self.now = broker.clock.monotonic
         self.closed = False
 
     def later(self, delay: float, callback: Callable[[], None]) -> Timer:
         return self._broker.later(delay, lambda: None if self.closed else callback())
 
 
-class Rounds:
-    """Runs a generator again and again. It yields once for each object that it has looked at."""
+class PeriodicTask:
+    """Runs a generator once per interval. Each run is a round, and yields once per object."""
 
     def __init__(self, timers: Timers, interval: float, walk: Callable[[], Iterator[None]]) -> None:
         self._timers = timers
@@ -55,5 +55,7 @@ class Rounds:
 
 def all_subscriptions(broker: Broker) -> list[Subscription]:
     return [
-        each for client in broker.connections.values() for each in client.subscriptions.values()
+        each
+        for connection in broker.connections.values()
+        for each in connection.subscriptions.values()
     ]

@@ -1,4 +1,4 @@
-"""The one door to the broker for the console, the API and the metrics."""
+"""The only interface through which the console, the API and the metrics reach the broker."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from stompbroker.config import Settings
 from stompbroker.core.broker import Broker
 from stompbroker.operations import names
 from stompbroker.operations.actions import simple
-from stompbroker.operations.inspect import lists, why_waiting
-from stompbroker.operations.inspect import messages as browsing
+from stompbroker.operations.inspect import lists, messages, why_waiting
+from stompbroker.operations.inspect.messages import Lookup
 from stompbroker.operations.inspect.paging import Query, check_limit
 from stompbroker.operations.snapshots import (
     Action,
@@ -34,13 +34,14 @@ from stompbroker.operations.snapshots import (
     WarningInfo,
     Why,
 )
-from stompbroker.operations.state import Desk
-from stompbroker.operations.thread_call import Answer, Bridge, Post
+from stompbroker.operations.state import OperationsState
+from stompbroker.operations.thread_call import Answer, Post, ThreadCaller
 
 Value = TypeVar("Value")
 
 PAGE = 100
-# Seconds spent on whether anything follows a full page. If that is still open, there is a `next`.
+# A search spends this many seconds looking for a match after a full page. If it has not reached
+# the end of the queue by then, the page gets a `next` cursor.
 LOOK_AHEAD = 0.05
 
 
@@ -57,60 +58,65 @@ class Operations:
 
     def __init__(self, settings: Settings, call: Post) -> None:
         self._settings = settings
-        self._bridge: Bridge[Desk] = Bridge(call)
+        self._caller: ThreadCaller[OperationsState] = ThreadCaller(call)
 
     def attach(self, broker: Broker) -> None:
         self.detach()
-        self._bridge.open(Desk(broker))
+        self._caller.open(OperationsState(broker))
 
     def detach(self) -> None:
-        if (desk := self._bridge.target) is not None:
-            desk.close()
-        self._bridge.close()
+        if (state := self._caller.target) is not None:
+            state.close()
+        self._caller.close()
 
     @property
     def serving(self) -> bool:
-        """False while standing by. It does not wait."""
-        return self._bridge.target is not None
+        """This is false on a standby. Reading it does not wait for the broker's thread."""
+        return self._caller.target is not None
 
-    def _ask(self, work: Callable[[Desk, Answer[Value]], None]) -> Value:
-        def turn(desk: Desk, answer: Answer[Value]) -> None:
+    def _ask(self, work: Callable[[OperationsState, Answer[Value]], None]) -> Value:
+        def run(state: OperationsState, answer: Answer[Value]) -> None:
             try:
-                work(desk, answer)
+                work(state, answer)
             finally:
-                desk.broker.advance()
+                state.broker.advance()
 
-        return self._bridge.ask(turn)
+        return self._caller.ask(run)
 
-    def _get(self, view: Callable[[Desk], Value]) -> Value:
-        def work(desk: Desk, answer: Answer[Value]) -> None:
-            answer.give(view(desk))
+    def _get(self, view: Callable[[OperationsState], Value]) -> Value:
+        def work(state: OperationsState, answer: Answer[Value]) -> None:
+            answer.give(view(state))
 
         return self._ask(work)
+
+    def _get_slice(self, part: Callable[[], Value]) -> Value:
+        return self._get(lambda _: part())
 
     # The broker
 
     def overview(self) -> Overview:
-        return self._get(lambda desk: desk.views.overview())
+        return self._get(lambda state: state.describer.overview())
 
     def history(self) -> tuple[BrokerPoint, ...]:
         """The last hour, oldest first, five seconds apart."""
-        return self._get(lambda desk: desk.recorder.broker_history())
+        return self._get(lambda state: state.history.broker_history())
 
     def warnings(
         self, *, queue: str | None = None, after: str | None = None, limit: int = PAGE
     ) -> Listing[WarningInfo]:
-        """The gravest kinds first."""
+        """List the active warnings, the most serious kinds first."""
         query = Query("", "kind", after, limit)
-        return self._get(lambda desk: lists.warnings(desk, query, queue))
+        return self._get(lambda state: lists.warnings(state.describer, query, queue))
 
     def census(self) -> Census:
         """All queues and topics, fetched in slices."""
-        overview, queues, topics, warnings = self._get(lists.roll)
+        overview, queues, topics, warnings = self._get(
+            lambda state: lists.start_census(state.describer)
+        )
         return Census(
             overview,
-            tuple(info for part in queues for info in self._get(part)),
-            tuple(info for part in topics for info in self._get(part)),
+            tuple(info for part in queues for info in self._get_slice(part)),
+            tuple(info for part in topics for info in self._get_slice(part)),
             warnings,
         )
 
@@ -125,31 +131,31 @@ class Operations:
         after: str | None = None,
         limit: int = PAGE,
     ) -> Listing[QueueInfo]:
-        """Of every kind, or those that a topic feeds.
+        """List the queues of every kind, or only those that `topic` feeds.
 
         Sorts by name, kind, ready, in_flight, delayed, consumers, oldest_seconds, in_rate,
         out_rate or warnings.
         """
         query = Query(search, sort, after, limit)
-        return self._get(lambda desk: lists.queues(desk, query, topic))
+        return self._get(lambda state: lists.queues(state.describer, query, topic))
 
     def queue(self, name: str) -> QueueDetail:
-        """Asking starts the counts that need a scan; ask again for those marked incomplete."""
-        return self._get(lambda desk: desk.views.queue_detail(desk.queue(name)))
+        """This starts any scan that its counts need. Call again for counts marked incomplete."""
+        return self._get(lambda state: state.describer.queue_detail(state.queue(name)))
 
     def queue_history(self, name: str) -> tuple[Point, ...]:
         """The last hour, oldest first, ten seconds apart."""
-        return self._get(lambda desk: desk.recorder.queue_history(desk.queue(name)))
+        return self._get(lambda state: state.history.queue_history(state.queue(name)))
 
     def topics(
         self, *, search: str = "", sort: str = "name", after: str | None = None, limit: int = PAGE
     ) -> Listing[TopicInfo]:
         """Sorts by name, subscribers, queues, in_rate, enqueued, dropped or warnings."""
         query = Query(search, sort, after, limit)
-        return self._get(lambda desk: lists.topics(desk, query))
+        return self._get(lambda state: lists.topics(state.describer, query))
 
     def topic(self, name: str) -> TopicInfo:
-        return self._get(lambda desk: desk.views.topic(names.find_topic(desk.broker, name)))
+        return self._get(lambda state: state.describer.topic(names.find_topic(state.broker, name)))
 
     # Clients
 
@@ -170,11 +176,13 @@ class Operations:
         time_to_ack_seconds or empty_pulls.
         """
         query = Query(search, sort, after, limit)
-        return self._get(lambda desk: lists.consumers(desk, query, queue, topic, connection))
+        return self._get(
+            lambda state: lists.consumers(state.describer, query, queue, topic, connection)
+        )
 
     def consumer(self, identifier: str) -> ConsumerInfo:
         return self._get(
-            lambda desk: desk.views.consumer(names.find_consumer(desk.broker, identifier))
+            lambda state: state.describer.consumer(names.find_consumer(state.broker, identifier))
         )
 
     def held(
@@ -182,7 +190,7 @@ class Operations:
     ) -> Listing[HeldMessage]:
         """What a consumer has not acknowledged, oldest first."""
         query = Query("", "delivered_at", after, limit)
-        return self._get(lambda desk: lists.held(desk, query, consumer))
+        return self._get(lambda state: lists.held(state.describer, query, consumer))
 
     def connections(
         self, *, search: str = "", sort: str = "id", after: str | None = None, limit: int = PAGE
@@ -192,11 +200,13 @@ class Operations:
         Sorts by id, peer, connected_at, subscriptions, buffered, sent or in_rate.
         """
         query = Query(search, sort, after, limit)
-        return self._get(lambda desk: lists.connections(desk, query))
+        return self._get(lambda state: lists.connections(state.describer, query))
 
     def connection(self, identifier: str) -> ConnectionInfo:
         return self._get(
-            lambda desk: desk.views.connection(names.find_client(desk.broker, identifier))
+            lambda state: state.describer.connection(
+                names.find_connection(state.broker, identifier)
+            )
         )
 
     # Messages
@@ -210,51 +220,66 @@ class Operations:
         limit: int = PAGE,
         patience: float = 0.1,
     ) -> MessagePage:
-        """In delivery order, those in flight too, and then the delayed ones.
+        """List ready and in-flight messages in delivery order, and then the delayed ones.
 
-        A search gives up after `patience` seconds, and says where to go on.
+        A search gives up after `patience` seconds, and returns a cursor to continue from.
         """
         check_limit(limit)
-        wanted = browsing.parse_selector(selector, self._settings.limits)
-        search = browsing.Search(queue, wanted, after, limit)
+        wanted = messages.parse_selector(selector, self._settings.limits)
+        search = messages.Search(queue, wanted, after, limit)
         deadline = time.monotonic() + patience
-        items: tuple[MessageInfo, ...] = self._ask(search.step)
+
+        def step(state: OperationsState, answer: Answer[tuple[MessageInfo, ...]]) -> None:
+            search.step(state.broker, answer)
+
+        items = self._ask(step)
         while not search.finished and time.monotonic() < deadline:
             if search.full:
                 deadline = min(deadline, time.monotonic() + LOOK_AHEAD)
-            items += self._ask(search.step)
+            items += self._ask(step)
         return MessagePage(items, search.next, search.finished or search.full)
 
     def message(self, queue: str, message_id: str, key: str | None = None) -> MessageDetail:
         """Without its `MessageInfo.key`, or if it has moved since, this scans the queue."""
-        return self._ask(browsing.Lookup(queue, message_id, key, browsing.detail))
+        return self._look_up(Lookup(queue, message_id, key, messages.detail))
 
     def body(self, queue: str, message_id: str, key: str | None = None) -> bytes:
-        """All of it, for a download."""
-        return self._ask(browsing.Lookup(queue, message_id, key, browsing.whole_body))
+        """Return the whole body, for a download."""
+        return self._look_up(Lookup(queue, message_id, key, messages.whole_body))
 
     def why(self, queue: str, message_id: str, key: str | None = None) -> Why:
         """Why a message waits: a verdict for each consumer."""
-        return self._ask(browsing.Lookup(queue, message_id, key, why_waiting.answer))
+        return self._look_up(Lookup(queue, message_id, key, why_waiting.answer))
+
+    def _look_up(self, lookup: Lookup[Value]) -> Value:
+        return self._ask(lambda state, answer: lookup.start(state.broker, answer))
 
     # Actions. Each returns once what it changed is committed.
 
     def send(self, destination: str, headers: Mapping[str, str], body: bytes, actor: str) -> str:
-        """As a client's SEND to this destination. Returns the message-id."""
+        """Publish a message as a client's SEND would, and return its message-id."""
         return self._ask(
-            lambda desk, answer: simple.send(desk, destination, headers, body, actor, answer)
+            lambda state, answer: simple.send(
+                state.broker, destination, headers, body, actor, answer
+            )
         )
 
     def set_paused(self, queue: str, paused: bool, actor: str) -> QueueInfo:
-        return self._ask(lambda desk, answer: simple.pause(desk, queue, paused, actor, answer))
+        return self._ask(
+            lambda state, answer: simple.pause(state.describer, queue, paused, actor, answer)
+        )
 
     def delete_queue(self, queue: str, actor: str) -> int:
-        """Returns how many messages went with it. Its consumers go on with an empty one."""
-        return self._ask(lambda desk, answer: simple.delete_queue(desk, queue, actor, answer))
+        """Return how many messages were deleted. Consumers stay subscribed to an empty queue."""
+        return self._ask(
+            lambda state, answer: simple.delete_queue(state.broker, queue, actor, answer)
+        )
 
     def disconnect(self, connection: str, actor: str) -> int:
         """Returns how many unacknowledged messages it held."""
-        return self._ask(lambda desk, answer: simple.disconnect(desk, connection, actor, answer))
+        return self._ask(
+            lambda state, answer: simple.disconnect(state.broker, connection, actor, answer)
+        )
 
     def start(
         self, action: Action, queue: str, selection: Selection, actor: str, to: str | None = None
@@ -264,12 +289,12 @@ class Operations:
         It covers the ready and delayed messages that are there now. `to` is for a move: a queue's
         name or address.
         """
-        return self._get(lambda desk: desk.jobs.start(action, queue, selection, actor, to))
+        return self._get(lambda state: state.jobs.start(action, queue, selection, actor, to))
 
     def job(self, identifier: str, wait: float | None = 0) -> Job:
-        """Its progress, once it has ended or `wait` seconds have passed; None waits for the end."""
-        return self._ask(lambda desk, answer: desk.jobs.watch(identifier, wait, answer))
+        """Return a job's progress when it ends, or after `wait` seconds unless that is None."""
+        return self._ask(lambda state, answer: state.jobs.watch(identifier, wait, answer))
 
     def jobs(self) -> tuple[Job, ...]:
         """The running and the latest purges, moves and retries, newest first."""
-        return self._get(lambda desk: desk.jobs.recent())
+        return self._get(lambda state: state.jobs.recent())

@@ -1,7 +1,7 @@
 """The names and ids by which operators know things.
 
 A plain queue's name is its address without `/queue/`. It can hold any character but a comma, which
-separates the parts of a composite destination. So every other kind gets one:
+separates the parts of a composite destination. So the name of every other kind has a comma:
 `/durable/app/prices` is named `durable,app/prices`. Topics are named likewise.
 """
 
@@ -48,7 +48,7 @@ def find_topic(broker: Broker, name: str) -> Topic:
     return topic
 
 
-def find_client(broker: Broker, connection_id: str) -> Connection:
+def find_connection(broker: Broker, connection_id: str) -> Connection:
     if connection_id not in broker.connections:
         raise NotFound(f"there is no connection {quoted(connection_id)}")
     return broker.connections[connection_id]
@@ -60,14 +60,14 @@ def consumer_id(subscription: Subscription) -> str:
 
 def find_consumer(broker: Broker, identifier: str) -> Subscription:
     connection_id, _, number = identifier.partition(".")
-    client = broker.connections.get(connection_id)
-    if client is None or number not in client.subscriptions:
+    connection = broker.connections.get(connection_id)
+    if connection is None or number not in connection.subscriptions:
         raise NotFound(f"there is no consumer {quoted(identifier)}")
-    return client.subscriptions[number]
+    return connection.subscriptions[number]
 
 
 def key_text(key: int) -> str:
-    """Keys are too large for a JSON number."""
+    """Keys are shown in hexadecimal, because they are too large for a JSON number."""
     return f"{key:x}"
 
 

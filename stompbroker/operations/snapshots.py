@@ -1,4 +1,4 @@
-"""What leaves the broker's thread. Nothing here changes or refers to live state.
+"""The immutable values that leave the broker's thread. None refers to live state.
 
 Field names are the API's. Times are epoch seconds, rates are per second over the last five to ten
 seconds, and sizes are bytes. A `destination` is an address such as `/queue/orders`; a `queue` or
@@ -66,7 +66,7 @@ class Overview:
     in_flight: int
     delayed: int
     dead_letters: int
-    received: int  # since the start, like the next three
+    received: int  # This and the next three count from the broker's start.
     delivered: int
     forgiven: int
     commits: int
@@ -84,7 +84,7 @@ class QueueInfo:
     name: str
     destination: str
     kind: QueueKind
-    topic: str | None  # what feeds it, or what a schedule is for
+    topic: str | None  # the topic that feeds it, or whose delayed messages it holds
     ready: int
     in_flight: int
     delayed: int
@@ -94,7 +94,7 @@ class QueueInfo:
     oldest_seconds: float | None  # of the first ready message; None if none, or not yet known
     in_rate: float
     out_rate: float  # acknowledged
-    enqueued: int  # since the start, like the next three
+    enqueued: int  # This and the next three count from the broker's start.
     acknowledged: int
     expired: int
     dead_lettered: int
@@ -110,11 +110,11 @@ class SelectorInfo:
     consumers: int
     matches: int  # ready messages
     complete: bool  # False: `matches` is still being counted
-    buffered: int  # paged in, and next to go
+    buffered: int  # messages in memory that are next to be delivered
     delivered: int
     ever_matched: bool
     paging: Literal["caught-up", "reading", "page-full", "behind-page"]
-    paged_share: float | None  # of the ready messages, how many it has looked at: 0 to 1
+    paged_share: float | None  # the share of the ready messages that it has examined, 0 to 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +150,7 @@ class TopicInfo:
     name: str
     destination: str
     temporary: bool
-    subscribers: int  # plain ones
+    subscribers: int  # those that are not durable
     queues: int  # durable subscriptions and consumer queues that it feeds
     scheduled: int
     in_rate: float
@@ -193,8 +193,8 @@ class ConsumerInfo:
     pulling: bool  # a pull is waiting
     lag: int  # messages that wait in memory for a topic subscriber
     dropped: int
-    state: str  # "idle", "working", or why it takes no more: a value of core.window.Refusal
-    detail: str  # the same in a sentence
+    state: str  # "idle", "working", or why it takes no more: a value of core.headers.flow.Refusal
+    detail: str  # `state` as a sentence
     created_at: float
 
 
@@ -203,7 +203,7 @@ class HeldMessage:
     id: str
     key: str
     destination: str
-    queue: str | None  # None for a topic's
+    queue: str | None  # None for a topic's message
     size: int
     delivered_at: float
     held_seconds: float
@@ -233,7 +233,7 @@ class ConnectionInfo:
 @dataclass(frozen=True, slots=True)
 class MessageInfo:
     id: str
-    key: str  # its place: finds it without a scan, and tells copies with one id apart
+    key: str  # This finds the message without a scan, and tells copies with one id apart.
     state: State
     headers: Mapping[str, str]
     size: int
@@ -248,11 +248,11 @@ class MessageInfo:
 
 @dataclass(frozen=True, slots=True)
 class MessagePage:
-    """Short, even empty, with a `next` if the search ran out of patience."""
+    """If the search timed out, the page may be short or empty and still have a `next`."""
 
     items: tuple[MessageInfo, ...]
     next: str | None
-    complete: bool  # False in that case
+    complete: bool  # False if the search timed out
 
 
 @dataclass(frozen=True, slots=True)
@@ -274,7 +274,7 @@ class Verdict:
     peer: str
     selector: str | None
     # "holding", "held-by-other", "selector-mismatch", "no-local", "other-group-owner", "delayed",
-    # "expired", "behind-page", "lower-priority", "in-line", or a value of core.window.Refusal
+    # "expired", "behind-page", "lower-priority", "in-line", or a value of core.headers.flow.Refusal
     verdict: str
     detail: str
     failures: tuple[FailedClause, ...]
@@ -310,7 +310,7 @@ class Job:
     actor: str
     state: Literal["running", "done", "failed"]
     count: int  # acted on and committed, or counted
-    skipped: int  # by a retry: not dead letters, or their place has gone
+    skipped: int  # A retry skips what is no dead letter, or has no queue to return to.
     examined: int
     total: int  # waiting at the start
     progress: float  # 0 to 1

@@ -1,4 +1,4 @@
-"""The way from a request's thread to the broker's thread, and back."""
+"""Calls from a request's thread to the broker's thread, and their results."""
 
 import threading
 from collections.abc import Callable
@@ -16,7 +16,7 @@ Post = Callable[[Callable[[], None]], object]
 
 
 class Answer(Generic[Value]):
-    """What a thread waits for. The first outcome counts."""
+    """The result that a thread waits for. Only the first value or error is kept."""
 
     def __init__(self) -> None:
         self._future: Future[Value] = Future()
@@ -30,7 +30,7 @@ class Answer(Generic[Value]):
             self._future.set_exception(error)
 
     def guard(self, step: Callable[..., None]) -> Callable[..., None]:
-        """For a later step of the work: what it raises goes to the waiting thread."""
+        """Wrap a callback so that an exception in it is raised in the waiting thread."""
 
         def guarded(*arguments: object) -> None:
             try:
@@ -44,8 +44,8 @@ class Answer(Generic[Value]):
         return self._future.result()
 
 
-class Bridge(Generic[Target]):
-    """Closing it releases every waiting thread, so none depends on a reactor that has stopped."""
+class ThreadCaller(Generic[Target]):
+    """Runs calls on the broker's thread. Closing fails the pending ones, so that none hangs."""
 
     def __init__(self, post: Post) -> None:
         self._post = post
@@ -63,7 +63,7 @@ class Bridge(Generic[Target]):
                 answer.fail(Unavailable("the broker stopped serving before it could answer"))
 
     def ask(self, work: Callable[[Target, Answer[Value]], None]) -> Value:
-        """Run `work` on the broker's thread, and wait until it answers, then or later."""
+        """Run `work` on the broker's thread, and wait for its answer, which may come later."""
         answer: Answer[Value] = Answer()
         with self._lock:
             if (target := self.target) is None:

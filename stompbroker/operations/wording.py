@@ -42,13 +42,13 @@ def line(text: str) -> str:
 
 
 def who(subscription: Subscription) -> str:
-    client = subscription.connection
-    known_as = client.client_id or client.details.get("peer")
+    connection = subscription.connection
+    known_as = connection.client_id or connection.details.get("peer")
     return f"{consumer_id(subscription)}{f' ({one_line(known_as)})' if known_as else ''}"
 
 
 def refusal(reason: Refusal, subscription: Subscription) -> str:
-    """Why a subscription takes no more."""
+    """Say in a sentence why a subscription takes no more messages."""
     match reason:
         case Refusal.STARTING:
             return "Its SUBSCRIBE is not yet confirmed."

@@ -13,8 +13,8 @@ from stompbroker.operations import names
 from stompbroker.operations.actions.simple import encoded
 from stompbroker.operations.errors import Conflict, Invalid
 
-# False: the message was left where it is. `Conflict` ends the job.
-Handler = Callable[[Message], bool]
+# A step returns False if it skipped the message, and raises `Conflict` to end the job.
+Step = Callable[[Message], bool]
 
 
 def count(message: Message) -> bool:
@@ -53,7 +53,7 @@ class Move:
 
 
 def retry(message: Message) -> bool:
-    """Back to where it failed, as a message that has not yet been delivered or refused."""
+    """Move a dead letter back to the queue where it failed, with its delivery counts reset."""
     broker, headers = message.queue.broker, message.headers
     origin = headers.get("original-destination", "")
     if not origin or "dlqDeliveryFailureCause" not in headers:

@@ -12,22 +12,22 @@ from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.errors import quoted
 from stompbroker.operations import names, wording
 from stompbroker.operations.actions import job_steps
-from stompbroker.operations.actions.job_scope import Coverage
+from stompbroker.operations.actions.job_scope import JobScope
 from stompbroker.operations.background import Timers
 from stompbroker.operations.errors import Conflict, Invalid, NotFound
 from stompbroker.operations.snapshots import Action, Job, Selection
-from stompbroker.operations.statistics.scan_scheduler import Surveyor
+from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
 from stompbroker.operations.thread_call import Answer
 
 log = logging.getLogger("stompbroker.actions")
 
 SLICE = 500
-SLICE_BYTES = 8 << 20  # of bodies copied in one commit
+SLICE_BYTES = 8 << 20  # A commit copies about this many bytes of bodies at most.
 MOST_RUNNING = 16
 REMEMBERED = 50
 
 
-class Run:
+class RunningJob:
     """One job as it runs."""
 
     def __init__(
@@ -37,23 +37,22 @@ class Run:
         selection: Selection,
         actor: str,
         to: str | None,
-        timers: Timers,
         uncounted: Iterable[int],
     ) -> None:
         self.action = action
         self.queue = queue
         self._actor = actor
-        self._timers = timers
+        self._clock = queue.broker.clock
         self._journal = queue.broker.journal
-        self._coverage = Coverage(queue, selection, uncounted)
-        self.held = self._coverage.held
-        self._handle, self._to = _handler(action, queue, to)
+        self._scope = JobScope(queue, selection, uncounted)
+        self.held = self._scope.held
+        self._step, self._to = _step_for(action, queue, to)
         self._copies = action in ("move", "retry")
         self.id = names.key_text(next(queue.broker.sequence))
         self._total = queue.ready + queue.delayed
         self._count = self._skipped = self._examined = 0
         self._error: str | None = None
-        self._started_at = timers.now()
+        self._started_at = self._clock.wall()
         self.ended_at: float | None = None
         self.when_ended: list[Callable[[], None]] = []
 
@@ -65,7 +64,7 @@ class Run:
             action=self.action,
             queue=names.name_of(self.queue),
             to=self._to,
-            selection=self._coverage.description,
+            selection=self._scope.description,
             actor=self._actor,
             state="done" if done else "failed" if ended else "running",
             count=self._count,
@@ -74,7 +73,7 @@ class Run:
             total=self._total,
             progress=1.0 if done else round(min(0.99, self._examined / max(1, self._total)), 4),
             error=self._error,
-            as_of=names.key_text(self._coverage.mark),
+            as_of=names.key_text(self._scope.cutoff),
             started_at=self._started_at,
             ended_at=self.ended_at,
         )
@@ -82,7 +81,7 @@ class Run:
     def begin(self) -> None:
         if self.action != "count":
             log.info("%s began %s", quoted(self._actor), self._title())
-        elif self._coverage.everything:
+        elif self._scope.everything:
             self._count = self._examined = self._total
             self.end(None)
             return
@@ -90,17 +89,15 @@ class Run:
 
     def _title(self) -> str:
         to = "" if self._to is None else f" to {quoted(self._to)}"
-        return (
-            f"a {self.action} of {self._coverage.description} in {quoted(self.queue.address)}{to}"
-        )
+        return f"a {self.action} of {self._scope.description} in {quoted(self.queue.address)}{to}"
 
     def _read(self) -> None:
-        if not self._coverage.stretches:
+        if not self._scope.ranges:
             self.end(None)
             return
-        after, upto = self._coverage.stretches[0]
+        after, upto = self._scope.ranges[0]
         max_body = SMALL_BODY if self._copies else 0
-        self.queue.backlog.read(after, upto, SLICE, self._take, self._coverage.terms, max_body)
+        self.queue.backlog.read(after, upto, SLICE, self._take, self._scope.terms, max_body)
 
     def _take(self, messages: list[Message], reached: int) -> None:
         if self.ended_at is not None:
@@ -108,15 +105,15 @@ class Run:
         handled, weight = 0, 0
         error = "the queue was deleted" if self.queue.gone else None
         try:
-            for message in filter(self._coverage.was_waiting, messages):
+            for message in filter(self._scope.was_waiting, messages):
                 if self._copies and handled and not self._journal.can_move([message]):
-                    # A nearly full store has room again once this slice has left its old place.
+                    # A nearly full store has room again once this slice's moves are committed.
                     reached = message.key - 1
                     break
                 self._examined += 1
-                if not self._coverage.selects(message):
+                if not self._scope.selects(message):
                     continue
-                if not self._handle(message):
+                if not self._step(message):
                     self._skipped += 1
                     continue
                 handled += 1
@@ -129,7 +126,7 @@ class Run:
         except Exception:
             log.exception("%s failed", self._title())
             error = "the broker could not handle a message; see its log"
-        self._coverage.advance(reached)
+        self._scope.advance(reached)
         changed = handled and self.action != "count"
         ticket = self._journal.latest if changed else 0
         self._journal.when_committed(ticket, partial(self._committed, handled, error))
@@ -144,7 +141,7 @@ class Run:
     def end(self, error: str | None) -> None:
         if self.ended_at is not None:
             return
-        self._error, self.ended_at = error, self._timers.now()
+        self._error, self.ended_at = error, self._clock.wall()
         if self.action != "count":
             outcome = "finished" if error is None else f"could not finish ({error})"
             count = wording.counted(self._count, "message")
@@ -154,7 +151,7 @@ class Run:
             callback()
 
 
-def _handler(action: Action, queue: Queue, to: str | None) -> tuple[job_steps.Handler, str | None]:
+def _step_for(action: Action, queue: Queue, to: str | None) -> tuple[job_steps.Step, str | None]:
     if action == "move":
         if not to:
             raise Invalid("a move needs to: the queue to move to")
@@ -168,15 +165,16 @@ def _handler(action: Action, queue: Queue, to: str | None) -> tuple[job_steps.Ha
 
 
 class Jobs:
-    def __init__(self, broker: Broker, timers: Timers, surveyor: Surveyor) -> None:
+    def __init__(self, broker: Broker, timers: Timers, scans: ScanScheduler) -> None:
         self._broker = broker
         self._timers = timers
-        self._surveyor = surveyor
-        self._running: dict[str, Run] = {}
-        # Apart, so that counting never pushes an action out of sight.
+        self._scans = scans
+        self._running: dict[str, RunningJob] = {}
+        # Counts are kept separately, so that they never push an action out of the recent jobs.
         self._actions: deque[Job] = deque(maxlen=REMEMBERED)
         self._counts: deque[Job] = deque(maxlen=REMEMBERED)
-        # The keys that each count found in flight. They may be back when it is acted on.
+        # These keys were in flight during each count. An action that confirms the count must
+        # skip them, even if they have returned to the queue since.
         self._uncounted: deque[tuple[str, Iterable[int]]] = deque(maxlen=REMEMBERED)
 
     def start(
@@ -184,24 +182,24 @@ class Jobs:
     ) -> Job:
         source = names.find_queue(self._broker, queue)
         uncounted = next((held for as_of, held in self._uncounted if as_of == selection.as_of), ())
-        run = Run(action, source, selection, actor, to, self._timers, uncounted)
+        run = RunningJob(action, source, selection, actor, to, uncounted)
         counting = action == "count"
         alike = sum((each.action == "count") == counting for each in self._running.values())
         if alike >= MOST_RUNNING:
             raise Conflict(f"{MOST_RUNNING} jobs are running: wait for one to end")
         self._running[run.id] = run
-        run.when_ended.append(partial(self._file, run))
+        run.when_ended.append(partial(self._record_end, run))
         run.begin()
         return run.snapshot()
 
-    def _file(self, run: Run) -> None:
+    def _record_end(self, run: RunningJob) -> None:
         del self._running[run.id]
         if run.action == "count":
             self._counts.append(job := run.snapshot())
             self._uncounted.append((job.as_of, array("Q", run.held)))
         else:
             self._actions.append(run.snapshot())
-            self._surveyor.forget(run.queue)
+            self._scans.forget(run.queue)
 
     def watch(self, identifier: str, wait: float | None, answer: Answer[Job]) -> None:
         if (run := self._running.get(identifier)) is None:

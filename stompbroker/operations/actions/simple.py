@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TypeVar, cast
 
 from stompbroker.config import Limits
 from stompbroker.core.broker import Broker
@@ -18,9 +18,6 @@ from stompbroker.operations.errors import Conflict, Invalid
 from stompbroker.operations.inspect import describe
 from stompbroker.operations.snapshots import QueueInfo
 from stompbroker.operations.thread_call import Answer
-
-if TYPE_CHECKING:
-    from stompbroker.operations.state import Desk
 
 log = logging.getLogger("stompbroker.actions")
 
@@ -45,14 +42,14 @@ class _Sender:
 
 
 def send(
-    desk: Desk,
+    broker: Broker,
     destination: str,
     headers: Mapping[str, str],
     body: bytes,
     actor: str,
     answer: Answer[str],
 ) -> None:
-    broker, sender = desk.broker, _Sender(answer)
+    sender = _Sender(answer)
     frame = {**headers, "destination": destination}
     _check_frame(frame, body, broker.settings.limits)
     client = Connection(broker, cast(Outlet, sender), {})
@@ -75,7 +72,7 @@ def send(
 
 
 def _check_frame(headers: dict[str, str], body: bytes, limits: Limits) -> None:
-    """What the frame reader would have checked."""
+    """Apply the limits that the frame reader applies to a SEND from a socket."""
     if headers["destination"] == pull.DESTINATION:
         raise Invalid(f"{pull.DESTINATION} is for pulls, and takes no messages")
     if len(body) > limits.max_body:
@@ -92,39 +89,41 @@ def _check_frame(headers: dict[str, str], body: bytes, limits: Limits) -> None:
 
 
 def encoded(text: str, what: str) -> bytes:
-    """JSON can spell half of a surrogate pair, which no frame or row can hold."""
+    """Encode as UTF-8. JSON allows a lone surrogate, which no frame or row can hold."""
     try:
         return text.encode()
     except UnicodeEncodeError:
         raise Invalid(f"{what} is not valid Unicode") from None
 
 
-def pause(desk: Desk, name: str, paused: bool, actor: str, answer: Answer[QueueInfo]) -> None:
-    queue = desk.queue(name)
+def pause(
+    describer: describe.Describer, name: str, paused: bool, actor: str, answer: Answer[QueueInfo]
+) -> None:
+    queue = names.find_queue(describer.broker, name)
     if queue.record.kind == "schedule":
         raise Conflict("a topic's schedule has no consumers, so it cannot be paused")
     queue.set_paused(paused)
     log.info("%s %s %s", quoted(actor), "paused" if paused else "resumed", quoted(queue.address))
-    _when_committed(desk.broker, answer, lambda: desk.views.queue(queue))
+    _when_committed(describer.broker, answer, lambda: describer.queue(queue))
 
 
-def delete_queue(desk: Desk, name: str, actor: str, answer: Answer[int]) -> None:
-    queue = desk.queue(name)
+def delete_queue(broker: Broker, name: str, actor: str, answer: Answer[int]) -> None:
+    queue = names.find_queue(broker, name)
     if queue.name is None and queue.consumers:
         raise Conflict(
             f"durable subscription {quoted(name)} is in use: disconnect its client first"
         )
     count = queue.length
-    desk.broker.directory.delete(queue)
+    broker.directory.delete(queue)
     lost = wording.counted(count, "message")
     log.info("%s deleted %s with %s", quoted(actor), quoted(queue.address), lost)
-    _when_committed(desk.broker, answer, lambda: count)
+    _when_committed(broker, answer, lambda: count)
 
 
-def disconnect(desk: Desk, connection_id: str, actor: str, answer: Answer[int]) -> None:
-    client = names.find_client(desk.broker, connection_id)
-    count = describe.buffered(client)
-    peer = client.details.get("peer", "")
-    log.info("%s disconnected connection %s from %s", quoted(actor), client.id, peer)
-    client.outlet.fail("disconnected by an operator")
-    _when_committed(desk.broker, answer, lambda: count)
+def disconnect(broker: Broker, connection_id: str, actor: str, answer: Answer[int]) -> None:
+    connection = names.find_connection(broker, connection_id)
+    count = describe.buffered(connection)
+    peer = connection.details.get("peer", "")
+    log.info("%s disconnected connection %s from %s", quoted(actor), connection.id, peer)
+    connection.outlet.fail("disconnected by an operator")
+    _when_committed(broker, answer, lambda: count)

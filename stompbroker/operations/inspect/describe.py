@@ -28,20 +28,17 @@ from stompbroker.operations.snapshots import (
     TopicInfo,
     Unmatched,
 )
-from stompbroker.operations.statistics.history import Recorder
-from stompbroker.operations.statistics.scan_scheduler import Surveyor
-from stompbroker.operations.statistics.scans import Survey, unfiltered
-from stompbroker.operations.warnings.active import Board
+from stompbroker.operations.statistics.history import History
+from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
+from stompbroker.operations.statistics.scans import SelectorScan, unfiltered
+from stompbroker.operations.times import age, to_wall
+from stompbroker.operations.warnings.active import ActiveWarnings
 from stompbroker.operations.warnings.selector_checks import count_unmatched
 
 SELECTORS_SHOWN = 100
 VALUES_SHOWN = 5
-# On a queue that keeps changing, a count is taken as complete while it is this young.
+# On a queue that keeps changing, a count is shown as complete for this many seconds.
 FRESH_FOR = 5.0
-
-
-def age(now: float, since: float | None) -> float | None:
-    return None if since is None else round(max(0, now - since), 3)
 
 
 def queue_kind(queue: Queue) -> QueueKind:
@@ -53,40 +50,49 @@ def selector_text(subscription: Subscription) -> str | None:
     return selector.text if selector else None
 
 
-def user_name(client: Connection) -> str | None:
-    return client.rights.user.name if client.rights.user else None
+def user_name(connection: Connection) -> str | None:
+    return connection.rights.user.name if connection.rights.user else None
 
 
-def buffered(client: Connection) -> int:
-    return sum(len(each.held) for each in client.subscriptions.values())
+def buffered(connection: Connection) -> int:
+    return sum(len(each.held) for each in connection.subscriptions.values())
 
 
 def oldest_delivery(subscription: Subscription) -> float | None:
     return next((delivery[1] for delivery in subscription.held.values()), None)
 
 
-class Views:
+class Describer:
+    """Makes snapshots from the broker, its statistics and its active warnings."""
+
     def __init__(
-        self, broker: Broker, recorder: Recorder, surveyor: Surveyor, board: Board
+        self,
+        broker: Broker,
+        history: History,
+        scans: ScanScheduler,
+        active_warnings: ActiveWarnings,
     ) -> None:
-        self._broker = broker
-        self._now = broker.clock.wall
-        self._recorder = recorder
-        self._surveyor = surveyor
-        self._board = board
+        self.broker = broker
+        self._clock = broker.clock
+        self._now = broker.clock.monotonic
+        self.history = history
+        self.scans = scans
+        self.active_warnings = active_warnings
 
     def overview(self) -> Overview:
-        broker, now = self._broker, self._now()
+        broker, now = self.broker, self._now()
         queues = [each for each in broker.directory.queues.values() if each.depth or each.delayed]
-        traffic = self._recorder.traffic.recent(broker, now)
+        traffic = self.history.traffic.recent(broker, now)
         return Overview(
             version=__version__,
-            now=now,
+            now=self._clock.wall(),
             started_at=broker.started_at,
             queues=len(broker.directory.queues),
             topics=len(broker.directory.topics),
             connections=len(broker.connections),
-            consumers=sum(len(client.subscriptions) for client in broker.connections.values()),
+            consumers=sum(
+                len(connection.subscriptions) for connection in broker.connections.values()
+            ),
             ready=sum(queue.ready for queue in queues),
             in_flight=sum(queue.in_flight for queue in queues),
             delayed=sum(queue.delayed for queue in queues),
@@ -101,12 +107,12 @@ class Views:
             memory_limit=broker.memory.limit,
             store_size=broker.store.size,
             store_capacity=broker.store.capacity,
-            warnings=len(self._board.warnings),
+            warnings=len(self.active_warnings.warnings),
         )
 
     def queue(self, queue: Queue) -> QueueInfo:
         now = self._now()
-        recent = self._recorder.queues.recent(queue, now)
+        recent = self.history.queues.recent(queue, now)
         fed_by = ",".join(map(str, queue.feed.addresses)) if queue.feed else queue.record.topic
         return QueueInfo(
             name=names.name_of(queue),
@@ -119,19 +125,19 @@ class Views:
             consumers=len(queue.consumers),
             paused=queue.paused,
             holds_dead_letters=queue.holds_dead_letters,
-            oldest_seconds=age(now, self._surveyor.oldest(queue)),
+            oldest_seconds=age(self._clock.wall(), self.scans.oldest(queue)),
             in_rate=recent.rate(0),
             out_rate=recent.rate(1),
             enqueued=queue.enqueued,
             acknowledged=queue.acknowledged,
             expired=queue.expired,
             dead_lettered=queue.dead_lettered,
-            warnings=self._board.count_for(queue),
+            warnings=self.active_warnings.count_for(queue),
         )
 
     def queue_detail(self, queue: Queue) -> QueueDetail:
-        self._surveyor.review(queue, watched=True)
-        survey, policy = self._surveyor.survey_of(queue), queue.policy
+        self.scans.schedule(queue, viewed=True)
+        scan, policy = self.scans.selector_scan(queue), queue.policy
         lanes = islice(queue.lanes.values(), SELECTORS_SHOWN)
         return QueueDetail(
             queue=self.queue(queue),
@@ -139,16 +145,16 @@ class Views:
                 {key.name: getattr(policy, key.name) for key in fields(policy)}
             ),
             feed_selector=queue.record.selector or None,
-            selectors=tuple(self._selector(lane, survey) for lane in lanes),
+            selectors=tuple(self._selector(lane, scan) for lane in lanes),
             selector_count=len(queue.lanes),
-            unmatched=self._unmatched(queue, survey) if queue.lanes else None,
+            unmatched=self._unmatched(queue, scan) if queue.lanes else None,
             groups=len(queue.groups.bindings),
         )
 
-    def _fresh(self, survey: Survey) -> bool:
-        return survey.finished and (survey.current or self._now() - survey.began_at <= FRESH_FOR)
+    def _fresh(self, scan: SelectorScan) -> bool:
+        return scan.finished and (scan.current or self._now() - scan.began_at <= FRESH_FOR)
 
-    def _selector(self, lane: Lane, survey: Survey | None) -> SelectorInfo:
+    def _selector(self, lane: Lane, scan: SelectorScan | None) -> SelectorInfo:
         queue, waiting = lane.queue, len(lane.buffer)
         caught_up = lane.position == keys.END or not queue.ready
         share = 1.0 if caught_up else None
@@ -157,11 +163,11 @@ class Views:
             share = share or waiting / queue.ready
         elif caught_up and not queue.groups.lanes:
             matches, complete = waiting, True
-        elif survey is not None and lane in survey.lanes:
-            matches = min(queue.ready, max(waiting, survey.matches[lane]))
-            complete = self._fresh(survey)
-            if share is None and survey.finished:
-                share = max(waiting / queue.ready, survey.share_before(lane.position))
+        elif scan is not None and lane in scan.lanes:
+            matches = min(queue.ready, max(waiting, scan.matches[lane]))
+            complete = self._fresh(scan)
+            if share is None and scan.finished:
+                share = max(waiting / queue.ready, scan.share_before(lane.position))
         else:
             matches, complete = waiting, not queue.ready
         return SelectorInfo(
@@ -177,15 +183,15 @@ class Views:
             paged_share=share and round(share, 4),
         )
 
-    def _unmatched(self, queue: Queue, survey: Survey | None) -> Unmatched:
-        count, complete = count_unmatched(queue, survey)
-        if not count or survey is None:
+    def _unmatched(self, queue: Queue, scan: SelectorScan | None) -> Unmatched:
+        count, complete = count_unmatched(queue, scan)
+        if not count or scan is None:
             return Unmatched(count, complete, None, ())
-        oldest = age(self._now(), survey.unmatched_since)
-        return Unmatched(count, complete, oldest, survey.commonest(VALUES_SHOWN))
+        oldest = age(self._clock.wall(), scan.unmatched_since)
+        return Unmatched(count, complete, oldest, scan.commonest(VALUES_SHOWN))
 
     def topic(self, topic: Topic) -> TopicInfo:
-        schedule = self._broker.directory.queues.get(f"/scheduled{topic.address}")
+        schedule = self.broker.directory.queues.get(f"/scheduled{topic.address}")
         return TopicInfo(
             name=names.name_of(topic),
             destination=topic.address,
@@ -193,21 +199,24 @@ class Views:
             subscribers=len(topic.subscribers),
             queues=len(topic.feeds),
             scheduled=schedule.delayed if schedule else 0,
-            in_rate=self._recorder.topics.recent(topic, self._now()).rate(0),
+            in_rate=self.history.topics.recent(topic, self._now()).rate(0),
             enqueued=topic.enqueued,
             dropped=topic.dropped,
             expired=topic.expired,
-            warnings=self._board.count_for(topic),
+            warnings=self.active_warnings.count_for(topic),
         )
 
     def delivery_rate(self, each: Subscription) -> float:
-        return self._recorder.subscriptions.recent(each, self._now(), each.created_at).rate(0)
+        return self.history.subscriptions.recent(each, self._now(), each.created_at).rate(0)
 
-    def sending_rate(self, client: Connection) -> float:
-        return self._recorder.connections.recent(client, self._now(), client.connected_at).rate(0)
+    def sending_rate(self, connection: Connection) -> float:
+        # `connected_at` is a wall time, so a step of the clock can put it in the future.
+        now, connected_for = self._now(), self._clock.wall() - connection.connected_at
+        created_at = now - connected_for if connected_for >= 0 else None
+        return self.history.connections.recent(connection, now, created_at).rate(0)
 
     def consumer(self, each: Subscription) -> ConsumerInfo:
-        client, options = each.connection, each.options
+        connection, options = each.connection, each.options
         kind = _consumer_kind(each)
         wild = kind != "durable" and any(address.wildcard for address in options.addresses)
         only = next(iter(each.destinations)) if len(each.destinations) == 1 and not wild else None
@@ -215,10 +224,10 @@ class Views:
         prefetch = each.prefetch if each.acknowledges else None
         return ConsumerInfo(
             id=names.consumer_id(each),
-            connection=client.id,
-            peer=client.details.get("peer", ""),
-            client_id=client.client_id,
-            user=user_name(client),
+            connection=connection.id,
+            peer=connection.details.get("peer", ""),
+            client_id=connection.client_id,
+            user=user_name(connection),
             subscription=options.id,
             kind=kind,
             destination=destination_of(each),
@@ -247,29 +256,29 @@ class Views:
             dropped=each.dropped if isinstance(each, TopicSubscription) else 0,
             state=state,
             detail=detail,
-            created_at=each.created_at,
+            created_at=to_wall(self._clock, each.created_at),
         )
 
-    def connection(self, client: Connection) -> ConnectionInfo:
-        subscriptions, details = client.subscriptions.values(), client.details
+    def connection(self, connection: Connection) -> ConnectionInfo:
+        subscriptions, details = connection.subscriptions.values(), connection.details
         return ConnectionInfo(
-            id=client.id,
+            id=connection.id,
             peer=details.get("peer", ""),
             transport=details.get("transport", ""),
             version=details.get("version", ""),
             heart_beat=details.get("heart_beat", ""),
-            client_id=client.client_id,
-            user=user_name(client),
-            connected_at=client.connected_at,
+            client_id=connection.client_id,
+            user=user_name(connection),
+            connected_at=connection.connected_at,
             subscriptions=len(subscriptions),
-            transactions=len(client.transactions),
-            buffered=buffered(client),
+            transactions=len(connection.transactions),
+            buffered=buffered(connection),
             buffered_bytes=sum(each.held_bytes for each in subscriptions),
-            sent=client.sent,
-            in_rate=self.sending_rate(client),
+            sent=connection.sent,
+            in_rate=self.sending_rate(connection),
             out_rate=round(sum(map(self.delivery_rate, subscriptions)), 2),
-            forgiven=client.forgiven,
-            backed_up=client.backed_up,
+            forgiven=connection.forgiven,
+            backed_up=connection.backed_up,
         )
 
 
@@ -290,7 +299,7 @@ def _consumer_kind(each: Subscription) -> Literal["queue", "durable", "topic", "
 
 
 def _state(each: Subscription) -> tuple[str, str]:
-    """Its refusal of the next message for it, or of any message if there is none."""
+    """Report why it refuses its next message or, if none is waiting, would refuse any."""
     queue = (
         each.queues[0]
         if isinstance(each, QueueSubscription) and len(each.destinations) == 1

@@ -13,6 +13,7 @@ from stompbroker.core.delivery.topic import Topic
 from stompbroker.operations import names
 from stompbroker.operations.background import all_subscriptions
 from stompbroker.operations.inspect import describe
+from stompbroker.operations.inspect.describe import Describer
 from stompbroker.operations.inspect.paging import Columns, Query, page
 from stompbroker.operations.snapshots import (
     ConnectionInfo,
@@ -24,31 +25,40 @@ from stompbroker.operations.snapshots import (
     TopicInfo,
     WarningInfo,
 )
-from stompbroker.operations.state import Desk
+from stompbroker.operations.times import age, to_wall
 from stompbroker.operations.warnings.active import KINDS
 
 Info = TypeVar("Info")
-Place = TypeVar("Place", bound=Destination)
-Part = Callable[[Desk], list[Info]]
+AnyDestination = TypeVar("AnyDestination", bound=Destination)
+Part = Callable[[], list[Info]]
 
 CENSUS_SLICE = 500
 
 _ADDRESS = attrgetter("address")
-_NEVER = 1e12  # later than any time, so that no age sorts as the least
+# This is later than any reading of either clock, so an entry without an age sorts as the youngest.
+_NEVER = 1e12
 
 
-def warnings(desk: Desk, query: Query, queue: str | None) -> Listing[WarningInfo]:
+def warnings(describer: Describer, query: Query, queue: str | None) -> Listing[WarningInfo]:
     columns: Columns[tuple[int, WarningInfo]] = Columns(
         lambda entry: f"{entry[1].destination or ''}\0{entry[0]:09}",
         lambda entry: entry[1].summary,
         {"kind": lambda entry: KINDS.index(entry[1].kind)},
     )
-    standing = [each for each in enumerate(desk.board.warnings) if queue in (None, each[1].queue)]
-    return page(standing, columns, query, lambda entry: entry[1])
+    active = [
+        each
+        for each in enumerate(describer.active_warnings.warnings)
+        if queue in (None, each[1].queue)
+    ]
+    return page(active, columns, query, lambda entry: entry[1])
 
 
-def queues(desk: Desk, query: Query, topic: str | None) -> Listing[QueueInfo]:
-    now, meters, oldest = desk.timers.now(), desk.recorder.queues, desk.surveyor.oldest
+def queues(describer: Describer, query: Query, topic: str | None) -> Listing[QueueInfo]:
+    now, meter, oldest = (
+        describer.broker.clock.monotonic(),
+        describer.history.queues,
+        describer.scans.oldest,
+    )
     columns: Columns[Queue] = Columns(
         _ADDRESS,
         names.name_of,
@@ -59,25 +69,25 @@ def queues(desk: Desk, query: Query, topic: str | None) -> Listing[QueueInfo]:
             "in_flight": attrgetter("in_flight"),
             "delayed": attrgetter("delayed"),
             "consumers": lambda queue: len(queue.consumers),
-            "oldest_seconds": lambda queue: -(oldest(queue) or _NEVER),
-            "in_rate": lambda queue: queue.enqueued and meters.recent(queue, now).rate(0),
-            "out_rate": lambda queue: queue.acknowledged and meters.recent(queue, now).rate(1),
-            "warnings": desk.board.count_for,
+            "oldest_seconds": lambda queue: _age_order(oldest(queue)),
+            "in_rate": lambda queue: queue.enqueued and meter.recent(queue, now).rate(0),
+            "out_rate": lambda queue: queue.acknowledged and meter.recent(queue, now).rate(1),
+            "warnings": describer.active_warnings.count_for,
         },
     )
 
     def view(queue: Queue) -> QueueInfo:
-        desk.surveyor.review_head(queue, watched=True)
-        return desk.views.queue(queue)
+        describer.scans.schedule_head(queue, viewed=True)
+        return describer.queue(queue)
 
-    entries: Collection[Queue] = desk.broker.directory.queues.values()
+    entries: Collection[Queue] = describer.broker.directory.queues.values()
     if topic is not None:
-        entries = [feed.queue for feed in names.find_topic(desk.broker, topic).feeds]
+        entries = [feed.queue for feed in names.find_topic(describer.broker, topic).feeds]
     return page(entries, columns, query, view)
 
 
-def topics(desk: Desk, query: Query) -> Listing[TopicInfo]:
-    now, meters = desk.timers.now(), desk.recorder.topics
+def topics(describer: Describer, query: Query) -> Listing[TopicInfo]:
+    now, meter = describer.broker.clock.monotonic(), describer.history.topics
     columns: Columns[Topic] = Columns(
         _ADDRESS,
         names.name_of,
@@ -85,17 +95,21 @@ def topics(desk: Desk, query: Query) -> Listing[TopicInfo]:
             "name": names.name_of,
             "subscribers": lambda topic: len(topic.subscribers),
             "queues": lambda topic: len(topic.feeds),
-            "in_rate": lambda topic: meters.recent(topic, now).rate(0),
+            "in_rate": lambda topic: meter.recent(topic, now).rate(0),
             "enqueued": attrgetter("enqueued"),
             "dropped": attrgetter("dropped"),
-            "warnings": desk.board.count_for,
+            "warnings": describer.active_warnings.count_for,
         },
     )
-    return page(desk.broker.directory.topics.values(), columns, query, desk.views.topic)
+    return page(describer.broker.directory.topics.values(), columns, query, describer.topic)
 
 
 def consumers(
-    desk: Desk, query: Query, queue: str | None, topic: str | None, connection: str | None
+    describer: Describer,
+    query: Query,
+    queue: str | None,
+    topic: str | None,
+    connection_id: str | None,
 ) -> Listing[ConsumerInfo]:
     columns: Columns[Subscription] = Columns(
         _consumer_order,
@@ -105,25 +119,31 @@ def consumers(
             "destination": describe.destination_of,
             "buffered": lambda each: len(each.held),
             "buffered_bytes": attrgetter("held_bytes"),
-            "oldest_unacked_seconds": lambda each: -(describe.oldest_delivery(each) or _NEVER),
-            "rate": desk.views.delivery_rate,
+            "oldest_unacked_seconds": lambda each: _age_order(describe.oldest_delivery(each)),
+            "rate": describer.delivery_rate,
             "time_to_ack_seconds": lambda each: each.time_to_ack or 0,
             "empty_pulls": attrgetter("empty_pulls"),
         },
     )
     scopes: list[Collection[Reader]] = []
     if queue is not None:
-        scopes.append(desk.queue(queue).readers)
+        scopes.append(names.find_queue(describer.broker, queue).readers)
     if topic is not None:
-        scopes.append(names.find_topic(desk.broker, topic).readers)
-    if connection is not None:
-        scopes.append(set(names.find_client(desk.broker, connection).subscriptions.values()))
+        scopes.append(names.find_topic(describer.broker, topic).readers)
+    if connection_id is not None:
+        scopes.append(
+            set(names.find_connection(describer.broker, connection_id).subscriptions.values())
+        )
     entries = [
         each
-        for each in (scopes[0] if scopes else all_subscriptions(desk.broker))
+        for each in (scopes[0] if scopes else all_subscriptions(describer.broker))
         if isinstance(each, Subscription) and all(each in scope for scope in scopes)
     ]
-    return page(entries, columns, query, desk.views.consumer)
+    return page(entries, columns, query, describer.consumer)
+
+
+def _age_order(since: float | None) -> float:
+    return -(_NEVER if since is None else since)
 
 
 def _consumer_order(each: Subscription) -> str:
@@ -132,12 +152,17 @@ def _consumer_order(each: Subscription) -> str:
 
 def _consumer_text(each: Subscription) -> str:
     own = names.consumer_id(each), describe.destination_of(each), describe.selector_text(each)
-    return _lines((*own, _client_text(each.connection)))
+    return _lines((*own, _connection_text(each.connection)))
 
 
-def _client_text(client: Connection) -> str:
+def _connection_text(connection: Connection) -> str:
     return _lines(
-        (client.id, client.details.get("peer"), client.client_id, describe.user_name(client))
+        (
+            connection.id,
+            connection.details.get("peer"),
+            connection.client_id,
+            describe.user_name(connection),
+        )
     )
 
 
@@ -145,8 +170,8 @@ def _lines(parts: Iterable[str | None]) -> str:
     return "\n".join(filter(None, parts))
 
 
-def held(desk: Desk, query: Query, consumer: str) -> Listing[HeldMessage]:
-    now = desk.timers.now()
+def held(describer: Describer, query: Query, consumer: str) -> Listing[HeldMessage]:
+    now = describer.broker.clock.monotonic()
 
     def view(delivery: Delivery) -> HeldMessage:
         message, delivered_at, _ = delivery
@@ -156,48 +181,54 @@ def held(desk: Desk, query: Query, consumer: str) -> Listing[HeldMessage]:
             destination=message.destination.address,
             queue=names.queue_name_of(message.destination),
             size=message.size,
-            delivered_at=delivered_at,
-            held_seconds=describe.age(now, delivered_at) or 0,
+            delivered_at=to_wall(describer.broker.clock, delivered_at),
+            held_seconds=age(now, delivered_at) or 0,
         )
 
     columns: Columns[Delivery] = Columns(
         lambda delivery: "", lambda delivery: "", {"delivered_at": lambda delivery: delivery[2]}
     )
-    return page(names.find_consumer(desk.broker, consumer).held.values(), columns, query, view)
+    return page(names.find_consumer(describer.broker, consumer).held.values(), columns, query, view)
 
 
-def connections(desk: Desk, query: Query) -> Listing[ConnectionInfo]:
+def connections(describer: Describer, query: Query) -> Listing[ConnectionInfo]:
     columns: Columns[Connection] = Columns(
         attrgetter("id"),
-        _client_text,
+        _connection_text,
         {
             "id": attrgetter("id"),
-            "peer": lambda client: client.details.get("peer", ""),
+            "peer": lambda connection: connection.details.get("peer", ""),
             "connected_at": attrgetter("connected_at"),
-            "subscriptions": lambda client: len(client.subscriptions),
+            "subscriptions": lambda connection: len(connection.subscriptions),
             "buffered": describe.buffered,
             "sent": attrgetter("sent"),
-            "in_rate": desk.views.sending_rate,
+            "in_rate": describer.sending_rate,
         },
     )
-    return page(desk.broker.connections.values(), columns, query, desk.views.connection)
+    return page(describer.broker.connections.values(), columns, query, describer.connection)
 
 
-def roll(
-    desk: Desk,
+def start_census(
+    describer: Describer,
 ) -> tuple[Overview, list[Part[QueueInfo]], list[Part[TopicInfo]], tuple[WarningInfo, ...]]:
-    """The start of a census, and the steps that fetch its destinations."""
-    directory = desk.broker.directory
+    """Return the overview, the warnings, and functions that each describe some destinations."""
+    directory = describer.broker.directory
     return (
-        desk.views.overview(),
-        _parts(list(directory.queues.values()), desk.views.queue),
-        _parts(list(directory.topics.values()), desk.views.topic),
-        desk.board.warnings,
+        describer.overview(),
+        _parts(list(directory.queues.values()), describer.queue),
+        _parts(list(directory.topics.values()), describer.topic),
+        describer.active_warnings.warnings,
     )
 
 
-def _parts(places: list[Place], view: Callable[[Place], Info]) -> list[Part[Info]]:
-    def part(start: int, desk: Desk) -> list[Info]:
-        return [view(place) for place in places[start : start + CENSUS_SLICE] if not place.gone]
+def _parts(
+    destinations: list[AnyDestination], view: Callable[[AnyDestination], Info]
+) -> list[Part[Info]]:
+    def part(start: int) -> list[Info]:
+        return [
+            view(destination)
+            for destination in destinations[start : start + CENSUS_SLICE]
+            if not destination.gone
+        ]
 
-    return [partial(part, start) for start in range(0, len(places), CENSUS_SLICE)]
+    return [partial(part, start) for start in range(0, len(destinations), CENSUS_SLICE)]

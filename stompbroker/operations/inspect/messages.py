@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from stompbroker.config import Limits
+from stompbroker.core.broker import Broker
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.errors import quoted
@@ -17,9 +18,6 @@ from stompbroker.operations.errors import Invalid, NotFound
 from stompbroker.operations.snapshots import MessageDetail, MessageInfo, State
 from stompbroker.operations.thread_call import Answer
 from stompbroker.selector import Selector, SelectorError, Term, parse
-
-if TYPE_CHECKING:
-    from stompbroker.operations.state import Desk
 
 Value = TypeVar("Value")
 
@@ -71,7 +69,7 @@ def describe(message: Message) -> MessageInfo:
 
 
 class Search:
-    """One page of messages. The asking thread takes its steps, and so decides when to give up."""
+    """Finds one page of messages. The caller runs each step, and so decides when to give up."""
 
     def __init__(
         self, queue: str, selector: Selector | None, after: str | None, limit: int
@@ -80,7 +78,7 @@ class Search:
         self._selector = selector
         self._position = keys.START if after is None else names.parse_key(after, "after")
         self._wanted = limit
-        self._more = False  # a match follows the page
+        self._more = False  # Whether another match follows the page.
 
     @property
     def finished(self) -> bool:
@@ -94,11 +92,11 @@ class Search:
     def next(self) -> str | None:
         return names.key_text(self._position) if self._position < keys.LAST else None
 
-    def step(self, desk: Desk, answer: Answer[tuple[MessageInfo, ...]]) -> None:
+    def step(self, broker: Broker, answer: Answer[tuple[MessageInfo, ...]]) -> None:
         selector, take = self._selector, answer.guard(partial(self._take, answer))
         limit = SLICE if selector else self._wanted + 1
         terms = selector.terms if selector else ()
-        backlog = desk.queue(self._queue).backlog
+        backlog = names.find_queue(broker, self._queue).backlog
         backlog.read(self._position, keys.LAST, limit, take, terms, PREVIEWED_UP_TO)
 
     def _take(
@@ -128,8 +126,8 @@ class Lookup(Generic[Value]):
         self._key = None if key is None else names.parse_key(key, "key")
         self._then = then
 
-    def __call__(self, desk: Desk, answer: Answer[Value]) -> None:
-        queue = desk.queue(self._name)
+    def start(self, broker: Broker, answer: Answer[Value]) -> None:
+        queue = names.find_queue(broker, self._name)
         if self._key:
             self._read(queue, answer, self._key - 1, self._key)
         else:

@@ -42,7 +42,7 @@ class Columns(Generic[Live]):
 def page(
     entries: Collection[Live], columns: Columns[Live], query: Query, view: Callable[[Live], Info]
 ) -> Listing[Info]:
-    """A cursor holds the last entry's place in the order, so it outlasts that entry."""
+    """A cursor holds the last entry's sort key, so it still works after that entry is removed."""
     check_limit(query.limit)
     field, descending = query.sort.removeprefix("-"), query.sort.startswith("-")
     if field not in columns.sorts:
@@ -51,7 +51,7 @@ def page(
         entries = [entry for entry in entries if wanted in columns.text(entry).casefold()]
     values: list[Any] = list(map(columns.sorts[field], entries))
     if descending and values and not isinstance(values[0], str):
-        # Equal numbers then stay in the order of their names.
+        # Negating, rather than reversing, keeps entries with equal numbers in order of name.
         values, descending = [-value for value in values], False
     rows = list(zip(values, map(columns.identity, entries), entries, strict=True))
     if query.after is not None:

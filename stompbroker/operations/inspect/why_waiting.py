@@ -1,4 +1,4 @@
-"""Why a message waits. Each verdict asks the function that the dispatcher itself asks."""
+"""Why a message waits. Verdicts use the dispatcher's own checks, so the two always agree."""
 
 from collections import Counter
 from types import MappingProxyType
@@ -14,11 +14,11 @@ from stompbroker.operations.thread_call import Answer
 from stompbroker.selector import Failure, near_miss
 from stompbroker.selector.errors import shown
 
-# Selectors in which to look for a near miss.
+# At most this many selectors are searched for a near miss.
 HINTS_TRIED = 5
 
 _AWAIT_ACK = "It goes out when a consumer acknowledges. If none does, see whether they hang."
-# Each verdict, nearest to delivery first: what it says of several consumers, and what to do.
+# Each verdict has a phrase for the summary, and advice. Those nearest to delivery come first.
 _VERDICTS: dict[str, tuple[str, str | None]] = {
     "holding": ("holding it", None),
     "in-line": ("able to take it in its turn", None),
@@ -55,14 +55,15 @@ _NEARNESS = {verdict: place for place, verdict in enumerate(_VERDICTS)}
 
 
 def answer(message: Message, waiting: Answer[Why]) -> None:
-    waiting.give(Inquiry(message).why())
+    waiting.give(Diagnosis(message).why())
 
 
-class Inquiry:
+class Diagnosis:
     def __init__(self, message: Message) -> None:
         self._message = message
         self._queue: Queue = message.queue
-        self._now = self._queue.broker.clock.wall()
+        clock = self._queue.broker.clock
+        self._wall_now, self._now = clock.wall(), clock.monotonic()
         self._owner = self._queue.groups.owner(message)
         # Consumers that share a lane share its selector, so each is explained once.
         self._failures = {
@@ -99,7 +100,7 @@ class Inquiry:
         return self._failures[self._queue.consumers[consumer]]
 
     def _judge(self, consumer: QueueSubscription) -> tuple[str, str]:
-        """Reasons that last come before those that pass."""
+        """Return a verdict and its detail. Lasting reasons are checked before temporary ones."""
         message, queue = self._message, self._queue
         if message.holder is consumer:
             return "holding", f"It {self._holding()}."
@@ -111,7 +112,7 @@ class Inquiry:
             return "held-by-other", f"Consumer {wording.who(message.holder)} holds it."
         if message.due:
             return "delayed", f"It is not due for another {self._until_due()}."
-        if message.expired(self._now):
+        if message.expired(self._wall_now):
             return "expired", "It has expired."
         if self._owner not in (None, consumer):
             group = shown(message.group or "")
@@ -121,7 +122,7 @@ class Inquiry:
         if not lasting and self._behind_page():
             page = wording.counted(queue.policy.page_size, "message")
             return "behind-page", f"With selector_scan = page it sees only the first {page}."
-        # One that could take this message may still have to take a larger one first.
+        # A consumer with room for this message may have none for a larger one ahead of it.
         lane = queue.consumers[consumer]
         if refusal is None and lane.buffer:
             refusal = consumer.refusal(lane.buffer[0].size, queue)
@@ -136,7 +137,7 @@ class Inquiry:
         return front is not None and self._message.key > front.position and not front.has_room()
 
     def _until_due(self) -> str:
-        return wording.duration(self._message.due / 1000 - self._now)
+        return wording.duration(self._message.due / 1000 - self._wall_now)
 
     def _holding(self) -> str:
         message = self._message
@@ -157,7 +158,7 @@ class Inquiry:
             cause = f"After {wording.counted(message.nacks, 'NACK')} it" if message.nacks else "It"
             until = f"{wording.moment(message.due / 1000)}, in {self._until_due()}"
             return f"{cause} is delayed until {until}.", None
-        if message.expired(self._now):
+        if message.expired(self._wall_now):
             return "It has expired, and is about to be removed.", None
         if queue.paused:
             return "The queue is paused.", "Resume the queue."

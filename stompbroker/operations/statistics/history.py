@@ -1,4 +1,4 @@
-"""The last hour, for charts, and the rounds that feed it and the meters."""
+"""Samples the broker periodically, for the rate meters and for charts of the last hour."""
 
 from array import array
 from collections.abc import Iterator
@@ -9,18 +9,19 @@ from stompbroker.core.connection.connection import Connection
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.topic import Topic
-from stompbroker.operations.background import Rounds, Timers, all_subscriptions
+from stompbroker.operations.background import PeriodicTask, Timers, all_subscriptions
 from stompbroker.operations.snapshots import BrokerPoint, Point
-from stompbroker.operations.statistics.rates import Counts, Meters
+from stompbroker.operations.statistics.rates import Counts, RateMeter
+from stompbroker.operations.times import to_wall
 
 HOUR = 3600
 BROKER_STEP = 5.0
 QUEUE_STEP = 10.0
-# Only queues that have had traffic or a visitor get a trace, and only so many: 15 MB at the most.
-MOST_TRACES = 1000
+# A queue gets a time series once it has traffic or is viewed. This limit keeps them within 15 MB.
+MOST_SERIES = 1000
 
 
-class Trace:
+class TimeSeries:
     """Samples of two counters and some gauges. A run of equal samples is kept as its two ends."""
 
     __slots__ = ("_samples", "_width", "changed_at")
@@ -47,7 +48,7 @@ class Trace:
         return self._samples[-self._width]
 
     def points(self, now: float, step: float) -> Iterator[tuple[float, float, float, list[int]]]:
-        """Times, the two rates and the gauges, with the runs filled in again."""
+        """Yield each step's monotonic time, two rates and gauges, expanding runs of samples."""
         samples, width = self._samples, self._width
         for place in range(width, len(samples), width):
             began, first_before, second_before = samples[place - width : place - width + 3]
@@ -68,44 +69,54 @@ def _queue_sample(queue: Queue) -> Counts:
     return queue.enqueued, queue.acknowledged, queue.ready, queue.in_flight
 
 
-class Recorder:
+class History:
     def __init__(self, broker: Broker, timers: Timers) -> None:
         self._broker = broker
         self._now = timers.now
         self._began = now = timers.now()
         gone, closed = attrgetter("gone"), attrgetter("closed")
-        self.traffic: Meters[Broker] = Meters(
+        self.traffic: RateMeter[Broker] = RateMeter(
             now, attrgetter("received", "delivered"), attrgetter("stopped")
         )
-        self.queues: Meters[Queue] = Meters(now, _queue_counts, gone)
-        self.topics: Meters[Topic] = Meters(now, lambda topic: (topic.enqueued,), gone)
-        self.connections: Meters[Connection] = Meters(now, lambda client: (client.sent,), closed)
-        self.subscriptions: Meters[Subscription] = Meters(
+        self.queues: RateMeter[Queue] = RateMeter(now, _queue_counts, gone)
+        self.topics: RateMeter[Topic] = RateMeter(now, lambda topic: (topic.enqueued,), gone)
+        self.connections: RateMeter[Connection] = RateMeter(
+            now, lambda connection: (connection.sent,), closed
+        )
+        self.subscriptions: RateMeter[Subscription] = RateMeter(
             now, attrgetter("delivered", "pulls", "empty_pulls"), closed
         )
         restored = sum(queue.ready for queue in broker.directory.queues.values())
-        self._trace = Trace(now, self._broker_sample(restored, 0))
-        self._traces: dict[Queue, Trace] = {}
-        Rounds(timers, BROKER_STEP, self._record)
+        self._broker_series = TimeSeries(now, self._broker_sample(restored, 0))
+        self._queue_series: dict[Queue, TimeSeries] = {}
+        PeriodicTask(timers, BROKER_STEP, self._record)
 
     def broker_history(self) -> tuple[BrokerPoint, ...]:
-        points = self._trace.points(self._now(), BROKER_STEP)
-        return tuple(BrokerPoint(at, ins, outs, *gauges) for at, ins, outs, gauges in points)
+        points = self._broker_series.points(self._now(), BROKER_STEP)
+        return tuple(
+            BrokerPoint(to_wall(self._broker.clock, at), ins, outs, *gauges)
+            for at, ins, outs, gauges in points
+        )
 
     def queue_history(self, queue: Queue) -> tuple[Point, ...]:
-        """A queue that somebody looks at gets a trace, in place of the stalest if need be."""
+        """A viewed queue always gets a series. At the limit it replaces the one longest idle."""
         now = self._now()
-        if queue not in self._traces:
-            if len(self._traces) >= MOST_TRACES:
-                del self._traces[min(self._traces, key=lambda each: self._traces[each].changed_at)]
+        if queue not in self._queue_series:
+            if len(self._queue_series) >= MOST_SERIES:
+                del self._queue_series[
+                    min(self._queue_series, key=lambda each: self._queue_series[each].changed_at)
+                ]
             untouched = queue.enqueued == queue.acknowledged == queue.expired == 0
-            trace = self._traces[queue] = Trace(
+            series = self._queue_series[queue] = TimeSeries(
                 self._began if untouched else now, _queue_sample(queue)
             )
-            if now > trace.sampled_at:
-                trace.add(now, _queue_sample(queue))
-        points = self._traces[queue].points(now, QUEUE_STEP)
-        return tuple(Point(at, ins, outs, *gauges) for at, ins, outs, gauges in points)
+            if now > series.sampled_at:
+                series.add(now, _queue_sample(queue))
+        points = self._queue_series[queue].points(now, QUEUE_STEP)
+        return tuple(
+            Point(to_wall(self._broker.clock, at), ins, outs, *gauges)
+            for at, ins, outs, gauges in points
+        )
 
     def _broker_sample(self, ready: int, in_flight: int) -> Counts:
         broker = self._broker
@@ -115,45 +126,45 @@ class Recorder:
     def _record(self) -> Iterator[None]:
         broker, clock = self._broker, self._now
         began = clock()
-        self.traffic.mark(broker, began)
+        self.traffic.sample(broker, began)
         ready = in_flight = 0
         for queue in list(broker.directory.queues.values()):
             ready += queue.ready
             in_flight += queue.in_flight
-            if self.queues.mark(queue, now := clock()) and queue not in self._traces:
-                self._start_trace(queue, now)
+            if self.queues.sample(queue, now := clock()) and queue not in self._queue_series:
+                self._start_series(queue, now)
             yield
-        self._trace.add(clock(), self._broker_sample(ready, in_flight))
-        yield from self._extend_traces()
+        self._broker_series.add(clock(), self._broker_sample(ready, in_flight))
+        yield from self._extend_series()
         for topic in list(broker.directory.topics.values()):
-            self.topics.mark(topic, clock())
+            self.topics.sample(topic, clock())
             yield
-        for client in list(broker.connections.values()):
-            self.connections.mark(client, clock())
+        for connection in list(broker.connections.values()):
+            self.connections.sample(connection, clock())
             yield
         for subscription in all_subscriptions(broker):
-            self.subscriptions.mark(subscription, clock())
+            self.subscriptions.sample(subscription, clock())
             yield
-        for meters in (self.queues, self.topics, self.connections, self.subscriptions):
-            yield from meters.end_round(began)
+        for meter in (self.queues, self.topics, self.connections, self.subscriptions):
+            yield from meter.end_round(began)
 
-    def _start_trace(self, queue: Queue, now: float) -> None:
-        if len(self._traces) >= MOST_TRACES or queue.temporary:
+    def _start_series(self, queue: Queue, now: float) -> None:
+        if len(self._queue_series) >= MOST_SERIES or queue.temporary:
             return
-        (came, went, *_), seconds = self.queues.recent(queue, now)
-        if came or went:
-            before = queue.enqueued - came, queue.acknowledged - went
-            trace = self._traces[queue] = Trace(now - seconds, (*before, 0, 0))
-            trace.add(now, _queue_sample(queue))
+        (enqueued, acknowledged, *_), seconds = self.queues.recent(queue, now)
+        if enqueued or acknowledged:
+            before = queue.enqueued - enqueued, queue.acknowledged - acknowledged
+            series = self._queue_series[queue] = TimeSeries(now - seconds, (*before, 0, 0))
+            series.add(now, _queue_sample(queue))
 
-    def _extend_traces(self) -> Iterator[None]:
-        for queue in list(self._traces):
-            if (trace := self._traces.get(queue)) is None:
+    def _extend_series(self) -> Iterator[None]:
+        for queue in list(self._queue_series):
+            if (series := self._queue_series.get(queue)) is None:
                 continue
             now = self._now()
-            crowded = len(self._traces) >= MOST_TRACES
-            if queue.gone or (crowded and trace.changed_at < now - HOUR):
-                del self._traces[queue]
-            elif now - trace.sampled_at > QUEUE_STEP - BROKER_STEP / 2:
-                trace.add(now, _queue_sample(queue))
+            crowded = len(self._queue_series) >= MOST_SERIES
+            if queue.gone or (crowded and series.changed_at < now - HOUR):
+                del self._queue_series[queue]
+            elif now - series.sampled_at > QUEUE_STEP - BROKER_STEP / 2:
+                series.add(now, _queue_sample(queue))
             yield

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 Subject = TypeVar("Subject")
 
 Counts = tuple[int, ...]
-Mark = tuple[float, Counts]
+Sample = tuple[float, Counts]
 
 SHORTEST_WINDOW = 1.0
 
@@ -21,7 +21,7 @@ class Recent(NamedTuple):
         return round(max(0, self.counts[counter]) / self.seconds, 2)
 
 
-class Meters(Generic[Subject]):
+class RateMeter(Generic[Subject]):
     """Remembers the counters at the last two rounds; a rate runs from the older one to now."""
 
     def __init__(
@@ -29,33 +29,38 @@ class Meters(Generic[Subject]):
     ) -> None:
         self._read = read
         self._ended = ended
-        self._marks: dict[Subject, tuple[Mark, Mark]] = {}
-        self._unmarked_since = now  # whatever has no mark had counted nothing by then
+        self._samples: dict[Subject, tuple[Sample, Sample]] = {}
+        # A subject without samples still had all its counters at zero at this moment.
+        self._unsampled_since = now
 
-    def recent(self, subject: Subject, now: float, born: float = 0) -> Recent:
+    def recent(self, subject: Subject, now: float, created_at: float | None = None) -> Recent:
+        """Times are monotonic. A new subject's rate is measured from when it was created."""
         counts = self._read(subject)
-        if (marks := self._marks.get(subject)) is None:
-            since = self._unmarked_since
+        if (samples := self._samples.get(subject)) is None:
+            since, is_new = self._unsampled_since, True
         else:
-            since, before = marks[0]
+            since, before = samples[0]
+            is_new = not any(before)
             counts = tuple(map(int.__sub__, counts, before))
-        return Recent(counts, max(SHORTEST_WINDOW, now - max(since, born)))
+        if is_new and created_at is not None:
+            since = max(since, created_at)
+        return Recent(counts, max(SHORTEST_WINDOW, now - since))
 
-    def mark(self, subject: Subject, now: float) -> bool:
-        """False, at no cost in memory, if it has never counted anything."""
+    def sample(self, subject: Subject, now: float) -> bool:
+        """Record the counters. If they have always been zero, keep nothing and return False."""
         counts = self._read(subject)
-        if (marks := self._marks.get(subject)) is not None:
-            self._marks[subject] = marks[1], (now, counts)
+        if (samples := self._samples.get(subject)) is not None:
+            self._samples[subject] = samples[1], (now, counts)
         elif any(counts):
-            self._marks[subject] = (self._unmarked_since, (0,) * len(counts)), (now, counts)
+            self._samples[subject] = (self._unsampled_since, (0,) * len(counts)), (now, counts)
         else:
             return False
         return True
 
     def end_round(self, began: float) -> Iterator[None]:
-        self._unmarked_since = began
-        subjects = list(self._marks)
+        self._unsampled_since = began
+        subjects = list(self._samples)
         for start in range(0, len(subjects), 10):
             for subject in filter(self._ended, subjects[start : start + 10]):
-                del self._marks[subject]
+                del self._samples[subject]
             yield

@@ -1,4 +1,4 @@
-"""Decides which queues need a scan, and paces the scans so that clients do not feel them."""
+"""Decides which queues need a scan, and paces the scans so that they do not slow clients."""
 
 from collections import OrderedDict, deque
 from collections.abc import Iterator
@@ -11,25 +11,25 @@ from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.errors import quoted
 from stompbroker.core.ports import keys
 from stompbroker.operations.background import Timers, log
-from stompbroker.operations.statistics.scans import HeadProbe, Scan, Survey, unfiltered
+from stompbroker.operations.statistics.scans import HeadScan, Scan, SelectorScan, unfiltered
 
-# Messages read a second, over all queues: while clients keep the broker busy, and otherwise.
+# All scans together read this many messages a second, on a busy broker and on a quiet one.
 BUSY_PACE = 750
 QUIET_PACE = 25_000
 BUSY_FROM = 500  # messages received and delivered a second
 
-# A changed queue is surveyed again after a second for each so many messages that it had.
-AGAIN_IF_WATCHED = 10_000
-AGAIN_IF_UNMATCHED = 1000
-AGAIN_IF_HEALTHY = 100
-SHORTEST_REST = 1.0
-LONGEST_REST = 300.0
-PROBE_REST = 5.0
-FAILURE_REST = 60.0
+# Before a changed queue is scanned again, it waits one second per this many messages last read.
+RESCAN_IF_VIEWED = 10_000
+RESCAN_IF_UNMATCHED = 1000
+RESCAN_IF_HEALTHY = 100
+SHORTEST_DELAY = 1.0
+LONGEST_DELAY = 300.0
+HEAD_SCAN_DELAY = 5.0
+FAILURE_DELAY = 60.0
 
 
 def unmatched_by_lanes(queue: Queue) -> int | None:
-    """The ready messages that no consumer selects, where the lanes tell without a scan."""
+    """Count the ready messages that no consumer selects, or return None if that needs a scan."""
     if not queue.ready or (None, None) in queue.lanes:
         return 0
     lanes = queue.lanes.values()
@@ -39,16 +39,16 @@ def unmatched_by_lanes(queue: Queue) -> int | None:
     return queue.ready - len(buffers[0] if len(buffers) == 1 else set().union(*buffers))
 
 
-class Surveyor:
+class ScanScheduler:
     def __init__(self, broker: Broker, timers: Timers) -> None:
         self._broker = broker
         self._timers = timers
-        self._probes: dict[Queue, HeadProbe] = {}  # finished
-        self._surveys: dict[Queue, Survey] = {}  # finished
-        self._probing: OrderedDict[Queue, HeadProbe] = OrderedDict()
-        self._surveying: OrderedDict[Queue, Survey] = OrderedDict()
-        self._lines: deque[OrderedDict[Queue, HeadProbe] | OrderedDict[Queue, Survey]] = deque(
-            (self._probing, self._surveying)
+        self._head_results: dict[Queue, HeadScan] = {}
+        self._selector_results: dict[Queue, SelectorScan] = {}
+        self._head_scans: OrderedDict[Queue, HeadScan] = OrderedDict()
+        self._selector_scans: OrderedDict[Queue, SelectorScan] = OrderedDict()
+        self._pending: deque[OrderedDict[Queue, HeadScan] | OrderedDict[Queue, SelectorScan]] = (
+            deque((self._head_scans, self._selector_scans))
         )
         self._failed: set[Queue] = set()
         self._working = False
@@ -56,13 +56,13 @@ class Surveyor:
         self.examined = 0
 
     def oldest(self, queue: Queue) -> float | None:
-        """When the first ready message was enqueued, if that is known."""
+        """Return the wall time at which the first ready message was enqueued, if it is known."""
         if not queue.ready:
             return None
         if self._head_is_buffered(queue):
             return queue.lanes[None, None].buffer[0].enqueued / 1000
-        probe = self._probes.get(queue)
-        return probe.oldest / 1000 if probe is not None and probe.oldest is not None else None
+        scan = self._head_results.get(queue)
+        return scan.oldest / 1000 if scan is not None and scan.oldest is not None else None
 
     def _head_is_buffered(self, queue: Queue) -> bool:
         lane = queue.lanes.get((None, None))
@@ -70,46 +70,46 @@ class Surveyor:
             lane and lane.buffer and not queue.policy.prioritized and not queue.groups.lanes
         )
 
-    def survey_of(self, queue: Queue) -> Survey | None:
-        """The last finished one, or else the one under way."""
-        return self._surveys.get(queue) or self._surveying.get(queue)
+    def selector_scan(self, queue: Queue) -> SelectorScan | None:
+        """Return the queue's last finished selector scan, or else the one under way."""
+        return self._selector_results.get(queue) or self._selector_scans.get(queue)
 
-    def review(self, queue: Queue, watched: bool = False) -> None:
-        """Start the scans that a queue needs. One that somebody watches gets more, and sooner."""
+    def schedule(self, queue: Queue, viewed: bool = False) -> None:
+        """Start the scans that a queue needs. A queue being viewed gets more, and sooner."""
         if not queue.ready or queue in self._failed:
             self.forget(queue)
             return
-        self.review_head(queue, watched)
-        if not self._needs_survey(queue, watched):
+        self.schedule_head(queue, viewed)
+        if not self._needs_selector_scan(queue, viewed):
             if (
                 (None, None) in queue.lanes
-                and (survey := self.survey_of(queue))
-                and survey.unmatched
+                and (scan := self.selector_scan(queue))
+                and scan.unmatched
             ):
-                self._forget_survey(queue)
+                self._forget_selector_scan(queue)
             return
-        if (survey := self.survey_of(queue)) is not None and survey.refuted():
-            self._forget_survey(queue)
-        if queue not in self._surveying and self._survey_is_due(queue, watched):
-            self._surveying[queue] = Survey(queue, self._timers.now())
+        if (scan := self.selector_scan(queue)) is not None and scan.outdated():
+            self._forget_selector_scan(queue)
+        if queue not in self._selector_scans and self._selector_scan_is_due(queue, viewed):
+            self._selector_scans[queue] = SelectorScan(queue, self._timers.now())
             self._wake()
-        if watched and queue in self._surveying:
-            self._surveying.move_to_end(queue, last=False)
+        if viewed and queue in self._selector_scans:
+            self._selector_scans.move_to_end(queue, last=False)
 
-    def review_head(self, queue: Queue, watched: bool) -> None:
+    def schedule_head(self, queue: Queue, viewed: bool) -> None:
         if not queue.ready or queue in self._failed or self._head_is_buffered(queue):
-            self._probes.pop(queue, None)
+            self._head_results.pop(queue, None)
             return
-        now, last = self._timers.now(), self._probes.get(queue)
-        rest = SHORTEST_REST if watched else PROBE_REST
-        due = last is None or (not last.current and now - last.ended_at >= rest)
-        if due and queue not in self._probing:
-            self._probing[queue] = HeadProbe(queue, now)
+        now, last = self._timers.now(), self._head_results.get(queue)
+        delay = SHORTEST_DELAY if viewed else HEAD_SCAN_DELAY
+        due = last is None or (not last.current and now - last.ended_at >= delay)
+        if due and queue not in self._head_scans:
+            self._head_scans[queue] = HeadScan(queue, now)
             self._wake()
-        if watched and queue in self._probing:
-            self._probing.move_to_end(queue, last=False)
+        if viewed and queue in self._head_scans:
+            self._head_scans.move_to_end(queue, last=False)
 
-    def _needs_survey(self, queue: Queue, watched: bool) -> bool:
+    def _needs_selector_scan(self, queue: Queue, viewed: bool) -> bool:
         if not queue.lanes:
             return False
         if unmatched_by_lanes(queue) != 0:
@@ -120,39 +120,39 @@ class Surveyor:
             if lane.position < keys.END and not unfiltered(lane)
         ]
         blocked = queue.front is not None and any(not lane.buffer for lane in behind)
-        return blocked or (watched and bool(behind))
+        return blocked or (viewed and bool(behind))
 
-    def _survey_is_due(self, queue: Queue, watched: bool) -> bool:
-        last = self._surveys.get(queue)
+    def _selector_scan_is_due(self, queue: Queue, viewed: bool) -> bool:
+        last = self._selector_results.get(queue)
         if last is None:
             return True
         if last.current:
             return False
-        if watched or not last.undisturbed or any(lane.closed for lane in last.lanes):
-            pace = AGAIN_IF_WATCHED
+        if viewed or not last.undisturbed or any(lane.closed for lane in last.lanes):
+            pace = RESCAN_IF_VIEWED
         elif last.unmatched or queue.front is not None:
-            pace = AGAIN_IF_UNMATCHED
+            pace = RESCAN_IF_UNMATCHED
         else:
-            pace = AGAIN_IF_WATCHED if unmatched_by_lanes(queue) else AGAIN_IF_HEALTHY
-        rest = min(LONGEST_REST, max(SHORTEST_REST, last.examined / pace))
-        return self._timers.now() - last.ended_at >= rest
+            pace = RESCAN_IF_VIEWED if unmatched_by_lanes(queue) else RESCAN_IF_HEALTHY
+        delay = min(LONGEST_DELAY, max(SHORTEST_DELAY, last.examined / pace))
+        return self._timers.now() - last.ended_at >= delay
 
     def forget(self, queue: Queue) -> None:
-        """What is known of it no longer holds."""
-        self._probes.pop(queue, None)
-        self._probing.pop(queue, None)
-        self._forget_survey(queue)
+        """Discard the queue's scans, finished or not, because their results are out of date."""
+        self._head_results.pop(queue, None)
+        self._head_scans.pop(queue, None)
+        self._forget_selector_scan(queue)
 
-    def _forget_survey(self, queue: Queue) -> None:
-        self._surveys.pop(queue, None)
-        self._surveying.pop(queue, None)
+    def _forget_selector_scan(self, queue: Queue) -> None:
+        self._selector_results.pop(queue, None)
+        self._selector_scans.pop(queue, None)
 
     def prune(self) -> Iterator[None]:
-        for queue in [*self._probes, *self._surveys, *self._surveying]:
+        for queue in [*self._head_results, *self._selector_results, *self._selector_scans]:
             if not queue.ready:
                 self.forget(queue)
             elif not queue.lanes:
-                self._forget_survey(queue)
+                self._forget_selector_scan(queue)
             yield
 
     def _wake(self) -> None:
@@ -161,13 +161,13 @@ class Surveyor:
             self._timers.later(0, self._read)
 
     def _read(self) -> None:
-        self._lines.rotate()
-        line = next(filter(None, self._lines), None)
-        if line is None:
+        self._pending.rotate()
+        pending = next(filter(None, self._pending), None)
+        if pending is None:
             self._working = False
             return
-        scan: Scan = line[next(iter(line))]
-        line.move_to_end(scan.queue)
+        scan: Scan = pending[next(iter(pending))]
+        pending.move_to_end(scan.queue)
         take = partial(self._take, scan)
         with self._or_give_up(scan):
             scan.queue.backlog.read(scan.position, keys.END, scan.limit, take, max_body=0)
@@ -179,22 +179,22 @@ class Surveyor:
 
     @contextmanager
     def _or_give_up(self, scan: Scan) -> Iterator[None]:
-        """Each step schedules the next, so one that fails must too. Its queue is left a while."""
+        """If a step fails, skip its queue for a while and go on with the other queues' scans."""
         try:
             yield
         except Exception:
             log.exception("a scan of %s failed", quoted(scan.queue.address))
             self.forget(scan.queue)
             self._failed.add(scan.queue)
-            self._timers.later(FAILURE_REST, partial(self._failed.discard, scan.queue))
+            self._timers.later(FAILURE_DELAY, partial(self._failed.discard, scan.queue))
             self._timers.later(0, self._read)
 
     def _step_done(self, scan: Scan, work: float) -> None:
         scan.ended_at, queue = self._timers.now(), scan.queue
-        if scan.finished and self._probing.get(queue) is scan:
-            self._probes[queue] = self._probing.pop(queue)
-        elif scan.finished and self._surveying.get(queue) is scan:
-            self._surveys[queue] = self._surveying.pop(queue)
+        if scan.finished and self._head_scans.get(queue) is scan:
+            self._head_results[queue] = self._head_scans.pop(queue)
+        elif scan.finished and self._selector_scans.get(queue) is scan:
+            self._selector_results[queue] = self._selector_scans.pop(queue)
         self._timers.later(work / self._pace(), self._read)
 
     def _pace(self) -> int:

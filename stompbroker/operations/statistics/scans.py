@@ -20,7 +20,7 @@ SAMPLES = 100
 HEADERS_TALLIED = 3
 VALUES_TALLIED = 1000
 LONGEST_VALUE = 600
-# Work is counted in messages read. A read costs about this many, and a match this share of one.
+# The unit of work is reading one message. These are the costs of a query and of a selector match.
 READ_COST = 20
 MATCH_COST = 0.1
 
@@ -30,9 +30,12 @@ class Example(NamedTuple):
     key: int
 
 
-def past_mark(reached: int, mark: int) -> int:
-    """Where to read on from. The rest of a rank is newer than the mark once one key is."""
-    return reached | keys.SEQUENCE_MASK if reached & keys.SEQUENCE_MASK >= mark else reached
+def skip_newer(reached: int, cutoff: int) -> int:
+    """Return the key to continue from, skipping messages that arrived after the cutoff.
+
+    Keys of one priority are in order of arrival, so after one late key the rest are late too.
+    """
+    return reached | keys.SEQUENCE_MASK if reached & keys.SEQUENCE_MASK >= cutoff else reached
 
 
 def unfiltered(lane: Lane) -> bool:
@@ -65,13 +68,13 @@ class Scan(ABC):
 
     @abstractmethod
     def take(self, messages: list[Message], reached: int) -> float:
-        """Returns the work that it was."""
+        """Process one slice, and return its cost in units of work."""
 
 
-class HeadProbe(Scan):
+class HeadScan(Scan):
     """Finds the age of the first ready message of each priority."""
 
-    oldest: int | None = None  # when it was enqueued
+    oldest: int | None = None  # This is its `enqueued`, in wall-clock milliseconds.
 
     @property
     def limit(self) -> int:
@@ -86,22 +89,22 @@ class HeadProbe(Scan):
         return READ_COST + len(messages)
 
 
-class Survey(Scan):
+class SelectorScan(Scan):
     """Matches the messages that were there when it began against the selectors of that moment."""
 
     def __init__(self, queue: Queue, now: float) -> None:
         super().__init__(queue, now)
         self.lanes = set(queue.lanes.values())
-        self._vetted = self.lanes
+        self._checked_lanes = self.lanes
         self._index: SelectorIndex[Lane] = SelectorIndex()
         for lane in queue.lanes.values():
             self._index.add(lane, lane.selector)
-        self._mark = next(queue.broker.sequence)
-        self._takers = queue.subscribed, queue.expired
+        self._cutoff = next(queue.broker.sequence)
+        self._removal_counts = queue.subscribed, queue.expired
         self.examined = 0
         self.matches: Counter[Lane] = Counter()
         self.last_match: dict[Lane, Example] = {}
-        self._milestones: list[tuple[int, int]] = []  # a key, and `examined` up to it
+        self._progress: list[tuple[int, int]] = []  # a key, and `examined` up to it
         self.unmatched = 0
         self._oldest: Message | None = None
         self._samples: list[Message] = []
@@ -122,14 +125,14 @@ class Survey(Scan):
 
     @property
     def limit(self) -> int:
-        """Fewer where each message may have to be tried on many selectors."""
+        """A slice is smaller when each message may have to be tried on many selectors."""
         tries = self._index.unindexed
         return max(10, int(SLICE / (1 + tries * MATCH_COST)))
 
     @property
     def undisturbed(self) -> bool:
-        """Only a new consumer or expiry can take away what it found unmatched."""
-        return self._takers == (self.queue.subscribed, self.queue.expired)
+        """Whether no consumer has joined and nothing has expired, so the unmatched remain."""
+        return self._removal_counts == (self.queue.subscribed, self.queue.expired)
 
     @property
     def oldest_unmatched(self) -> Example | None:
@@ -142,20 +145,20 @@ class Survey(Scan):
     def take(self, messages: list[Message], reached: int) -> float:
         tries = 0
         for message in messages:
-            if message.holder is not None or message.key & keys.SEQUENCE_MASK >= self._mark:
+            if message.holder is not None or message.key & keys.SEQUENCE_MASK >= self._cutoff:
                 continue
             self.examined += 1
             candidates = self._index.candidates(message)
             tries += len(candidates)
-            takers = [lane for lane in candidates if lane.selects(message)]
-            for lane in takers:
+            matching = [lane for lane in candidates if lane.selects(message)]
+            for lane in matching:
                 self.matches[lane] += 1
                 self.last_match[lane] = Example(message.id, message.key)
-            if not takers:
+            if not matching:
                 self._tally(message)
-        setup = 0 if self._milestones else len(self.lanes)
-        self._milestones.append((reached, self.examined))
-        self.position = past_mark(reached, self._mark)
+        setup = 0 if self._progress else len(self.lanes)
+        self._progress.append((reached, self.examined))
+        self.position = skip_newer(reached, self._cutoff)
         return READ_COST + setup + len(messages) + tries * MATCH_COST
 
     def _tally(self, message: Message) -> None:
@@ -169,24 +172,24 @@ class Survey(Scan):
             if entry in self._values or len(self._values) < VALUES_TALLIED:
                 self._values[entry] += 1
                 new_value = new_value or self._values[entry] == 1
-        # Half of the samples are saved for variety, since the near miss may lie deep.
+        # Half of the samples are kept for new header values, as a near miss may be far back.
         if len(self._samples) < (SAMPLES if new_value else SAMPLES // 2):
             self._samples.append(message.without_body())
             self._hints.clear()
 
-    def refuted(self) -> bool:
-        """Whether a selector that came later wants the oldest message that it found unmatched."""
+    def outdated(self) -> bool:
+        """Whether a selector added since the scan began matches its oldest unmatched message."""
         if (oldest := self._oldest) is None:
             return False
         lanes = set(self.queue.lanes.values())
-        newcomers, self._vetted = lanes - self._vetted, lanes
+        newcomers, self._checked_lanes = lanes - self._checked_lanes, lanes
         return any(lane.selects(oldest) for lane in newcomers)
 
     def commonest(self, most: int) -> tuple[HeaderValue, ...]:
         return tuple(HeaderValue(*entry, count) for entry, count in self._values.most_common(most))
 
     def hint(self, lane: Lane) -> str | None:
-        """How a selector nearly matches the unmatched messages."""
+        """Say how the lane's selector nearly matches the unmatched messages, if it does."""
         if lane.selector is None or not self._samples:
             return None
         if lane not in self._hints:
@@ -195,6 +198,6 @@ class Survey(Scan):
         return self._hints[lane]
 
     def share_before(self, position: int) -> float:
-        place = bisect_right(self._milestones, position, key=itemgetter(0))
-        passed = self._milestones[place - 1][1] if place else 0
+        place = bisect_right(self._progress, position, key=itemgetter(0))
+        passed = self._progress[place - 1][1] if place else 0
         return passed / max(1, self.examined)

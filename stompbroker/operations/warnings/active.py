@@ -1,4 +1,4 @@
-"""RoundRobin conditions that have held for long enough into warnings, and logs each once."""
+"""A condition that has held for long enough becomes an active warning, and is logged once."""
 
 import logging
 from collections import Counter
@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.subscription import Subscription
+from stompbroker.core.ports.clock import Clock
 from stompbroker.operations import names
 from stompbroker.operations.snapshots import WarningInfo
 from stompbroker.operations.statistics.scans import Example
+from stompbroker.operations.times import to_wall
 
 log = logging.getLogger("stompbroker.warnings")
 
-# The gravest first.
+# The most serious kinds come first.
 KINDS = (
     "store-pressure",
     "starved-selector",
@@ -27,7 +29,7 @@ KINDS = (
     "empty-polling",
     "selector-churn",
 )
-# Of one kind for one destination. A thousand stalled workers are one piece of news.
+# A destination shows at most this many warnings of one kind, since more would add nothing.
 MOST_ALIKE = 5
 
 Identity = tuple[str, str | None, Hashable]
@@ -39,11 +41,12 @@ class Finding:
 
     kind: str
     destination: Destination | None
-    words: Callable[[], tuple[str, str]]  # summary and advice; only asked for if it is shown
-    subject: Hashable = None  # tells it from others of its kind and destination
+    # This returns the summary and the advice. It is called only if the warning is shown.
+    words: Callable[[], tuple[str, str]]
+    subject: Hashable = None  # This tells it from others of its kind and destination.
     consumer: Subscription | None = None
     example: Example | None = None
-    certain: bool = True  # False: its time counts, but it is not shown yet
+    certain: bool = True  # An uncertain finding is timed, but does not yet become a warning.
 
     @property
     def identity(self) -> Identity:
@@ -51,44 +54,50 @@ class Finding:
         return self.kind, address, self.subject
 
 
-class Board:
-    def __init__(self, warn_after: float) -> None:
+class ActiveWarnings:
+    def __init__(self, clock: Clock, warn_after: float) -> None:
+        self._clock = clock
         self._warn_after = warn_after
         self._since: dict[Identity, float] = {}
-        self._standing: dict[Identity, WarningInfo] = {}
+        self._active: dict[Identity, WarningInfo] = {}
         self._counts: Counter[str | None] = Counter()
 
     @property
     def warnings(self) -> tuple[WarningInfo, ...]:
-        return tuple(self._standing.values())
+        return tuple(self._active.values())
 
     def count_for(self, destination: Destination) -> int:
         return self._counts.get(destination.address, 0)
 
-    def begin(self) -> "Notice":
-        return Notice(self._since, self._standing, self._warn_after)
+    def begin(self) -> "WarningUpdate":
+        return WarningUpdate(self._clock, self._since, self._active, self._warn_after)
 
-    def post(self, notice: "Notice") -> None:
-        for identity, warning in self._standing.items():
-            if identity not in notice.standing:
+    def apply(self, update: "WarningUpdate") -> None:
+        for identity, warning in self._active.items():
+            if identity not in update.active:
                 log.info("%s has ended", _title(warning))
-        self._since, self._standing = notice.since, notice.standing
-        self._counts = Counter(warning.destination for warning in self._standing.values())
+        self._since, self._active = update.since, update.active
+        self._counts = Counter(warning.destination for warning in self._active.values())
 
 
-class Notice:
-    """The board's next state, filled in over one round."""
+class WarningUpdate:
+    """The next set of active warnings, collected over one round. Its times are monotonic."""
 
     def __init__(
-        self, since: dict[Identity, float], standing: dict[Identity, WarningInfo], after: float
+        self,
+        clock: Clock,
+        since: dict[Identity, float],
+        active: dict[Identity, WarningInfo],
+        after: float,
     ) -> None:
-        self._was_since, self._was_standing, self._warn_after = since, standing, after
+        self._clock = clock
+        self._was_since, self._was_active, self._warn_after = since, active, after
         self.since: dict[Identity, float] = {}
-        self.standing: dict[Identity, WarningInfo] = {}
+        self.active: dict[Identity, WarningInfo] = {}
         self._alike: Counter[tuple[str, str | None]] = Counter()
 
     def add(self, findings: Iterable[Finding], now: float) -> int:
-        """Returns how many of them are shown. A check that fails costs only its own warnings."""
+        """Return how many findings are shown. A check that raises does not affect the others."""
         try:
             return self._add(findings, now)
         except Exception:
@@ -100,13 +109,13 @@ class Notice:
         for finding in findings:
             identity = finding.identity
             since = self.since[identity] = self._was_since.get(identity, now)
-            stood = identity in self._was_standing
-            ripe = stood or (finding.certain and now - since >= self._warn_after)
-            if ripe and self._alike[identity[:2]] < MOST_ALIKE:
+            was_active = identity in self._was_active
+            due = was_active or (finding.certain and now - since >= self._warn_after)
+            if due and self._alike[identity[:2]] < MOST_ALIKE:
                 self._alike[identity[:2]] += 1
                 shown += 1
-                warning = self.standing[identity] = _warning(finding, since)
-                if not stood:
+                warning = self.active[identity] = _warning(finding, to_wall(self._clock, since))
+                if not was_active:
                     log.warning("%s: %s %s", _title(warning), warning.summary, warning.advice)
         return shown
 

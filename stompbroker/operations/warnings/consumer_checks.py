@@ -1,4 +1,4 @@
-"""Warnings about how consumers behave."""
+"""Warnings about how consumers behave. Every time here is monotonic."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,14 +13,14 @@ from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.topic_subscription import TopicSubscription
 from stompbroker.core.headers.flow import Refusal
 from stompbroker.operations import wording
-from stompbroker.operations.statistics.history import Recorder
+from stompbroker.operations.statistics.history import History
 from stompbroker.operations.statistics.rates import Recent
 from stompbroker.operations.statistics.scans import Example
 from stompbroker.operations.warnings.active import Finding
 
-# Anything shorter is the ordinary flow of messages.
-MOMENT = 1.0
-# Empty pulls and short subscriptions are too many from this count and this rate on.
+# A wait of fewer seconds than this is normal, and is never reported.
+SHORTEST_WAIT = 1.0
+# Empty pulls and short subscriptions are reported once they reach both this count and this rate.
 MANY = 10
 MANY_A_SECOND = 2
 # A subscriber counts as losing messages for this long after a loss.
@@ -34,26 +34,26 @@ PEERS_ASKED = 20
 _FULL = (Refusal.WINDOW, Refusal.BYTE_WINDOW)
 
 
-def check_subscription(each: Subscription, recorder: Recorder, now: float) -> Iterator[Finding]:
-    if (place := next(iter(each.destinations), None)) is None:
+def check_subscription(each: Subscription, history: History, now: float) -> Iterator[Finding]:
+    if (destination := next(iter(each.destinations), None)) is None:
         return
-    if each.held and now - each.last_ack_at >= MOMENT:
+    if each.held and now - each.last_ack_at >= SHORTEST_WAIT:
         yield from _check_stall(each, now)
     if each.pulls_only and not each.pulls:
         yield from _check_puller(each)
     elif each.empty_pulls:
-        recent = recorder.subscriptions.recent(each, now, each.created_at)
+        recent = history.subscriptions.recent(each, now, each.created_at)
         _, pulls, empty = recent.counts
         if _many(empty, recent) and empty >= 0.8 * pulls:
-            yield Finding("empty-polling", place, partial(_polling, each, recent), each, each)
+            yield Finding("empty-polling", destination, partial(_polling, each, recent), each, each)
     if isinstance(each, TopicSubscription) and each.last_dropped_at is not None:
         still_behind = each.lag > each.policy.max_lag // 2
         if still_behind or now - each.last_dropped_at <= LOSS_LINGERS:
-            yield Finding("slow-subscriber", place, partial(_slow, each), each, each)
+            yield Finding("slow-subscriber", destination, partial(_slow, each), each, each)
 
 
-def check_churn(queue: Queue, recorder: Recorder, now: float) -> Iterator[Finding]:
-    recent = recorder.queues.recent(queue, now)
+def check_churn(queue: Queue, history: History, now: float) -> Iterator[Finding]:
+    recent = history.queues.recent(queue, now)
     _, acknowledged, began, ended = recent.counts
     brief = min(began, ended)
     if _many(brief, recent) and acknowledged <= 2 * began:
@@ -66,16 +66,16 @@ def _many(count: int, recent: Recent) -> bool:
 
 def _check_stall(each: Subscription, now: float) -> Iterator[Finding]:
     silence = now - cast(float, each.waiting_for_ack_since)
-    if silence < MOMENT or not _window_is_full(each):
+    if silence < SHORTEST_WAIT or not _window_is_full(each):
         return
     oldest = next(iter(each.held.values()))[0]
     usual = _usual_time(each, oldest.destination)
     if usual is None:
-        patience = each.broker.settings.admin.warn_after
+        timeout = each.broker.settings.admin.warn_after
     else:
         # The time to an ACK includes the wait behind the rest of the window.
-        patience = usual * max(2, 5 / len(each.held))
-    if silence >= patience:
+        timeout = usual * max(2, 5 / len(each.held))
+    if silence >= timeout:
         describe = partial(_stalled, each, silence)
         example = Example(oldest.id, oldest.key) if isinstance(each, QueueSubscription) else None
         yield Finding("stalled-consumer", oldest.destination, describe, each, each, example)
@@ -89,7 +89,7 @@ def _window_is_full(each: Subscription) -> bool:
 
 
 def _usual_time(each: Subscription, source: Destination) -> float | None:
-    """Its own time to an ACK, or before its first one, that of its slowest peer."""
+    """Return its usual time to an ACK. Before its first ACK, use that of its slowest peer."""
     if each.time_to_ack is not None or not isinstance(source, Queue):
         return each.time_to_ack
     times = (peer.time_to_ack for peer in islice(source.consumers, PEERS_ASKED))
@@ -132,9 +132,9 @@ def check_hoarding(queue: Queue, now: float) -> Iterator[Finding]:
 
 
 def _buffered(holder: QueueSubscription, queue: Queue, now: float) -> Iterator[Message]:
-    """What waits behind the message that it works on. A group's could go to nobody else."""
+    """Yield what it holds after its first message, except grouped ones, which only it may take."""
     for message, delivered_at, _ in islice(holder.held.values(), 1, BUFFERED_TRIED):
-        if now - delivered_at < MOMENT:
+        if now - delivered_at < SHORTEST_WAIT:
             return
         if message.destination is queue and message.group is None:
             yield message

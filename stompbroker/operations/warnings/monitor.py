@@ -1,4 +1,4 @@
-"""The round that looks for every kind of trouble."""
+"""Runs every check periodically, and updates the active warnings."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,62 +8,63 @@ from stompbroker.core.broker import Broker
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.topic_subscription import TopicSubscription
 from stompbroker.operations import wording
-from stompbroker.operations.background import Rounds, Timers, all_subscriptions
-from stompbroker.operations.statistics.history import Recorder
-from stompbroker.operations.statistics.scan_scheduler import Surveyor
+from stompbroker.operations.background import PeriodicTask, Timers, all_subscriptions
+from stompbroker.operations.statistics.history import History
+from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
 from stompbroker.operations.warnings import consumer_checks, selector_checks
-from stompbroker.operations.warnings.active import Board, Finding
+from stompbroker.operations.warnings.active import ActiveWarnings, Finding
 
 INTERVAL = 1.0
 NEARLY_FULL = 0.8
-# In a round's steps, where a glance at one object is 1: checking a backlog, wording a warning.
+# Checking a backlog and wording a warning count as this many objects in a round's budget.
 BACKLOG_COST = 5
 WORDING_COST = 10
 
 
-class Watch:
+class Monitor:
     def __init__(
-        self, broker: Broker, timers: Timers, recorder: Recorder, surveyor: Surveyor
+        self, broker: Broker, timers: Timers, history: History, scans: ScanScheduler
     ) -> None:
         self._broker = broker
         self._now = timers.now
-        self._recorder = recorder
-        self._surveyor = surveyor
-        self.board = Board(broker.settings.admin.warn_after)
-        Rounds(timers, INTERVAL, self._look)
+        self._history = history
+        self._scans = scans
+        self.active_warnings = ActiveWarnings(broker.clock, broker.settings.admin.warn_after)
+        PeriodicTask(timers, INTERVAL, self._check_all)
 
-    def _look(self) -> Iterator[None]:
+    def _check_all(self) -> Iterator[None]:
         broker, clock = self._broker, self._now
-        notice = self.board.begin()
-        notice.add(_check_store(broker), clock())
+        update = self.active_warnings.begin()
+        update.add(_check_store(broker), clock())
         for queue in list(broker.directory.queues.values()):
             if (queue.depth or queue.delayed or queue.subscribed) and not queue.gone:
-                shown = notice.add(self._check_queue(queue, now := clock()), now)
+                shown = update.add(self._check_queue(queue, now := clock()), now)
                 yield from repeat(None, _cost(queue) + WORDING_COST * shown)
             yield
         for each in all_subscriptions(broker):
             if each.held or each.pulls_only or isinstance(each, TopicSubscription):
                 now = clock()
-                found = consumer_checks.check_subscription(each, self._recorder, now)
-                yield from repeat(None, WORDING_COST * notice.add(found, now))
+                found = consumer_checks.check_subscription(each, self._history, now)
+                yield from repeat(None, WORDING_COST * update.add(found, now))
             yield
-        self.board.post(notice)
-        yield from self._surveyor.prune()
+        self.active_warnings.apply(update)
+        yield from self._scans.prune()
 
     def _check_queue(self, queue: Queue, now: float) -> Iterator[Finding]:
         if queue.ready:
-            self._surveyor.review(queue)
-            if queue.lanes and (survey := self._surveyor.survey_of(queue)) is not None:
-                yield from selector_checks.check_selectors(queue, survey, now)
+            self._scans.schedule(queue)
+            if queue.lanes and (scan := self._scans.selector_scan(queue)) is not None:
+                yield from selector_checks.check_selectors(queue, scan)
         if (queue.ready or queue.delayed) and queue.holds_dead_letters:
-            yield Finding("dead-letters", queue, partial(self._dead_letters, queue, now))
+            yield Finding("dead-letters", queue, partial(self._dead_letters, queue))
         if queue.in_flight > 1 and len(queue.consumers) > 1:
             yield from consumer_checks.check_hoarding(queue, now)
         if queue.subscribed - len(queue.consumers) >= consumer_checks.MANY:
-            yield from consumer_checks.check_churn(queue, self._recorder, now)
+            yield from consumer_checks.check_churn(queue, self._history, now)
 
-    def _dead_letters(self, queue: Queue, now: float) -> tuple[str, str]:
-        count, oldest = queue.ready + queue.delayed, self._surveyor.oldest(queue)
+    def _dead_letters(self, queue: Queue) -> tuple[str, str]:
+        now = self._broker.clock.wall()
+        count, oldest = queue.ready + queue.delayed, self._scans.oldest(queue)
         age = "" if oldest is None else f" The oldest came {wording.duration(now - oldest)} ago."
         verb = "waits" if count == 1 else "wait"
         return (
@@ -74,7 +75,7 @@ class Watch:
 
 
 def _cost(queue: Queue) -> int:
-    """Where consumers differ in their selectors, what they hold may be tried on each other."""
+    """With several selectors, the hoarding check also tries held messages on idle consumers."""
     tries = min(queue.in_flight, consumer_checks.MOST_TRIES) if len(queue.lanes) > 1 else 0
     return BACKLOG_COST * bool(queue.ready) + tries // 10
 

@@ -10,71 +10,75 @@ from stompbroker.core.ports import keys
 from stompbroker.operations import wording
 from stompbroker.operations.snapshots import HeaderValue
 from stompbroker.operations.statistics.scan_scheduler import unmatched_by_lanes
-from stompbroker.operations.statistics.scans import Survey
+from stompbroker.operations.statistics.scans import SelectorScan
+from stompbroker.operations.times import to_wall
 from stompbroker.operations.warnings.active import Finding
 from stompbroker.selector.errors import one_line, shown
 
-# Looking for a near miss is dear, so it is done for a queue's oldest selectors only.
+# Looking for a near miss is expensive, so it is done for a queue's oldest selectors only.
 MOST_STARVED = 10
 
 
-def count_unmatched(queue: Queue, survey: Survey | None) -> tuple[int, bool]:
+def count_unmatched(queue: Queue, scan: SelectorScan | None) -> tuple[int, bool]:
     """The count, and whether it is complete."""
     if (exact := unmatched_by_lanes(queue)) is not None:
         return exact, True
-    if survey is None:
+    if scan is None:
         return 0, False
-    return min(survey.unmatched, queue.ready), survey.finished
+    return min(scan.unmatched, queue.ready), scan.finished
 
 
-def check_selectors(queue: Queue, survey: Survey, now: float) -> Iterator[Finding]:
-    count, complete = count_unmatched(queue, survey)
+def check_selectors(queue: Queue, scan: SelectorScan) -> Iterator[Finding]:
+    # These checks compare with a message's `enqueued`, so they use the wall clock.
+    clock = queue.broker.clock
+    now = clock.wall()
+    count, complete = count_unmatched(queue, scan)
     if count:
         # Replies that each wait a moment for their consumer are unmatched, but not stuck.
-        seen_at = now if survey.undisturbed else survey.began_at
-        since = survey.unmatched_since
+        seen_at = now if scan.undisturbed else to_wall(clock, scan.began_at)
+        since = scan.unmatched_since
         stuck = since is not None and seen_at - since >= queue.broker.settings.admin.warn_after
-        describe = partial(_unmatched, queue, survey, count, complete, now)
-        example = survey.oldest_unmatched
+        describe = partial(_unmatched, queue, scan, count, complete, now)
+        example = scan.oldest_unmatched
         yield Finding("unmatched-messages", queue, describe, example=example, certain=stuck)
-        starved = list(islice(_starved_lanes(queue, survey), MOST_STARVED))
+        starved = list(islice(_starved_lanes(queue, scan), MOST_STARVED))
         if stuck and len(starved) > 1:
-            starved.sort(key=lambda lane: survey.hint(lane) is None)
+            starved.sort(key=lambda lane: scan.hint(lane) is None)
         for lane in starved:
-            describe = partial(_starved, lane, survey, count)
+            describe = partial(_starved, lane, scan, count)
             consumer = next(iter(lane.round_robin.consumers))
             yield Finding("starved-selector", queue, describe, lane, consumer, example, stuck)
     if queue.front is not None and not queue.paused:
-        yield from _check_page(queue, queue.front, survey)
+        yield from _check_page(queue, queue.front, scan)
 
 
-def _starved_lanes(queue: Queue, survey: Survey) -> Iterator[Lane]:
+def _starved_lanes(queue: Queue, scan: SelectorScan) -> Iterator[Lane]:
     for lane in queue.lanes.values():
         if lane.selector is None or lane.ever_matched:
             continue
-        surveyed = survey.finished and lane in survey.lanes and not survey.matches[lane]
-        if lane.position == keys.END or surveyed:
+        scanned = scan.finished and lane in scan.lanes and not scan.matches[lane]
+        if lane.position == keys.END or scanned:
             yield lane
 
 
-def _check_page(queue: Queue, front: Lane, survey: Survey) -> Iterator[Finding]:
-    for lane, last in survey.last_match.items():
+def _check_page(queue: Queue, front: Lane, scan: SelectorScan) -> Iterator[Finding]:
+    for lane, last in scan.last_match.items():
         if not lane.closed and not lane.buffer and last.key > front.position:
-            describe = partial(_blocked, lane, survey.matches[lane])
+            describe = partial(_blocked, lane, scan.matches[lane])
             consumer = next(iter(lane.round_robin.consumers))
-            # Each delivery starts the wait afresh: a page that moves blocks nobody.
+            # A delivery changes the subject and so restarts the timing: the lane is not blocked.
             subject = lane, lane.delivered
             yield Finding("blocked-behind-page", queue, describe, subject, consumer, last)
 
 
 def _unmatched(
-    queue: Queue, survey: Survey, count: int, complete: bool, now: float
+    queue: Queue, scan: SelectorScan, count: int, complete: bool, now: float
 ) -> tuple[str, str]:
     amount = f"{'' if complete else 'At least '}{wording.counted(count, 'waiting message')}"
     summary = f"{amount} {'matches' if count == 1 else 'match'} no consumer's selector."
-    if survey.unmatched_since is not None:
-        summary += f" The oldest has waited {wording.duration(now - survey.unmatched_since)}."
-    if values := survey.commonest(3):
+    if scan.unmatched_since is not None:
+        summary += f" The oldest has waited {wording.duration(now - scan.unmatched_since)}."
+    if values := scan.commonest(3):
         summary += f" Commonest: {', '.join(map(_value, values))}."
     advice = (
         "Start a consumer whose selector covers them, or correct the selector or the producer. "
@@ -92,12 +96,12 @@ def _selector_of(lane: Lane) -> str:
     return wording.line(lane.selector.text) if lane.selector else "(none)"
 
 
-def _starved(lane: Lane, survey: Survey, unmatched: int) -> tuple[str, str]:
+def _starved(lane: Lane, scan: SelectorScan, unmatched: int) -> tuple[str, str]:
     summary = (
         f"The selector {_selector_of(lane)} has never matched, beside "
         f"{wording.counted(unmatched, 'message')} that no consumer takes."
     )
-    if (hint := survey.hint(lane)) is None:
+    if (hint := scan.hint(lane)) is None:
         return summary, (
             "Compare the selector with the headers of a waiting message. "
             "If it is right, its messages are not being sent to this queue."

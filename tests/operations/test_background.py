@@ -3,7 +3,7 @@
 import pytest
 
 from stompbroker.operations.statistics import scan_scheduler
-from stompbroker.operations.statistics.scans import HeadProbe, Survey
+from stompbroker.operations.statistics.scans import HeadScan, SelectorScan
 from stompbroker.operations.warnings import selector_checks
 
 
@@ -12,7 +12,7 @@ def unmatched(world):
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(Survey, "take"), (HeadProbe, "take"), (selector_checks, "_unmatched")]
+    ("owner", "step"), [(SelectorScan, "take"), (HeadScan, "take"), (selector_checks, "_unmatched")]
 )
 def test_a_failed_step_is_logged_and_the_rounds_go_on(world, monkeypatch, caplog, owner, step):
     sound = getattr(owner, step)
@@ -30,6 +30,6 @@ def test_a_failed_step_is_logged_and_the_rounds_go_on(world, monkeypatch, caplog
     assert unmatched(world) == {"good"}
     assert "RuntimeError: injected" in caplog.text
     monkeypatch.undo()
-    world.repeat(lambda: None, scan_scheduler.FAILURE_REST, every=1)
+    world.repeat(lambda: None, scan_scheduler.FAILURE_DELAY, every=1)
     assert unmatched(world) == {"good", "bad"}
     caplog.clear()

@@ -1,7 +1,6 @@
 import pytest
 
 from stompbroker.operations import Invalid, NotFound
-from stompbroker.operations.statistics import history
 from tests.operations.support import QUEUE, ack_some
 
 
@@ -73,49 +72,6 @@ def test_a_consumer_shows_its_buffer_and_pace(world):
     assert (subscriber.kind, subscriber.prefetch, subscriber.state) == ("topic", None, "idle")
 
 
-def test_rates_follow_the_traffic_and_fall_to_nothing(world):
-    producer, worker = world.connect(), world.consumer()
-
-    def step():
-        producer.send(QUEUE)
-        producer.send(QUEUE)
-        ack_some(worker)
-
-    world.repeat(step, 22)
-    operations = world.operations
-    queue = operations.queue("q").queue
-    assert (queue.in_rate, queue.out_rate) == (8, 4)
-    assert operations.overview().in_rate == operations.consumer(worker.id).rate == 8
-    assert operations.connection(producer.connection.id).in_rate == 8
-    world.wait(10)
-    assert operations.queue("q").queue.in_rate == operations.overview().in_rate == 0
-
-
-def test_history_covers_the_last_hour(world):
-    world.fill(7)
-    world.wait(1800)
-    world.fill(50)
-    world.wait(1900)
-    for points, step in (
-        (world.operations.history(), 5),
-        (world.operations.queue_history("q"), 10),
-    ):
-        assert len(points) == 3600 // step
-        assert points[-1].at - points[0].at == 3600 - step
-        assert (points[0].ready, points[-1].ready) == (7, 57)
-        assert [point.in_rate * step for point in points if point.in_rate] == [50]
-
-
-def test_only_so_many_queues_have_a_history_but_any_that_is_looked_at_gets_one(world, monkeypatch):
-    monkeypatch.setattr(history, "MOST_TRACES", 2)
-    for name in "abc":
-        world.fill(1, f"/queue/{name}")
-    world.wait(30)
-    assert world.operations.queue_history("c") == ()
-    world.wait(30)
-    assert [point.ready for point in world.operations.queue_history("c")] == [1, 1, 1]
-
-
 def test_the_age_of_the_oldest_ready_message(make_world):
     world = make_world("[queue:q]\nprioritized = yes")
     world.fill(1, priority=1)
@@ -142,37 +98,6 @@ def test_matches_are_marked_until_they_are_counted(world):
     assert 0.1 < blue.paged_share < 0.2
     assert (detail.unmatched.count, detail.unmatched.complete) == (300, True)
     assert detail.policy["page_size"] == 200
-
-
-def scans_over(world, seconds, step=lambda: None):
-    before = world.store.scans
-    world.repeat(step, seconds)
-    return world.store.scans - before
-
-
-def test_a_backlog_that_everyone_selects_is_never_scanned(world):
-    world.fill(2000)
-    world.consumer(prefetch=1)
-    assert scans_over(world, 30, lambda: world.operations.queue("q")) == 0
-
-
-def test_a_backlog_that_does_not_change_is_scanned_once(world):
-    world.fill(2000, color="red")
-    world.consumer(selector="color = 'blue'")
-    assert scans_over(world, 5) > 0
-    assert scans_over(world, 60, lambda: world.operations.queue("q")) == 0
-
-
-def test_scans_slow_down_while_clients_are_busy(world):
-    world.fill(6000, color="red")
-    world.consumer(selector="color = 'blue'")
-
-    def tick():
-        world.broker.received += 100
-
-    before = world.store.scans
-    world.repeat(tick, 4, every=0.01)
-    assert 0 < (world.store.scans - before) * 250 < 4000
 
 
 def test_a_wildcard_consumer_has_no_queue_of_its_own_unless_it_is_durable(world):

@@ -1,7 +1,7 @@
 import pytest
 
 from stompbroker.operations import Invalid, NotFound
-from stompbroker.operations.inspect import messages as browsing
+from stompbroker.operations.inspect import messages
 from tests.operations.support import QUEUE
 
 
@@ -58,10 +58,10 @@ def test_a_large_body_is_loaded_only_when_asked_for(world, monkeypatch):
     (listed,) = world.messages()
     assert (listed.size, listed.preview) == (len(body), None)
     detail = world.operations.message("q", listed.id, listed.key)
-    assert (detail.body, detail.cut) == (body[: browsing.SHOWN], True)
+    assert (detail.body, detail.cut) == (body[: messages.SHOWN], True)
     assert world.operations.body("q", listed.id) == body
 
-    monkeypatch.setattr(browsing, "SHOWN_UP_TO", 1000)
+    monkeypatch.setattr(messages, "SHOWN_UP_TO", 1000)
     monkeypatch.delattr(type(world.store), "load_bodies")
     assert world.operations.message("q", listed.id).body == b""
     assert world.operations.why("q", listed.id).state == "ready"
