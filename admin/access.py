@@ -13,7 +13,7 @@ from werkzeug.exceptions import TooManyRequests, Unauthorized
 
 from stompbroker.admin.credentials import Credentials
 from stompbroker.admin.routing import local_url, own_url
-from stompbroker.config import Address, User
+from stompbroker.config import User, is_loopback_url
 
 log = logging.getLogger("stompbroker.console")
 
@@ -41,11 +41,13 @@ class Gate:
         self._sign_ins: dict[str, tuple[User, float]] = {}
 
     def admit(self) -> ResponseReturnValue | None:
+        if request.path == "/healthz":
+            return None
         if not self._users:
             _check_host()
             g.actor, g.may_change = "local", True
             return None
-        if request.endpoint in _OPEN_ENDPOINTS or request.path == "/healthz":
+        if request.endpoint in _OPEN_ENDPOINTS:
             return None
         user = self._program_user() if is_for_programs() else self._signed_in()
         if user is None:
@@ -129,14 +131,11 @@ def _no_role(user: User) -> str:
 
 
 def _check_host() -> None:
-    """Any site can point its own name at 127.0.0.1, and its pages could then read ours."""
-    host = request.headers.get("Host", "")
-    has_port = ":" in host.rpartition("]")[2]
-    try:
-        local = Address.parse(host if has_port else f"{host}:80").is_loopback
-    except ValueError:
-        local = False
-    if not local:
+    """Stops DNS rebinding: any site can point its own name at 127.0.0.1 and then read our pages.
+
+    A request with no Host header is not a browser's, and counts as one for the listening address.
+    """
+    if not is_loopback_url(f"//{request.host}"):
         abort(
             403,
             "with no users set up, the Host header must be localhost or a loopback address; "

@@ -1,6 +1,7 @@
 """The API's parameters and bodies in, and its snapshots out."""
 
 import base64
+import codecs
 import json
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
@@ -34,12 +35,12 @@ def plain(value: Any) -> Any:
 
 
 def body_fields(body: bytes, cut: bool) -> dict[str, str | None]:
+    """A body that was `cut` short may end in the middle of a character, and is still text."""
     try:
-        return {"body": body.decode(), "body_base64": None}
-    except UnicodeDecodeError as error:
-        if cut and error.reason == "unexpected end of data":
-            return body_fields(body[: error.start], cut=False)
+        text = codecs.getincrementaldecoder("utf-8")().decode(body, final=not cut)
+    except UnicodeDecodeError:
         return {"body": None, "body_base64": base64.b64encode(body).decode()}
+    return {"body": text, "body_base64": None}
 
 
 def parameters(*names: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from stompbroker.admin import formats
 from stompbroker.operations.snapshots import Point
+from stompbroker.operations.wording import size
 
 WIDTH, HEIGHT = 600, 100
 MOST_POINTS = 180
@@ -38,7 +39,7 @@ def chart(points: Sequence[Point], labels: dict[str, str], in_bytes: bool = Fals
     values = {label: [getattr(p, field) for p in points] for field, label in labels.items()}
     peaks = {label: max(each, default=0) for label, each in values.items()}
     top = _round_up(max(peaks.values()), in_bytes)
-    write = formats.size if in_bytes else _short
+    write = size if in_bytes else _short
     highest = ", ".join(f"{label} {write(peak)}" for label, peak in peaks.items())
     return Chart(
         [_series(label, across, each, top) for label, each in values.items() if each[1:]],

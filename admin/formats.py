@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from stompbroker.logs import printable
+from stompbroker.operations.wording import counted, size
 
 HEX_SHOWN = 4096
 TEXT_SHOWN = 65536
@@ -24,22 +25,10 @@ def number(value: int) -> str:
     return f"{value:,}"
 
 
-def counted(value: int, noun: str) -> str:
-    return f"{value:,} {noun}{'' if value == 1 else 's'}"
-
-
 def rate(value: float) -> str:
     if 0 < value < 0.1:
         return f"{value:.1g}" if value >= 0.001 else "0"
     return f"{value:,.0f}" if value >= 9.95 else f"{value:.1f}".removesuffix(".0")
-
-
-def size(value: float) -> str:
-    for unit in ("B", "KB", "MB", "GB"):
-        if value < 1024:
-            return f"{rate(value)} {unit}"
-        value /= 1024
-    return f"{rate(value)} TB"
 
 
 def span(seconds: float | None) -> str:

@@ -7,10 +7,11 @@ from typing import Any, cast
 from flask import Blueprint, abort, current_app, flash, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
-from stompbroker.admin.formats import brief, counted
+from stompbroker.admin.formats import brief
 from stompbroker.admin.views import operations, render
 from stompbroker.operations import Conflict, Invalid
 from stompbroker.operations.snapshots import Action, Job, Selection
+from stompbroker.operations.wording import counted
 
 forms = Blueprint("forms", __name__)
 

@@ -15,7 +15,7 @@ from twisted.web.wsgi import WSGIResource
 
 from stompbroker.admin.app import MAX_REQUEST_BODY, create_app
 from stompbroker.admin.routing import path_segments
-from stompbroker.config import Address, Settings
+from stompbroker.config import HostPort, Settings
 from stompbroker.operations import Operations
 from stompbroker.operations.actions.jobs import MOST_RUNNING
 from stompbroker.server.listeners import listen
@@ -50,7 +50,7 @@ class Console:
             factory = self._with_tls(factory)
         self._port = listen(self._reactor, admin.listen, factory, "[admin] listen")
         self._workers.start()
-        bound = Address(admin.listen.host, self._port.getHost().port)
+        bound = HostPort(admin.listen.host, self._port.getHost().port)
         # Browsers share cookies between the ports of a host, which may run several brokers.
         app.config["SESSION_COOKIE_NAME"] = f"stompbroker-{bound.port}"
         return f"{'https' if admin.tls else 'http'}://{bound}/"

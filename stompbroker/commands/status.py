@@ -1,13 +1,13 @@
 """`stompbroker status`: a broker's queues and warnings, from its API."""
 
 import argparse
-import base64
 import json
-import os
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import urlencode, urlsplit
+
+from werkzeug.datastructures import Authorization
 
 from stompbroker.commands.common import PASSCODE_VARIABLE, ask_passcode, fail, print_lines
 from stompbroker.config import AdminSettings
@@ -68,10 +68,13 @@ class _Api:
         self._headers = {}
         if user is not None:
             try:
-                secret = os.fsencode(f"{user}:{ask_passcode('--login')}")
+                password = ask_passcode("--login")
+                basic = Authorization("basic", {"username": user, "password": password})
+                self._headers["Authorization"] = basic.to_header()
+            except UnicodeEncodeError:
+                raise Unanswered("the name or the password is not UTF-8 text") from None
             except ValueError as error:
                 raise Unanswered(str(error)) from None
-            self._headers["Authorization"] = f"Basic {base64.b64encode(secret).decode()}"
 
     def items(self, route: str) -> list[Entry]:
         items: list[Entry] = []

@@ -1,7 +1,7 @@
 """The broker's settings: their declarations, and reading them from a file and the environment."""
 
-from stompbroker.config.address import Address
 from stompbroker.config.errors import ConfigError
+from stompbroker.config.host_port import HostPort, is_loopback_url
 from stompbroker.config.loader import load, loads
 from stompbroker.config.sections import (
     AdminSettings,
@@ -18,11 +18,11 @@ from stompbroker.config.values import AUTO, Grant, Kind
 
 __all__ = [
     "AUTO",
-    "Address",
     "AdminSettings",
     "BrokerSettings",
     "ConfigError",
     "Grant",
+    "HostPort",
     "Kind",
     "Limits",
     "LogSettings",
@@ -31,6 +31,7 @@ __all__ = [
     "Settings",
     "StoreSettings",
     "User",
+    "is_loopback_url",
     "load",
     "load_for_serving",
     "loads",

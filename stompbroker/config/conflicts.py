@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
-from stompbroker.config.address import Address
+from stompbroker.config.host_port import HostPort
 from stompbroker.config.settings import Settings
 
 _ADD_A_USER = "add a [user:NAME] section with a password_hash from `stompbroker hash-password`"
@@ -42,7 +42,7 @@ def _listeners(settings: Settings) -> Iterator[Conflict]:
             yield Conflict(later_section, later_key, cause)
 
 
-def _overlap(first: Address, second: Address) -> bool:
+def _overlap(first: HostPort, second: HostPort) -> bool:
     hosts = {first.host, second.host}
     every_ipv4 = "0.0.0.0" in hosts and not any(":" in host for host in hosts)
     return first.port == second.port != 0 and (len(hosts) == 1 or every_ipv4)

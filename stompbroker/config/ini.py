@@ -4,19 +4,12 @@ Indentation means nothing, so a value cannot run over lines. A line that cannot 
 quoted, since it may hold a password.
 """
 
-import codecs
+import json
 import re
 from dataclasses import dataclass, field
 
 from stompbroker.config.errors import ConfigError
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 # Word processors curl quotes, either way round.
 _QUOTE_FAMILIES = ('"\u201c\u201d\u201e', "'\u2018\u2019")
 _QUOTED = re.compile("|".join(f"[{marks}]([^{marks}]*)[{marks}]" for marks in _QUOTE_FAMILIES))
@@ -48,13 +41,8 @@ class Section:
 
 
 def decode(data: bytes) -> str:
-    """A byte that is not valid UTF-8 becomes a surrogate, which `parse` allows in comments only."""
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return data.decode(encoding, "replace")
-    if data[:2].count(0) == 1:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
-    return data.decode("utf-8", "surrogateescape")
+    """A byte that cannot be decoded becomes U+FFFD, which `parse` allows only in comments."""
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def parse(text: str, source: str) -> list[Section]:

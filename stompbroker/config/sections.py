@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from stompbroker.config import values
-from stompbroker.config.address import Address
+from stompbroker.config.host_port import HostPort
 from stompbroker.config.quantities import count, duration, rate, size, timeout
 from stompbroker.config.values import Grant, Kind, boolean, choice, listed, optional
 from stompbroker.patterns import Pattern
@@ -36,20 +36,22 @@ def declarations(section: type) -> dict[str, Declaration]:
     return {each.name: each.metadata["setting"] for each in fields(section) if each.metadata}
 
 
-_listener = optional(Address.parse)
+_listener = optional(HostPort.parse)
 _file = optional(values.path)
 
 
 @dataclass(frozen=True)
 class BrokerSettings:
-    listen: Address | None = setting(
+    listen: HostPort | None = setting(
         "127.0.0.1:61613", _listener, "HOST:PORT for STOMP over TCP. Empty: off."
     )
-    websocket_listen: Address | None = setting(
+    websocket_listen: HostPort | None = setting(
         "", _listener, "HOST:PORT for STOMP over WebSocket. Empty: off."
     )
-    tls_listen: Address | None = setting("", _listener, "HOST:PORT for STOMP over TLS. Empty: off.")
-    websocket_tls_listen: Address | None = setting(
+    tls_listen: HostPort | None = setting(
+        "", _listener, "HOST:PORT for STOMP over TLS. Empty: off."
+    )
+    websocket_tls_listen: HostPort | None = setting(
         "", _listener, "HOST:PORT for STOMP over WebSocket with TLS. Empty: off."
     )
     websocket_origins: tuple[str, ...] = setting(
@@ -74,9 +76,9 @@ class BrokerSettings:
     )
 
     @property
-    def listeners(self) -> dict[str, Address]:
+    def listeners(self) -> dict[str, HostPort]:
         """The STOMP listeners that are on, by their setting's name."""
-        return {key: value for key, value in vars(self).items() if isinstance(value, Address)}
+        return {key: value for key, value in vars(self).items() if isinstance(value, HostPort)}
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class StoreSettings:
 
 @dataclass(frozen=True)
 class AdminSettings:
-    listen: Address | None = setting(
+    listen: HostPort | None = setting(
         "127.0.0.1:8161", _listener, "HOST:PORT for the console, API and metrics. Empty: off."
     )
     tls: bool = setting("no", boolean, "Serve them over HTTPS, with the broker's certificate.")

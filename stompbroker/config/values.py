@@ -98,6 +98,8 @@ def delays(text: str) -> tuple[float, ...]:
 
 def origin(text: str) -> str:
     """The origin as a browser would send it: in lower case, without a default port."""
+    if text.lower() in ("file://", "file:///"):
+        return "file://"  # Electron and Arduino clients send this origin, which has no host.
     text = text.lower().removesuffix("/")
     if text not in ("*", "null") and not _ORIGIN.fullmatch(text):
         raise ValueError("expected * or origins such as https://app.example.com, with no path")

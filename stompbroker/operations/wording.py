@@ -30,11 +30,14 @@ def moment(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def size(number: int) -> str:
-    for unit, shift in (("GB", 30), ("MB", 20), ("KB", 10)):
-        if number >> shift:
-            return f"{number / (1 << shift):,.1f} {unit}"
-    return counted(number, "byte")
+def size(amount: float) -> str:
+    """A number of bytes, with one decimal place where it would otherwise have a single digit."""
+    units = ["B", "KB", "MB", "GB", "TB"]
+    while amount >= 1024 and len(units) > 1:
+        amount /= 1024
+        del units[0]
+    digits = f"{amount:,.0f}" if amount >= 9.95 else f"{amount:.1f}".removesuffix(".0")
+    return f"{digits} {units[0]}"
 
 
 def line(text: str) -> str:

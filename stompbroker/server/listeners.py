@@ -7,7 +7,7 @@ from typing import Any
 from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import Factory, Protocol
 
-from stompbroker.config import Address, BrokerSettings
+from stompbroker.config import BrokerSettings, HostPort
 from stompbroker.server.sessions import Sessions
 from stompbroker.server.transport.layers import Layer, LayeredLink, Send
 from stompbroker.server.transport.stream import StreamLink
@@ -26,7 +26,7 @@ class ListenError(Exception):
     """A port could not be opened. The text is one line."""
 
 
-def listen(reactor: Any, address: Address, factory: Factory, setting: str) -> Any:
+def listen(reactor: Any, address: HostPort, factory: Factory, setting: str) -> Any:
     factory.noisy = False
     try:
         return reactor.listenTCP(address.port, factory, BACKLOG, address.host)
@@ -60,7 +60,7 @@ class Listeners:
                 factory = _LinkFactory(self._link_maker(sessions, kind))
                 port = listen(self._reactor, address, factory, setting)
                 self._ports.append(port)
-                self._addresses[setting] = Address(address.host, port.getHost().port)
+                self._addresses[setting] = HostPort(address.host, port.getHost().port)
                 opened[kind] = str(self._addresses[setting])
         return opened
 

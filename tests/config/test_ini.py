@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stompbroker.config import Address, ConfigError, Policy, Settings, ini, load
+from stompbroker.config import ConfigError, HostPort, Policy, Settings, ini, load
 from stompbroker.config.sections import SECTIONS, declarations
 from tests.config.support import HASH, read, refusal
 
@@ -37,6 +37,8 @@ SAVED_FORMS = {
     "utf-16-le without bom": SAMPLE.encode("utf-16-le"),
     "utf-16-be without bom": SAMPLE.encode("utf-16-be"),
     "utf-32": SAMPLE.encode("utf-32"),
+    "utf-32 without bom": SAMPLE.encode("utf-32-le"),
+    "utf-16 cut in a comment": (SAMPLE + "; end").encode("utf-16")[:-1],
     "latin-1 comment": "; café\n".encode("latin-1") + SAMPLE.encode(),
     "upper case": re.sub(r"(?m)^\[?\w+", lambda key: key[0].upper(), SAMPLE).encode(),
     "hyphens": SAMPLE.replace("_", "-").encode(),
@@ -62,7 +64,7 @@ def test_a_file_reads_the_same_however_it_was_saved(form, tmp_path):
     file = tmp_path / "broker.ini"
     file.write_bytes(SAVED_FORMS[form])
     loaded = load(file, {})
-    assert loaded.broker.listen == Address("127.0.0.1", 61614)
+    assert loaded.broker.listen == HostPort("127.0.0.1", 61614)
     assert loaded.broker.memory_limit == 10 * 1024 * 1024
     assert loaded.store.url == "postgresql://app:p%40ss#1;x@db/broker"
     assert loaded.policy("queue", "Café.a") == Policy(prioritized=True, retry_delays=(1, 120))

@@ -1,6 +1,6 @@
 import pytest
 
-from stompbroker.config import AUTO, Address
+from stompbroker.config import AUTO, HostPort
 from tests.config.support import FOLDER, read, refusal
 
 MB = 1024 * 1024
@@ -16,8 +16,8 @@ MB = 1024 * 1024
         ("admin", "warn_after", ["100ms", "0.1s", ".1 sec"], 0.1),
         ("admin", "warn_after", ["0", "0s"], 0.0),
         ("admin", "listen", ["", "off", "None"], None),
-        ("admin", "listen", ["[::1]:0"], Address("::1", 0)),
-        ("admin", "listen", ["LocalHost:80"], Address("localhost", 80)),
+        ("admin", "listen", ["[::1]:0"], HostPort("::1", 0)),
+        ("admin", "listen", ["LocalHost:80"], HostPort("localhost", 80)),
         ("log", "format", ["json", "JSON"], "json"),
         ("broker", "tls_key", ["tls/key.pem", "./tls/key.pem"], FOLDER / "tls/key.pem"),
         (
@@ -26,6 +26,7 @@ MB = 1024 * 1024
             ["HTTPS://A.example:443/, http://[::1]:3000, *"],
             ("https://a.example", "http://[::1]:3000", "*"),
         ),
+        ("broker", "websocket_origins", ["file://", "FILE:///"], ("file://",)),
         ("store", "url", ["sqlite:///a/100%.db"], f"sqlite:///{FOLDER}/a/100%.db"),
         ("store", "url", ["sqlite:////var/a.db", "SQLite:////var/a.db"], "sqlite:////var/a.db"),
         ("store", "url", ["postgres://h/d", "postgresql+psycopg://h/d"], "postgresql://h/d"),
@@ -108,5 +109,5 @@ def test_a_store_is_a_sqlite_file_or_postgresql(url):
     ],
 )
 def test_an_address_prints_as_written_and_knows_if_it_is_loopback(text, loopback):
-    address = Address.parse(text)
+    address = HostPort.parse(text)
     assert (str(address), address.is_loopback) == (text, loopback)

@@ -13,7 +13,7 @@ from twisted.internet.testing import StringTransport
 from stompbroker.admin import hosting
 from stompbroker.admin.app import MAX_REQUEST_BODY
 from tests.console.support import Visitor, queue_path
-from tests.support import wait_until
+from tests.support import PATIENCE, wait_until
 from tests.support.transports import Certificates
 
 JSON = {"Content-Type": "application/json"}
@@ -29,6 +29,16 @@ def test_with_no_users_loopback_names_are_served_on_any_port(visitor, host):
 def test_with_no_users_any_other_host_name_is_refused(visitor, host, path):
     reply = visitor.get(path, {"Host": host})
     assert reply.status == 403 and "the Host header must be localhost" in reply.text
+
+
+@pytest.mark.parametrize(
+    "head", [b"/healthz HTTP/1.0", b"/healthz HTTP/1.0\r\nHost: a.example", b"/metrics HTTP/1.0"]
+)
+def test_with_no_users_a_probe_needs_no_loopback_host_header(visitor, head):
+    with socket.create_connection((visitor.place.hostname, visitor.place.port), PATIENCE) as link:
+        link.sendall(b"GET %s\r\n\r\n" % head)
+        with link.makefile("rb") as reply:
+            assert reply.readline().split()[1] == b"200"
 
 
 @pytest.mark.parametrize("path", ["/", "/nowhere", "/api/v1/queues", "/static/icon.svg"])

@@ -32,6 +32,9 @@ def status_for(dial, origin, *to):
         ("v10.stomp, v11.stomp, v12.stomp", "v12.stomp"),
         ("chat,v11.stomp", "v11.stomp"),
         ("v10.stomp", "v10.stomp"),
+        ("stomp", "stomp"),
+        ("STOMP", "STOMP"),
+        ("stomp, v10.stomp", "v10.stomp"),
         ("chat", None),
         (None, None),
     ],
@@ -141,6 +144,12 @@ def test_websocket_origins_replaces_the_default(
     broker = start_broker(certificates.settings() + f"websocket_origins = {setting}\n")
     origins = (None, "https://app.example.com", "http://app.example.com", "http://localhost")
     assert [status_for(dial, origin, broker) for origin in origins] == statuses
+
+
+def test_the_origin_of_electron_and_arduino_can_be_listed(start_broker, certificates, dial):
+    broker = start_broker(certificates.settings() + "websocket_origins = file://\n")
+    assert [status_for(dial, origin, broker) for origin in ("file://", "null")] == [101, 403]
+    assert status_for(dial, "file://") == 403
 
 
 def test_a_plain_http_request_is_told_what_the_port_is_for(broker, transport, tls):

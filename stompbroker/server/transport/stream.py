@@ -11,7 +11,7 @@ from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-from stompbroker.config import Address
+from stompbroker.config import HostPort
 from stompbroker.core.ports.clock import Timer
 from stompbroker.server.session import Session
 from stompbroker.server.sessions import Sessions
@@ -40,7 +40,7 @@ class StreamLink(Protocol):
 
     def connectionMade(self) -> None:
         peer = self.transport.getPeer()
-        self.peer = str(Address(peer.host, peer.port))
+        self.peer = str(HostPort(peer.host, peer.port))
         self.transport.setTcpNoDelay(True)
         self.transport.setTcpKeepAlive(True)
         self.transport.registerProducer(self, False)

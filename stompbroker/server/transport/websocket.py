@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Collection
-from urllib.parse import urlsplit
 
 from wsproto import WSConnection
 from wsproto.connection import ConnectionState, ConnectionType
@@ -10,11 +9,11 @@ from wsproto.events import AcceptConnection, CloseConnection, Message, Ping, Req
 from wsproto.frame_protocol import CloseReason, Opcode
 from wsproto.utilities import ProtocolError
 
-from stompbroker.config import Address
+from stompbroker.config import is_loopback_url
 from stompbroker.core.errors import quoted
 from stompbroker.server.transport.layers import Layer, Send
 
-SUBPROTOCOLS = ("v12.stomp", "v11.stomp", "v10.stomp")
+SUBPROTOCOLS = ("v12.stomp", "v11.stomp", "v10.stomp", "stomp")  # in order of preference
 _FINAL = 0x80
 
 
@@ -22,10 +21,7 @@ def admits_origin(allowed: Collection[str], origin: str) -> bool:
     """Any page can make a browser connect, even to loopback, and only Origin tells which did."""
     if allowed:
         return "*" in allowed or origin.lower() in allowed
-    try:
-        return Address(urlsplit(origin).hostname or "", 0).is_loopback
-    except ValueError:
-        return False
+    return is_loopback_url(origin)
 
 
 class WebSocketLayer(Layer):
@@ -65,7 +61,9 @@ class WebSocketLayer(Layer):
             if name == b"origin" and not admits_origin(self._origins, origin):
                 self._reject("403 Forbidden", f"{quoted(origin)} is not in websocket_origins")
                 return
-        chosen = next((each for each in SUBPROTOCOLS if each in request.subprotocols), None)
+        # A browser fails the connection unless one of its offers comes back exactly as spelt.
+        offered = {each.lower(): each for each in request.subprotocols}
+        chosen = next((offered[each] for each in SUBPROTOCOLS if each in offered), None)
         self._below([self._parser.send(AcceptConnection(subprotocol=chosen))])
         self.open = True
 

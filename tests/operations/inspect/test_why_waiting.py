@@ -38,7 +38,7 @@ def test_the_failed_clause_stands_beside_the_real_value(world):
     ("headers", "verdict", "detail"),
     [
         ({"activemq.prefetchSize": 2}, "window-full", "its prefetch is 2"),
-        ({"consumer-window-size": 2}, "byte-window-full", "2 bytes window"),
+        ({"consumer-window-size": 2}, "byte-window-full", "2 B window"),
         ({"consumer-max-rate": 0.5}, "rate-limited", "0.5 a second"),
         ({"activemq.prefetchSize": 0}, "not-pulling", "never pulled"),
     ],

@@ -276,7 +276,7 @@ def test_a_store_near_its_limit(world, raised):
     world.store.size = 90 << 20
     warning = raised(world, "store-pressure")
     assert warning.destination is None
-    assert "90% full: 90.0 MB of 100.0 MB" in warning.summary
+    assert "90% full: 90 MB of 100 MB" in warning.summary
     world.store.size = 10 << 20
     assert_cleared(world, "store-pressure")
 

@@ -1,14 +1,15 @@
-"""Where a listener binds."""
+"""A network address, such as the one that a listener binds."""
 
 import ipaddress
 import re
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 _FORM = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[\w.-]+)) *: *(?P<port>\d{1,9})", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
-class Address:
+class HostPort:
     """An IPv6 `host` has no brackets. Port 0 is any free port."""
 
     host: str
@@ -25,7 +26,7 @@ class Address:
             return self.host.lower() == "localhost"
 
     @classmethod
-    def parse(cls, text: str) -> "Address":
+    def parse(cls, text: str) -> "HostPort":
         found = _FORM.fullmatch(text)
         if not found:
             raise ValueError("expected HOST:PORT, such as 127.0.0.1:61613 or [::1]:61613")
@@ -40,3 +41,10 @@ class Address:
         except ValueError:
             raise ValueError("the host is not a valid IP address") from None
         return cls(host, port)
+
+
+def is_loopback_url(url: str) -> bool:
+    try:
+        return HostPort(urlsplit(url).hostname or "", 0).is_loopback
+    except ValueError:
+        return False
