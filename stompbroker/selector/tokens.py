@@ -1,6 +1,7 @@
 """Selector text -> tokens."""
 
 import re
+import unicodedata
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -14,10 +15,10 @@ KEYWORDS = frozenset(
 # ActiveMQ and Artemis need this prefix to read headers as numbers. Here that is always done.
 _PREFIX = re.compile(r"\s*convert_string_expressions:")
 
-# A number takes in the letters that follow it, so that `5.0f` is refused as one bad number.
+# A number takes in the letters that follow it, so that `5px` is refused as one bad number.
 _TOKEN = re.compile(
     r"""
-      (?P<name>    (?:[^\W\d]|\$) [\w$]* (?:[-.][^\W\d_][\w$]*)* )
+      (?P<name>    (?:[^\W\d]|\$) [\w$\u0300]* (?:[-.][^\W\d_][\w$\u0300]*)* )
     | (?P<skip>    \s+ | --[^\r\n]* | /\*.*?\*/ )
     | (?P<string>  '[^']*+ (?:''[^']*+)* '(?!') )
     | (?P<number>  0[xX][\w.]* | \.?[0-9] (?:[eE][+-][0-9]|[\w.])* )
@@ -27,9 +28,16 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_HEXADECIMAL = re.compile(r"0[xX]([0-9a-fA-F]+)[lL]?")
+# Java allows these Unicode categories in a name, and `re` has no class for them. So `_TOKEN` sees
+# one stand-in for each: currency signs, connecting punctuation, and marks such as Hindi's vowels.
+_STAND_INS = {"Sc": "$", "Pc": "_", "Mn": "\u0300", "Mc": "\u0300"}
+_JOINERS = "\u200c\u200d"  # Persian and the scripts of India have these invisible marks in words.
+
+_HEXADECIMAL = re.compile(r"0[xX]([0-9a-fA-F]+(?:_+[0-9a-fA-F]+)*)[lL]?")
+_BINARY = re.compile(r"0[bB]([01]+)[lL]?")
 _INTEGER = re.compile(r"([0-9]+)[lL]?")
-_FRACTION = re.compile(r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_FRACTION = re.compile(r"((?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)[fFdD]?")
+_DIGIT_SEPARATORS = re.compile(r"(?<=[0-9])_+(?=[0-9])")
 
 _ADVICE = {
     "'": "this string has no closing quote",
@@ -53,11 +61,12 @@ def tokenize(text: str) -> list[Token]:
     """The tokens of `text`, closed by one of kind "end"."""
     prefix = _PREFIX.match(text)
     tokens = []
-    for match in _TOKEN.finditer(text, prefix.end() if prefix else 0):
+    scanned = text if text.isascii() else "".join(map(_stand_in, text))
+    for match in _TOKEN.finditer(scanned, prefix.end() if prefix else 0):
         kind = match.lastgroup or "other"
         if kind == "skip":
             continue
-        word = match[0]
+        word = text[match.start() : match.end()]
         if kind == "name":
             if word.upper() in KEYWORDS and word.isascii():
                 kind = word.upper()
@@ -70,6 +79,11 @@ def tokenize(text: str) -> list[Token]:
     return tokens
 
 
+def _stand_in(character: str) -> str:
+    category = "Mn" if character in _JOINERS else unicodedata.category(character)
+    return _STAND_INS.get(category, character)
+
+
 def string_value(token: Token) -> str:
     return token.text[1:-1].replace("''", "'")
 
@@ -80,8 +94,11 @@ def string_literal(value: str) -> str:
 
 def number_value(token: Token) -> Decimal:
     if match := _HEXADECIMAL.fullmatch(token.text):
-        return CONTEXT.create_decimal(int(match[1], 16))
-    if match := _INTEGER.fullmatch(token.text):
+        return CONTEXT.create_decimal(int(match[1].replace("_", ""), 16))
+    text = _DIGIT_SEPARATORS.sub("", token.text)
+    if match := _BINARY.fullmatch(text):
+        return CONTEXT.create_decimal(int(match[1], 2))
+    if match := _INTEGER.fullmatch(text):
         digits = match[1]
         if not digits.startswith("0"):
             return CONTEXT.create_decimal(digits)
@@ -90,6 +107,6 @@ def number_value(token: Token) -> Decimal:
                 token.start, f"{shown(token.text)} is not a number: a leading zero means octal"
             )
         return CONTEXT.create_decimal(int(digits, 8))
-    if _FRACTION.fullmatch(token.text):
-        return CONTEXT.create_decimal(token.text)
+    if match := _FRACTION.fullmatch(text):
+        return CONTEXT.create_decimal(match[1])
     raise error_at(token.start, f"{shown(token.text)} is not a number; text needs single quotes")

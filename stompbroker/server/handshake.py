@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from stompbroker import __version__
 from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.headers.values import optional
 from stompbroker.server.heartbeat import negotiate
 from stompbroker.wire import encode_frame
 
@@ -24,7 +25,7 @@ def agree(headers: dict[str, str]) -> Agreement:
     common = {each.strip() for each in offered.split(",")}.intersection(VERSIONS)
     if not common:
         raise Refused(f"accept-version {quoted(offered)} has none of {', '.join(VERSIONS)}")
-    return Agreement(max(common), *negotiate(headers.get("heart-beat") or "0,0"))
+    return Agreement(max(common), *negotiate(optional(headers, "heart-beat") or "0,0"))
 
 
 def connected(agreement: Agreement, session_id: str, request: dict[str, str]) -> bytes:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from stompbroker.core.errors import Refused, quoted
-from stompbroker.core.headers.values import whole_number
+from stompbroker.core.headers.values import milliseconds, without_null
 from stompbroker.core.ports.clock import Clock, Timer
 
 SHORTEST_INTERVAL = 100
@@ -17,7 +17,11 @@ def negotiate(header: str) -> tuple[int, int]:
     offers = header.split(",")
     if len(offers) != 2:
         raise Refused(f"heart-beat must be two numbers and a comma, not {quoted(header)}")
-    theirs, ours = (whole_number("heart-beat", each, 0, _LONGEST_INTERVAL) for each in offers)
+    # Some clients write -1 for "no heart-beats".
+    theirs, ours = (
+        max(0, milliseconds("heart-beat", without_null(each) or "0", most=_LONGEST_INTERVAL))
+        for each in offers
+    )
     return ours and max(ours, SHORTEST_INTERVAL), theirs and max(theirs, SHORTEST_INTERVAL)
 
 

@@ -15,7 +15,7 @@ from functools import partial
 from stompbroker.config import Settings, User
 from stompbroker.core.errors import Refused
 from stompbroker.passwords import verify_password
-from stompbroker.wire.headers import interpret
+from stompbroker.wire.headers import normalise_headers
 
 log = logging.getLogger("stompbroker.server")
 
@@ -111,5 +111,5 @@ class Logins:
 
 def _readings(value: str) -> list[str]:
     """As sent; unescaped, since some clients escape CONNECT too; without 1.0's padding."""
-    unescaped = interpret({"": value}, "1.2")[""]
+    unescaped = normalise_headers({"": value}, "1.2")[""]
     return list(dict.fromkeys([value, unescaped, value.strip(" \t")]))

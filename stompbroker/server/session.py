@@ -173,7 +173,8 @@ class Session:
     def _connect_timed_out(self) -> None:
         self._connect_timer = None
         timeout = self.broker.settings.limits.connect_timeout
-        self.fail(f"not connected within connect_timeout ({timeout:g} s)")
+        cause = ": the frame has no NUL at its end" if self._reader.awaiting_nul else ""
+        self.fail(f"not connected within connect_timeout ({timeout:g} s){cause}")
 
     def _cancel_connect_timer(self) -> None:
         if self._connect_timer is not None:

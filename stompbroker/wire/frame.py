@@ -7,6 +7,8 @@ Frame = tuple[str, dict[str, str], bytes]
 
 # These are exchanged before a version is agreed, so nothing in them is escaped.
 HANDSHAKE_COMMANDS = frozenset({"CONNECT", "STOMP", "CONNECTED"})
+# On any other frame content-length is ignored: some PHP clients copy a MESSAGE's into its ACK.
+COMMANDS_WITH_BODY = frozenset({"SEND", "MESSAGE", "ERROR"})
 
 
 @dataclass(frozen=True, slots=True)

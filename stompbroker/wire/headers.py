@@ -37,7 +37,7 @@ def encode_headers(headers: Mapping[str, str], version: str) -> bytes:
         headers = {name.replace(":", r"\c"): value for name, value in headers.items() if value}
     if not headers:
         return b""
-    # NUL stands in for the separating colons while the others are escaped.
+    # NUL stands in for the colon after each name while the colons in the text are escaped.
     block = "\n".join(map("\0".join, headers.items())) + "\n"
     if block.count("\n") == block.count("\0") == len(headers):
         for plain, escaped in _BLOCK_ESCAPES[version]:
@@ -66,8 +66,8 @@ def split_lines(lines: Iterable[str]) -> dict[str, str]:
     return headers
 
 
-def interpret(headers: dict[str, str], version: str) -> dict[str, str]:
-    """Undo what a sender of this version did: padding on 1.0, escapes on the others."""
+def normalise_headers(headers: dict[str, str], version: str) -> dict[str, str]:
+    """Trims the values on STOMP 1.0, and undoes the escapes on later versions."""
     if version == "1.0":
         return {name: value.strip(" \t") for name, value in headers.items()}
     return _unescape(headers, _WIRE_SEQUENCES[version])

@@ -3,16 +3,22 @@
 import io
 import re
 
-from stompbroker.wire.frame import HANDSHAKE_COMMANDS, Frame, FrameError, FrameLimits
-from stompbroker.wire.headers import interpret, split_lines
+from stompbroker.wire.frame import (
+    COMMANDS_WITH_BODY,
+    HANDSHAKE_COMMANDS,
+    Frame,
+    FrameError,
+    FrameLimits,
+)
+from stompbroker.wire.headers import normalise_headers, split_lines
 
 _LINE_END = re.compile(rb"[\n\0]")
-# Every beginning of a command line matches too, so that other protocols are refused on sight.
+# An unfinished command line matches too, so another protocol is refused at its first wrong byte.
 _COMMAND_LINE = re.compile(rb"[A-Za-z][A-Za-z0-9_-]{0,31}[ \t]{0,8}\r?")
 _LONGEST_COMMAND_LINE = 41
 _HTTP_REQUEST = re.compile(rb"(GET|HEAD|POST|PUT|DELETE|OPTIONS|PRI) [/*]|HTTP/")
 _TLS_RECORD = (b"\x15", b"\x16")
-_LENGTH = re.compile(r"[ \t]*([0-9]+)[ \t\r]*")
+_LENGTH = re.compile(r"[ \t]*\+?([0-9]+)[ \t\r]*")
 
 
 class PartialFrame:
@@ -24,9 +30,13 @@ class PartialFrame:
         self._strips_cr = True
         self._line = bytearray()
         self._lines: list[bytes] = []
-        self._headers: dict[str, str] | None = None  # once they have ended
+        self._headers: dict[str, str] | None = None  # None until the last header has been read
         self._length: int | None = None
         self._body = io.BytesIO()  # grows in place, and `getvalue` does not copy
+
+    @property
+    def headers_ended(self) -> bool:
+        return self._headers is not None
 
     def read(self, chunk: bytes, start: int) -> tuple[Frame | None, int]:
         """Take bytes from `start` on. Returns the frame if it has ended, and where to go on."""
@@ -44,7 +54,7 @@ class PartialFrame:
 
     def _read_line(self, chunk: bytes, start: int) -> int:
         longest = self._limits.max_header_size if self._command else _LONGEST_COMMAND_LINE
-        # Two bytes over show that a line is too long even without its CR.
+        # Read two bytes past the limit: the first of them may be the CR of a line that fits.
         stop = min(len(chunk), start + longest + 2 - len(self._line))
         line_end = _LINE_END.search(chunk, start, stop)
         end = line_end.start() if line_end else stop
@@ -58,7 +68,7 @@ class PartialFrame:
         self._end_line()
         if chunk[end]:
             return end + 1
-        # NUL may end the headers, as in stomper's DISCONNECT. It is left to end the body too.
+        # NUL may end the headers, as in stomper's DISCONNECT. It stays unread, and ends the body.
         if self._headers is None:
             self._end_headers()
         if self._length:
@@ -93,7 +103,7 @@ class PartialFrame:
             self._headers = self._decode_lines("strict")
         except UnicodeDecodeError:
             raise self._error("a header is not valid UTF-8") from None
-        if "content-length" not in self._headers:
+        if "content-length" not in self._headers or self._command not in COMMANDS_WITH_BODY:
             return
         number = _LENGTH.fullmatch(self._headers["content-length"])
         if number is None:
@@ -104,7 +114,11 @@ class PartialFrame:
 
     def _decode_lines(self, errors: str) -> dict[str, str]:
         headers = split_lines(line.decode("utf-8", errors) for line in self._lines)
-        return headers if self._command in HANDSHAKE_COMMANDS else interpret(headers, self._version)
+        return (
+            headers
+            if self._command in HANDSHAKE_COMMANDS
+            else normalise_headers(headers, self._version)
+        )
 
     def _read_body(self, chunk: bytes, start: int) -> int:
         """Returns where the frame's NUL is, or the length of the chunk if it is not there."""

@@ -1,24 +1,25 @@
 """Bytes to frames, however the bytes are cut.
 
-Chunks are never joined or searched twice over, so reading takes linear time. A plain frame that
-lies whole in one chunk is sliced out of it. Every other frame, and every error, is the business
-of `PartialFrame`, which defines what the short way must agree with.
+Chunks are never joined, so reading takes linear time. A common frame that lies whole in one chunk
+takes a fast path, which slices it out. `PartialFrame` reads every other frame and raises every
+error. The fast path must give the same result as it would.
 """
 
 import re
 from collections import deque
 from collections.abc import Iterator
 
-from stompbroker.wire.frame import Frame, FrameError, FrameLimits
-from stompbroker.wire.headers import interpret, split_lines
+from stompbroker.wire.frame import COMMANDS_WITH_BODY, Frame, FrameError, FrameLimits
+from stompbroker.wire.headers import normalise_headers, split_lines
 from stompbroker.wire.partial import PartialFrame
 
-_BEATS = re.compile(rb"[\r\n]*")
+# Heart-beats are line ends, but one Swift client ends them with a NUL as if they were frames.
+_BEATS = re.compile(rb"[\r\n\0]*")
 _FREQUENT_COMMANDS = frozenset(
     {"SEND", "MESSAGE", "RECEIPT", "ACK", "NACK", "BEGIN", "COMMIT", "SUBSCRIBE", "UNSUBSCRIBE"}
 )
-# Half of all frames, and the same in every version.
 _LONGEST_ID_LINE = len("id:") + 60
+# An ACK with only an id is up to half of all frames, and reads the same in every version.
 _BARE_ACK = re.compile(rb"\n?ACK\nid:([\w.-]{1,60})\n\n\0")
 _DEFAULT_LIMITS = FrameLimits()
 _LF = 10
@@ -41,6 +42,11 @@ class FrameReader:
         """Bytes that were fed and have not yet come out as frames."""
         return self._chunk_bytes - self._position + (self._partial.size if self._partial else 0)
 
+    @property
+    def awaiting_nul(self) -> bool:
+        """Whether a frame's headers have all come, but not the NUL that ends it."""
+        return self._partial is not None and self._partial.headers_ended
+
     def feed(self, data: bytes) -> None:
         if data and self._error is None:
             self._chunks.append(data)
@@ -60,7 +66,7 @@ class FrameReader:
                 yield frame
 
     def _slice_frame(self, chunk: bytes) -> Frame | None:
-        """The next frame if it is whole, plain and within the limits; otherwise take nothing."""
+        """The fast path. Returns None, having consumed nothing, if the frame needs the slow one."""
         start, limits = self._position, self.limits
         if (ack := _BARE_ACK.match(chunk, start)) and limits.max_header_size >= _LONGEST_ID_LINE:
             self._position = ack.end()
@@ -83,9 +89,9 @@ class FrameReader:
             return None
         headers = split_lines(lines)
         if (" " in head or "\t" in head) if self.version == "1.0" else "\\" in head:
-            headers = interpret(headers, self.version)
+            headers = normalise_headers(headers, self.version)
         length = headers.get("content-length")
-        if length is not None and length != str(len(body)):
+        if length is not None and length != str(len(body)) and command in COMMANDS_WITH_BODY:
             # The NUL that was found may be part of the body.
             if not (length.isdigit() and length.isascii() and len(length) < 10):
                 return None

@@ -65,7 +65,7 @@ def test_repeats_wait_for_room_under_max_length(make_world):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("DELAY", "soon"), ("DELAY", -1), ("CRON", "* *"), ("CRON", "0 0 30 2 *"), ("REPEAT", -1)],
+    [("DELAY", "soon"), ("PERIOD", -1), ("CRON", "* *"), ("CRON", "0 0 30 2 *"), ("REPEAT", -1)],
 )
 def test_a_bad_schedule_is_refused_by_name(world, name, value):
     with pytest.raises(Refused, match=f"AMQ_SCHEDULED_{name}"):

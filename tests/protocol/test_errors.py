@@ -33,13 +33,13 @@ MISTAKES = {
     "COMMIT\ntransaction:none": "transaction 'none'",
     "ABORT\ntransaction:none": "transaction 'none'",
 }
-NOT_NUMBERS = ("many", "", "1x", "nan", "1\n2")
-NOT_WHOLE = (*NOT_NUMBERS, "1.5", "\u0663", "9" * 5000)
+NOT_NUMBERS = ("many", "1x", "nan", "1\n2")
+NOT_WHOLE = (*NOT_NUMBERS, "1.5", "\u0663")
 FLOW = {
     "activemq.prefetchSize": (*NOT_WHOLE, "-1"),
     "prefetch-count": (*NOT_WHOLE, "-1"),
     "consumer-window-size": (*NOT_WHOLE, "-2"),
-    "consumer-max-rate": (*NOT_NUMBERS, "0", "-2", "inf"),
+    "consumer-max-rate": (*NOT_NUMBERS, "0", "-2", "-inf"),
 }
 BAD_VALUES = {
     "SUBSCRIBE": {
@@ -51,10 +51,11 @@ BAD_VALUES = {
         "tags": ("a ||",),
     },
     "SEND": {
-        **dict.fromkeys(("priority", "expires", "timestamp", "JMSXGroupSeq"), NOT_WHOLE),
-        "AMQ_SCHEDULED_DELAY": (*NOT_WHOLE, "-1"),
-        "AMQ_SCHEDULED_TIME": (*NOT_WHOLE, "-1"),
-        "AMQ_SCHEDULED_PERIOD": (*NOT_WHOLE, "-1"),
+        **dict.fromkeys(("priority", "JMSXGroupSeq"), NOT_WHOLE),
+        **dict.fromkeys(("expires", "timestamp"), NOT_NUMBERS),
+        "AMQ_SCHEDULED_DELAY": NOT_NUMBERS,
+        "AMQ_SCHEDULED_TIME": NOT_NUMBERS,
+        "AMQ_SCHEDULED_PERIOD": (*NOT_NUMBERS, "-1"),
         "AMQ_SCHEDULED_REPEAT": (*NOT_WHOLE, "-2", "-1"),
         "AMQ_SCHEDULED_CRON": ("often", "* * * *", "61 * * * *", "0 0 30 2 *"),
     },
@@ -135,7 +136,7 @@ def test_a_bad_send_in_a_transaction_is_refused_at_once(peer, queue, header):
 @plain_only
 @pytest.mark.parametrize("header", [*FLOW, "heart-beat"])
 def test_a_bad_value_on_connect_is_refused_by_its_headers_name(dial, header):
-    for value in filter(None, FLOW.get(header, ("1", "1,2,3", "a,b", "-1,0"))):
+    for value in FLOW.get(header, ("1", "1,2,3", "a,b")):
         peer = dial()
         peer.write("CONNECT", {header: value}, receipt="bad")
         assert_refused(peer, header)
@@ -144,7 +145,7 @@ def test_a_bad_value_on_connect_is_refused_by_its_headers_name(dial, header):
 @plain_only
 @pytest.mark.parametrize(("header", "too_small"), [("count", "0"), ("timeout", "-1")])
 def test_a_bad_value_in_a_pull_is_refused_by_its_headers_name(dial, queue, header, too_small):
-    for value in (*NOT_WHOLE, too_small):
+    for value in (*NOT_NUMBERS, too_small):
         peer = dial().connect()
         name = peer.subscribe(queue, prefetch=0)
         peer.write("SEND", {header: value}, destination="/pull", subscription=name, receipt="bad")

@@ -53,6 +53,10 @@ class TestTranscripts:
             ("1.2", b"STOMP\npasscode:p\\ca\n\n\0", ("STOMP", {"passcode": "p\\ca"}, b"")),
             ("1.0", b"CONNECT\npasscode: p \n\n\0", ("CONNECT", {"passcode": " p "}, b"")),
             ("1.2", "SEND\né:\u2028€\n\n\0".encode(), ("SEND", {"é": "\u2028€"}, b"")),
+            ("1.2", b"\n\n\n\0SEND\n\nx\0\n\n\n\0", ("SEND", {}, b"x")),
+            ("1.0", b"ACK\ncontent-length:5\n\n\0\n", ("ACK", {"content-length": "5"}, b"")),
+            ("1.0", b"ABORT\ncontent-length:\n\n\0", ("ABORT", {"content-length": ""}, b"")),
+            ("1.2", b"SEND\ncontent-length:+1\n\n\0\0", ("SEND", {"content-length": "+1"}, b"\0")),
             ("1.2", b"frobnicate\n\n\0", ("frobnicate", {}, b"")),
             (
                 "1.2",
@@ -69,7 +73,7 @@ class TestTranscripts:
         [
             (b"GET /", "HTTP", None),
             (b"\x16", "TLS", None),
-            (b"\0", "command", None),
+            (b"\1", "command", None),
             (b"A" * 33, "command", None),
             (b"SEND\na:\xff\nreceipt:r\n\n", "UTF-8", "r"),
             (b"SEND\ncontent-length:-1\nreceipt:r\n\n", "content-length", "r"),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.errors import Refused
 from stompbroker.core.headers import schedule
-from stompbroker.core.headers.values import whole_number
+from stompbroker.core.headers.values import milliseconds, whole_number, without_null
 from stompbroker.core.ports.keys import DEFAULT_PRIORITY
 from stompbroker.core.ports.store import PERSISTENT, PERSISTENT_BY_REQUEST, TRANSIENT
 from stompbroker.wire import encode_headers
@@ -15,7 +15,7 @@ from stompbroker.wire import encode_headers
 if TYPE_CHECKING:
     from stompbroker.core.delivery.destination import Destination
 
-# The broker's own, on a MESSAGE. Forwarding a received message must not forge them.
+# Only the broker may set these on a MESSAGE, so a client that forwards one cannot forge them.
 _DROPPED = frozenset(
     {
         "message-id",
@@ -36,7 +36,12 @@ _ALIASES = {
     "JMSCorrelationID": "correlation-id",
     "JMSPriority": "priority",
 }
-_NUMBERS = ("priority", "expires", "timestamp", "JMSXGroupSeq")
+_NUMBERS = {
+    "priority": whole_number,
+    "expires": milliseconds,
+    "timestamp": milliseconds,
+    "JMSXGroupSeq": whole_number,
+}
 _OTHERS = ("JMSDeliveryMode", "JMSXGroupID", "amq-msg-type")
 _NEED_CARE = _DROPPED.union(_MARKERS, _ALIASES, _NUMBERS, _OTHERS, schedule.HEADERS)
 
@@ -77,7 +82,9 @@ class Envelope:
             transient = headers.pop("JMSDeliveryMode").strip().upper() in ("1", "NON_PERSISTENT")
             headers.setdefault("persistent", "false" if transient else "true")
         numbers = {
-            name: whole_number(name, headers.pop(name)) for name in _NUMBERS if name in headers
+            name: read(name, text)
+            for name, read in _NUMBERS.items()
+            if name in headers and (text := without_null(headers.pop(name)))
         }
         self._priority = min(9, max(0, numbers.get("priority", DEFAULT_PRIORITY)))
         self._expires = max(0, numbers.get("expires", 0))

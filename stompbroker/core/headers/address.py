@@ -13,7 +13,7 @@ _CONSUMER_QUEUE = re.compile(r"(Consumer\.[^.]+\.)(VirtualTopic\..+)", re.DOTALL
 
 class Address(NamedTuple):
     kind: Kind
-    name: str  # a temporary one's starts with its owner's connection id and a hyphen
+    name: str  # If temporary, this starts with the owner's connection id and a hyphen.
     temporary: bool = False
 
     def __str__(self) -> str:
@@ -25,7 +25,7 @@ class Address(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The name by which its consumers know it."""
+        """The `destination` on a MESSAGE. A temporary one is written as its owner named it."""
         return f"/temp-{self.kind}/{self.name.partition('-')[2]}" if self.temporary else str(self)
 
     def belongs_to(self, connection_id: str) -> bool:
@@ -35,7 +35,8 @@ class Address(NamedTuple):
 def parse_addresses(text: str, connection_id: str = "") -> tuple[Address, ...]:
     """One address, or the several of a composite. A name with no known prefix is a queue's."""
     addresses: dict[Address, None] = {}
-    for part in text.partition("?consumer.")[0].split(","):
+    # A list that was joined by hand often ends in a comma.
+    for part in text.partition("?consumer.")[0].rstrip().removesuffix(",").split(","):
         prefixed = _PREFIXED.fullmatch(part.strip())
         scope, kind, name = prefixed.groups() if prefixed else (None, "queue", part.strip())
         if not name:
@@ -47,6 +48,6 @@ def parse_addresses(text: str, connection_id: str = "") -> tuple[Address, ...]:
 
 
 def split_consumer_queue(name: str) -> tuple[str, str] | None:
-    """`Consumer.A.VirtualTopic.X` as `Consumer.A.` and the topic that feeds it."""
+    """Splits `Consumer.A.VirtualTopic.X` into `Consumer.A.` and the topic that feeds it."""
     found = _CONSUMER_QUEUE.fullmatch(name)
     return (found[1], found[2]) if found else None

@@ -6,13 +6,13 @@ from typing import Literal, TypedDict
 
 from stompbroker.config import AUTO, Policy
 from stompbroker.core.errors import Refused, quoted
-from stompbroker.core.headers.values import whole_number
+from stompbroker.core.headers.values import optional, whole_number
 
 
 class Refusal(Enum):
     STARTING = "starting"  # the receipt for its SUBSCRIBE has yet to go out
     PAUSED = "paused"
-    EXCLUSIVE = "exclusive"  # another consumer is
+    EXCLUSIVE = "exclusive"  # another consumer has the queue to itself
     NOT_PULLING = "not-pulling"
     WINDOW = "window-full"
     BYTE_WINDOW = "byte-window-full"
@@ -21,7 +21,7 @@ class Refusal(Enum):
 
 
 class Flow(TypedDict, total=False):
-    """Only the limits that were given, so that one Flow can override another. None is no cap."""
+    """Holds only the limits that were given, so one Flow can override another. None is no limit."""
 
     prefetch: int | Literal["auto"] | None
     window_size: int | None
@@ -35,15 +35,15 @@ def flow_from_policy(policy: Policy, default_prefetch: int) -> Flow:
 
 def flow_from_headers(headers: dict[str, str]) -> Flow:
     flow = Flow()
-    if (text := headers.get("prefetch-count")) is not None:
+    if text := optional(headers, "prefetch-count"):
         flow["prefetch"] = whole_number("prefetch-count", text, least=0) or None
-    if (text := headers.get("activemq.prefetchSize")) is not None:
-        auto = text.strip().lower() == AUTO
+    if text := optional(headers, "activemq.prefetchSize"):
+        auto = text.lower() == AUTO
         flow["prefetch"] = "auto" if auto else whole_number("activemq.prefetchSize", text, least=0)
-    if (text := headers.get("consumer-window-size")) is not None:
+    if text := optional(headers, "consumer-window-size"):
         size = whole_number("consumer-window-size", text, least=-1)
         flow["window_size"] = None if size == -1 else size
-    if (text := headers.get("consumer-max-rate")) is not None:
+    if text := optional(headers, "consumer-max-rate"):
         flow["max_rate"] = _rate(text)
     return flow
 
@@ -53,18 +53,18 @@ def _rate(text: str) -> float | None:
         rate = float(text)
     except ValueError:
         rate = math.nan
-    if rate == -1:
+    if rate in (-1, math.inf):
         return None
-    if not 1e-6 <= rate < math.inf:
+    if not rate >= 1e-6:
         raise Refused(f"consumer-max-rate must be a number above 0, not {quoted(text)}")
     return rate
 
 
 class AutoPrefetch:
-    """Counts the ACKs of the last 100 ms that the consumer was busy: that much work to hold.
+    """Sizes the prefetch to the number of messages that the consumer finishes in `HORIZON` seconds.
 
-    The count grows by one per ACK, so the window doubles each round trip, and one slow job
-    shrinks it at once.
+    It keeps a count of ACKs that decays while the consumer is busy. Each ACK adds one, so a fast
+    consumer's window doubles with each round trip, and one slow job shrinks it at once.
     """
 
     HORIZON = 0.1

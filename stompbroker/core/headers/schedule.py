@@ -12,12 +12,12 @@ from datetime import UTC, datetime
 from cronsim import CronSim, CronSimError
 
 from stompbroker.core.errors import Refused, quoted
-from stompbroker.core.headers.values import whole_number
+from stompbroker.core.headers.values import milliseconds, whole_number, without_null
 
 DELAY, TIME, PERIOD, REPEAT, CRON = (
     f"AMQ_SCHEDULED_{name}" for name in ("DELAY", "TIME", "PERIOD", "REPEAT", "CRON")
 )
-# The broker's own: firings so far, and repeats so far since the last match of CRON.
+# The broker sets these two. They count all firings, and the repeats since CRON last matched.
 _FIRED, _REPEATED = "AMQ_SCHEDULED_FIRED", "AMQ_SCHEDULED_REPEATED"
 HEADERS = (DELAY, TIME, PERIOD, REPEAT, CRON, _FIRED, _REPEATED)
 
@@ -28,19 +28,24 @@ _MOST_REPEATS_AT_ONCE = 1000
 
 
 def check(headers: dict[str, str]) -> bool:
-    """Whether a SEND asks for scheduling. Its numbers are left in their plain form."""
+    """Whether a SEND asks for scheduling. Its numbers are rewritten as plain integers."""
     headers.pop(_FIRED, None)
     headers.pop(_REPEATED, None)
-    for name in (DELAY, TIME, PERIOD, REPEAT):
+    for name in (DELAY, TIME, PERIOD, REPEAT, CRON):
+        if name in headers and not without_null(headers[name]):
+            del headers[name]
+    for name in (DELAY, TIME):
         if name in headers:
-            least = _FOR_EVER if name == REPEAT else 0
-            headers[name] = str(whole_number(name, headers[name], least, _FAR_FUTURE))
+            # A delay that was computed as "due minus now" is negative once the time has passed.
+            headers[name] = str(max(0, milliseconds(name, headers[name], most=_FAR_FUTURE)))
+    if PERIOD in headers:
+        headers[PERIOD] = str(milliseconds(PERIOD, headers[PERIOD], 0, _FAR_FUTURE))
+    if REPEAT in headers:
+        headers[REPEAT] = str(whole_number(REPEAT, headers[REPEAT], _FOR_EVER, _FAR_FUTURE))
     repeat = _number(headers, REPEAT)
     if not _number(headers, PERIOD) and not 0 <= repeat <= _MOST_REPEATS_AT_ONCE:
         raise Refused(f"{REPEAT} of {repeat} needs an {PERIOD}")
-    if CRON in headers and not headers[CRON].strip():
-        del headers[CRON]
-    elif CRON in headers:
+    if CRON in headers:
         _next_match(headers[CRON], 0)
     return is_scheduled(headers)
 
@@ -91,11 +96,13 @@ def _number(headers: dict[str, str], name: str) -> int:
 
 
 def _next_match(expression: str, after: int) -> int:
-    """Five fields, in UTC, so that brokers which share a store agree."""
+    """The expression is read in UTC, so that brokers which share a store agree."""
+    # Quartz writes "?" for a field that may have any value.
+    fields = ["*" if field == "?" else field for field in expression.split()]
     try:
-        if len(expression.split()) != 5:
+        if len(fields) != 5:
             raise CronSimError("it needs five fields")
-        moment = next(CronSim(expression, datetime.fromtimestamp(after / 1000, UTC)))
+        moment = next(CronSim(" ".join(fields), datetime.fromtimestamp(after / 1000, UTC)))
     except (CronSimError, ValueError, OverflowError) as error:
         raise Refused(f"{CRON} {quoted(expression)} is not valid: {error}") from None
     except StopIteration:

@@ -7,10 +7,15 @@ from stompbroker.config import Limits
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.address import Address, parse_addresses
 from stompbroker.core.headers.flow import Flow, flow_from_headers
-from stompbroker.core.headers.values import flag, required, whole_number
+from stompbroker.core.headers.values import flag, optional, required, whole_number
 from stompbroker.selector import Selector, SelectorError, parse, with_tags
 
 AckMode = Literal["auto", "client", "client-individual"]
+_DURABLE_NAMES = (
+    "activemq.subscriptionName",
+    "durable-subscription-name",
+    "activemq.subcriptionName",  # ActiveMQ once spelt it so, and some client libraries still do.
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,17 +55,16 @@ def read_options(headers: dict[str, str], connection_id: str, limits: Limits) ->
         browser=browser,
         exclusive=_flag(headers, "activemq.exclusive"),
         no_local=_flag(headers, "activemq.noLocal"),
-        priority=whole_number("activemq.priority", headers.get("activemq.priority", "0")),
+        priority=whole_number("activemq.priority", optional(headers, "activemq.priority") or "0"),
     )
 
 
 def durable_name(headers: dict[str, str]) -> str | None:
-    name = headers.get("activemq.subscriptionName") or headers.get("durable-subscription-name")
-    return name or None
+    return next((headers[name] for name in _DURABLE_NAMES if headers.get(name)), None)
 
 
 def _flag(headers: dict[str, str], name: str) -> bool:
-    return name in headers and flag(name, headers[name])
+    return flag(name, optional(headers, name))
 
 
 def _selector(headers: dict[str, str], limits: Limits) -> Selector | None:
