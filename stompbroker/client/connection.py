@@ -1,4 +1,4 @@
-"""The client's front door."""
+"""`Connection`, through which a program sends and subscribes."""
 
 import math
 import ssl
@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Literal, Self
 
 from stompbroker.client.consumer import Consumer
-from stompbroker.client.dialer import DEFAULT_PORT, Address, Dialer
+from stompbroker.client.dialer import DEFAULT_PORT, Dialer, Endpoint
 from stompbroker.client.errors import StompError
 from stompbroker.client.frames import prepare_send
 from stompbroker.client.session import Receipt, Session, log
@@ -49,13 +49,14 @@ class Connection:
             raise ValueError(f"reconnect_timeout must be 0 or more, not {reconnect_timeout!r}")
         identity = {"login": login, "passcode": passcode, "client-id": client_id}
         dialer = Dialer(
-            addresses=list(dict.fromkeys(map(Address.parse, texts))),
+            addresses=list(dict.fromkeys(map(Endpoint.parse, texts))),
             identity={name: value for name, value in identity.items() if value is not None},
             tls=tls,
             heartbeat_ms=math.ceil(heartbeat * 1000),
             timeout=timeout,
         )
-        dialer.connect_frame(dialer.addresses[0])  # a bad login is the caller's error, not a dial's
+        # A login that CONNECT cannot carry must raise here, and not in a dialling thread.
+        dialer.connect_frame(dialer.addresses[0])
         self._client_id = client_id
         self._session = Session(dialer, reconnect_timeout)
 
@@ -68,7 +69,8 @@ class Connection:
         except StompError as error:
             if kind is None:
                 raise
-            if not issubclass(kind, StompError):  # the exception on its way out is not to be hidden
+            # Raising here would hide the exception that is already leaving the block.
+            if not issubclass(kind, StompError):
                 log.warning("%s", error)
 
     def send(
@@ -86,7 +88,7 @@ class Connection:
         session = self._session
         link = session.await_link()
         prepared, data = prepare_send(destination, body, headers, native=link.native)
-        receipt = session.request(link, "SEND", prepared, data, must_be_seen=not wait)
+        receipt = session.request(link, "SEND", prepared, data, report_on_close=not wait)
         if wait:
             receipt.wait()
         else:

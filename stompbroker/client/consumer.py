@@ -14,7 +14,8 @@ from stompbroker.client.session import Session, log
 from stompbroker.client.subscription import Subscription
 
 _LONG_POLL = 15.0
-_LONGEST_WAIT = 1.0  # a `stop` from a signal handler can land just before a wait, and not wake it
+# Waits are short, because a `stop` from a signal handler can land just before one and not wake it.
+_LONGEST_WAIT = 1.0
 
 
 class Consumer:
@@ -58,7 +59,10 @@ class Consumer:
             self._stopping = False
 
     def stop(self) -> None:
-        """Make `listen` return after the message in hand. For a callback, thread or signal."""
+        """Make `listen` return after the current message.
+
+        It may be called from the callback, another thread or a signal handler.
+        """
         with self._session.changed:
             self._stopping = True
             self._session.changed.notify_all()
@@ -70,7 +74,7 @@ class Consumer:
             receipt = self._subscription.cancel()
             self._session.changed.notify_all()
         if receipt:
-            with suppress(ConnectionLost):  # that ends the subscription just as well
+            with suppress(ConnectionLost):  # A lost connection ends the subscription too.
                 receipt.wait()
 
     def _check_pull_interval(self, pull_interval: float | None) -> None:
@@ -120,12 +124,12 @@ class Consumer:
             return subscription.open_pull != number
 
         try:
-            patience = seconds + session.timeout
-            if not session.changed.wait_for(lambda: ended() or interrupted(), patience):
+            timeout = seconds + session.timeout
+            if not session.changed.wait_for(lambda: ended() or interrupted(), timeout):
                 link.abort(f"no answer to a pull for {session.timeout:g} s")
                 session.changed.wait_for(ended)
         finally:
-            # Left waiting after `stop` or Ctrl-C, it would take a message that nobody wants.
+            # A pull left open after `stop` or Ctrl-C would take a message that nobody wants.
             if not (ended() or session.closed):
                 number = subscription.pull(link, 0)
                 session.changed.wait_for(ended, _LONGEST_WAIT)
@@ -138,10 +142,10 @@ class Consumer:
 
 
 def _check_callback(callback: Callable[[Message], object]) -> None:
-    """One that can never run would have the whole queue dead-lettered."""
+    """A callback that can never run would have the whole queue dead-lettered."""
     try:
         inspect.signature(callback, follow_wrapped=False).bind(None)
-    except ValueError:  # some built-ins have no signature
+    except ValueError:  # Some built-ins have no signature.
         pass
     except TypeError as error:
         raise TypeError(f"the callback must take one argument, the message: {error}") from None
@@ -155,7 +159,7 @@ def _process(callback: Callable[[Message], object], message: Message) -> None:
         message.nack()
         return
     if isinstance(result, Coroutine | Generator | AsyncGenerator):
-        # Its body has not run, so an ack would lose the message.
+        # The callback's body has not run, so an ack would lose the message.
         if not isinstance(result, AsyncGenerator):
             result.close()
         raise TypeError("the callback must do its work before it returns: no async def, no yield")

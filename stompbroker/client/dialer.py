@@ -15,25 +15,28 @@ from urllib.parse import urlsplit
 from stompbroker.client.errors import BrokerError, NotConnected
 from stompbroker.client.frames import VERSION, pack
 from stompbroker.client.link import Link
+from stompbroker.keepalive import enable_keepalive
 from stompbroker.wire import FrameError
 
 DEFAULT_PORT = 61613
 RETRY_INTERVAL = 0.25
-_RETRY_INTERVAL_WHEN_REFUSED = 1.0  # checking a login costs the broker far more than a closed port
-_HEAD_START = 0.1  # of each address over the next
+# A refused login is retried less often, because each check costs the broker a password hash.
+_RETRY_INTERVAL_WHEN_REFUSED = 1.0
+# Each address is first dialled this many seconds after the one before it.
+_STAGGER = 0.1
 _CANCEL_CHECK_INTERVAL = 0.1
 
 
 @dataclass(frozen=True)
-class Address:
+class Endpoint:
     host: str
     port: int
 
     @classmethod
-    def parse(cls, text: str) -> "Address":
+    def parse(cls, text: str) -> "Endpoint":
         if not isinstance(text, str):
             raise TypeError(f"an address is a str, 'HOST:PORT', not {type(text).__name__}")
-        if "@" in text:  # not quoted, since it would hold the passcode
+        if "@" in text:  # The error must not quote this text, which may hold a passcode.
             raise ValueError("an address is HOST:PORT; give the login and passcode separately")
         try:
             parts = urlsplit("//" + text.strip())
@@ -49,7 +52,7 @@ class Address:
 
 @dataclass(frozen=True)
 class Dialer:
-    addresses: Sequence[Address]
+    addresses: Sequence[Endpoint]
     identity: Mapping[str, str] = field(repr=False)
     tls: ssl.SSLContext | None
     heartbeat_ms: int
@@ -57,23 +60,23 @@ class Dialer:
 
     def dial(self, retry_for: float, cancelled: threading.Event) -> Link:
         """Try every address: once if `retry_for` is 0, or else for that many seconds."""
-        return _Race(self, retry_for).run(cancelled)
+        return _ParallelDial(self, retry_for).run(cancelled)
 
-    def connect_frame(self, address: Address) -> bytes:
+    def connect_frame(self, address: Endpoint) -> bytes:
         beats = f"{self.heartbeat_ms},{self.heartbeat_ms}"
         headers = {"accept-version": VERSION, "host": address.host, "heart-beat": beats}
         return pack("CONNECT", {**headers, **self.identity})
 
-    def open(self, address: Address, abandoned: Callable[[], bool]) -> Link:
+    def open(self, address: Endpoint, abandoned: Callable[[], bool]) -> Link:
         deadline = time.monotonic() + self.timeout
         sock = socket.create_connection((address.host, address.port), self.timeout)
         try:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            enable_keepalive(sock)
             if self.tls:
                 sock = self.tls.wrap_socket(sock, server_hostname=address.host)
             link = Link(sock, str(address))
-            if not abandoned():  # a late CONNECT could take the client-id from the winner
+            if not abandoned():  # A late CONNECT could take the client-id from the winner.
                 link.write(self.connect_frame(address))
             while time.monotonic() < deadline and not abandoned():
                 for command, headers, _ in link.read(_CANCEL_CHECK_INTERVAL):
@@ -90,10 +93,12 @@ class Dialer:
         if command != "CONNECTED" or headers.get("version") != VERSION:
             raise ConnectionError(f"the server does not speak STOMP {VERSION}")
         link.native = headers.get("server", "").startswith("stompbroker/")
-        link.agree_beats(self.heartbeat_ms, headers.get("heart-beat", "0,0"))
+        link.negotiate_heartbeats(self.heartbeat_ms, headers.get("heart-beat", "0,0"))
 
 
-class _Race:
+class _ParallelDial:
+    """Dials every address at once, and keeps the first link that is accepted."""
+
     def __init__(self, dialer: Dialer, retry_for: float) -> None:
         self._dialer = dialer
         self._retries = retry_for > 0
@@ -101,13 +106,13 @@ class _Race:
         self._lock = threading.Lock()
         self._over = threading.Event()
         self._winner: Link | None = None
-        self._failures: dict[Address, Exception] = {}
+        self._failures: dict[Endpoint, Exception] = {}
 
     def run(self, cancelled: threading.Event) -> Link:
         for place, address in enumerate(self._dialer.addresses):
             threading.Thread(
                 target=self._keep_trying,
-                args=(address, place * _HEAD_START),
+                args=(address, place * _STAGGER),
                 name=f"stompbroker-dial-{address}",
                 daemon=True,
             ).start()
@@ -122,7 +127,7 @@ class _Race:
             raise self._failure()
         return self._winner
 
-    def _keep_trying(self, address: Address, delay: float) -> None:
+    def _keep_trying(self, address: Endpoint, delay: float) -> None:
         while not self._over.wait(delay):
             try:
                 link = self._dialer.open(address, self._over.is_set)
@@ -135,7 +140,7 @@ class _Race:
             else:
                 self._finish(link)
 
-    def _note_failure(self, address: Address, error: Exception) -> None:
+    def _note_failure(self, address: Endpoint, error: Exception) -> None:
         with self._lock:
             if not self._over.is_set():
                 self._failures[address] = error

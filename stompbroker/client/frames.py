@@ -13,7 +13,7 @@ _OWN_SEND_HEADERS = frozenset({"destination", "receipt", "transaction", "content
 
 
 def pack(command: str, headers: Mapping[str, str], body: bytes = b"") -> bytes:
-    """Frames without a body are stomper's to build; it cannot carry every body."""
+    """stomper builds every frame but SEND, because it cannot carry a binary body."""
     for name, value in headers.items():
         _check_header(command, name, value)
     if command == "SEND":
@@ -42,10 +42,11 @@ def prepare_send(
     """A SEND's headers and body. `native` says that the broker is stompbroker."""
     prepared = {"destination": destination}
     if not native:
-        prepared["persistent"] = "true"  # or ActiveMQ confirms what a restart will lose
+        # Without this header, ActiveMQ confirms a message that a restart will lose.
+        prepared["persistent"] = "true"
     prepared.update(item for item in (headers or {}).items() if item[0] not in _OWN_SEND_HEADERS)
     if isinstance(body, str):
-        return prepared, body.encode()  # ActiveMQ takes a body without a length for text
+        return prepared, body.encode()  # ActiveMQ treats a body without a length as text.
     if not isinstance(body, bytes):
         raise TypeError(f"a body is str or bytes, not {type(body).__name__}")
     prepared["content-length"] = str(len(body))

@@ -6,7 +6,7 @@ link: the broker's last ERROR may still be there to read, and the end of the str
 """
 
 import math
-import select
+import selectors
 import socket
 import ssl
 import sys
@@ -25,13 +25,16 @@ _CHUNK = 256 * 1024
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 # ActiveMQ lets up to two intervals pass before it beats.
 _SILENT_INTERVALS = 2.5
+# Windows has only select, which elsewhere fails on a descriptor above 1,023. The default selector
+# will not do, because it would open a descriptor of its own for every wait.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class Link:
     def __init__(self, sock: socket.socket, address: str) -> None:
         sock.setblocking(False)
         self.address = address
-        self.native = False  # the broker is stompbroker
+        self.native = False  # This is true if the broker is stompbroker.
         self._socket = sock
         self._descriptor = sock.fileno()
         self._lock = threading.RLock()
@@ -42,8 +45,8 @@ class Link:
         self._last_read = self._last_write = time.monotonic()
         self._beat_after = self._dead_after = math.inf
 
-    def agree_beats(self, offered_ms: int, answer: str) -> None:
-        """Settle both directions from our offer and CONNECTED's `heart-beat`."""
+    def negotiate_heartbeats(self, offered_ms: int, answer: str) -> None:
+        """Set both intervals from our offer and CONNECTED's `heart-beat`."""
         sends_ms, wants_ms = map(int, answer.split(","))
         if offered_ms and wants_ms:
             self._beat_after = max(offered_ms, wants_ms) / 1000 / 2
@@ -56,25 +59,25 @@ class Link:
             self._outbox.append(memoryview(data))
             self._flush()
 
-    def drain(self, patience: float) -> None:
-        """Block until all is written. Aborts the link if nothing moves for `patience` seconds."""
+    def drain(self, timeout: float) -> None:
+        """Block until all is written. Aborts the link if nothing moves for `timeout` seconds."""
         started = time.monotonic()
         while self._outbox:
-            if time.monotonic() - max(started, self._last_write) > patience:
-                self.abort(f"the broker took no data for {patience:g} s")
-            self._poll(select.POLLOUT, 0.1)
+            if time.monotonic() - max(started, self._last_write) > timeout:
+                self.abort(f"the broker took no data for {timeout:g} s")
+            self._poll(selectors.EVENT_WRITE, 0.1)
             self._flush()
 
     def read(self, timeout: float) -> Iterator[Frame]:
         """Wait for input, at most until a beat is due. Raises `OSError` once the link is dead."""
         timeout = min(timeout, self._last_read + self._dead_after - time.monotonic())
         if self._outbox:
-            self._poll(select.POLLIN | select.POLLOUT, timeout)
+            self._poll(selectors.EVENT_READ | selectors.EVENT_WRITE, timeout)
         else:
             beat_due = self._last_write + self._beat_after - time.monotonic()
-            self._poll(select.POLLIN, min(timeout, beat_due))
+            self._poll(selectors.EVENT_READ, min(timeout, beat_due))
         with self._lock:
-            # Taken before reading, so that a pause of this process is not the broker's silence.
+            # The time is taken first, so that a pause of this process does not count as silence.
             now = time.monotonic()
             self._receive()
             if now - self._last_read >= self._dead_after:
@@ -85,7 +88,7 @@ class Link:
         return self._reader.frames()
 
     def abort(self, reason: str) -> None:
-        """Make `read` fail with `reason`. For any thread."""
+        """Make `read` fail with `reason`. Any thread may call this."""
         with self._lock:
             self._abort_reason = self._abort_reason or reason
             self._outbox.clear()
@@ -126,6 +129,7 @@ class Link:
             self._outbox.clear()
 
     def _poll(self, events: int, timeout: float) -> None:
-        poller = select.poll()
-        poller.register(self._descriptor, events)
-        poller.poll(max(timeout, 0) * 1000)
+        # If another thread has closed the socket, the next read or write reports it.
+        with _Selector() as selector, suppress(OSError):
+            selector.register(self._descriptor, events)
+            selector.select(timeout)

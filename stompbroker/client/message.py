@@ -1,29 +1,41 @@
 """A received message."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Protocol
 
-if TYPE_CHECKING:
-    from stompbroker.client.holdings import Holdings
+from stompbroker.client.session import Receipt, Session
 
-Verdict = tuple[str, dict[str, str]]
-"""ACK or NACK, and the headers that go with it."""
+Outcome = tuple[str, dict[str, str]]
+"""The command that settles a message, ACK or NACK, and its extra headers."""
 
-ACK: Verdict = ("ACK", {})
+ACK: Outcome = ("ACK", {})
 
 
-def nack(requeue: bool) -> Verdict:
+def nack(requeue: bool) -> Outcome:
     return "NACK", {} if requeue else {"requeue": "false"}
+
+
+class Settler(Protocol):
+    """What a message needs of the `Acknowledger` that made it."""
+
+    session: Session
+
+    def settle(self, message: "Message", outcome: Outcome, wait: bool) -> None: ...
+
+    def request(
+        self, message: "Message", outcome: Outcome, extra: Mapping[str, str]
+    ) -> Receipt: ...
 
 
 class Message:
     """`headers` holds all that the broker sent, such as `destination` and `message-id`."""
 
-    __slots__ = ("_ack_id", "_holdings", "_settled", "body", "headers")
+    __slots__ = ("_ack_id", "_acknowledger", "_settled", "body", "headers")
 
-    def __init__(self, headers: dict[str, str], body: bytes, holdings: "Holdings") -> None:
+    def __init__(self, headers: dict[str, str], body: bytes, acknowledger: Settler) -> None:
         self.headers = headers
         self.body = body
-        self._holdings = holdings
+        self._acknowledger = acknowledger
         self._ack_id = headers.get("ack")
         self._settled = False
 
@@ -37,8 +49,8 @@ class Message:
 
     def ack(self, *, wait: bool = False) -> None:
         """The message is dealt with. Only with `wait` is it certain not to come again."""
-        self._holdings.settle(self, ACK, wait)
+        self._acknowledger.settle(self, ACK, wait)
 
     def nack(self, *, requeue: bool = True, wait: bool = False) -> None:
         """The message is to be retried later, or without `requeue` dead-lettered at once."""
-        self._holdings.settle(self, nack(requeue), wait)
+        self._acknowledger.settle(self, nack(requeue), wait)

@@ -1,4 +1,4 @@
-"""What outlives a socket: the thread that reads, beats and reconnects, and the receipts owed.
+"""The client's background thread, which reads, sends heart-beats and reconnects, and its receipts.
 
 All state here and in the consumers is guarded by `Session.changed`. Nothing blocks on the socket
 while holding it. A frame is written only to the link that it was meant for, so nothing is ever
@@ -47,7 +47,7 @@ class Receipt:
         self._command = command
         self._answered = False
         self._error: StompError | None = None
-        self._must_be_seen = False
+        self._report_on_close = False
 
     def wait(self) -> None:
         """Return once the broker has confirmed. Raises `BrokerError` or `ConnectionLost`."""
@@ -57,7 +57,7 @@ class Receipt:
             if not session.changed.wait_for(lambda: self._answered, session.timeout):
                 self._link.abort(f"no answer for {session.timeout:g} s")
                 session.changed.wait_for(lambda: self._answered)
-            session.unseen_failures.pop(self, None)
+            session.unreported_failures.pop(self, None)
         if self._error is not None:
             raise self._error
 
@@ -67,13 +67,13 @@ class Session:
         self.timeout = dialer.timeout
         self.changed = threading.Condition()
         self.subscribers: dict[str, Subscriber] = {}
-        self.unseen_failures: dict[Receipt, StompError] = {}
-        self.ended: str | None = None  # why there will be no further link
+        self.unreported_failures: dict[Receipt, StompError] = {}
+        self.ended: str | None = None  # Once set, this says why there will be no further link.
         self._dialer = dialer
         self._reconnect_timeout = reconnect_timeout
         self._closing = threading.Event()
         self._ids = itertools.count(1)
-        self._owed: dict[str, Receipt] = {}
+        self._pending_receipts: dict[str, Receipt] = {}
         self.link: Link | None = dialer.dial(0, self._closing)
         self._thread = threading.Thread(target=self._run, name="stompbroker-client", daemon=True)
         self._thread.start()
@@ -100,17 +100,20 @@ class Session:
         headers: Mapping[str, str],
         body: bytes = b"",
         *,
-        must_be_seen: bool = False,
+        report_on_close: bool = False,
     ) -> Receipt:
-        """Write a frame that asks for a receipt. `close` raises a failure that `must_be_seen`."""
+        """Write a frame that asks for a receipt.
+
+        With `report_on_close`, `close` raises a failure that nobody has waited for.
+        """
         receipt_id = self.new_id()
-        # First, so that a broker which refuses a later header can still say which frame it was.
+        # The receipt comes first, so that a broker which refuses a later header can name the frame.
         data = pack(command, {"receipt": receipt_id, **headers}, body)
         receipt = Receipt(self, link, command)
-        receipt._must_be_seen = must_be_seen
+        receipt._report_on_close = report_on_close
         with self.changed:
             if link is self.link:
-                self._owed[receipt_id] = receipt
+                self._pending_receipts[receipt_id] = receipt
                 link.write(data)
             else:
                 self._answer(receipt, ConnectionLost(f"connection lost before {command} was sent"))
@@ -126,19 +129,19 @@ class Session:
             link = self.link
             for subscriber in self.subscribers.values():
                 subscriber.send_due_acks(math.inf)
-            goodbye = link and self.request(link, "DISCONNECT", {})
+            disconnect = link and self.request(link, "DISCONNECT", {})
             self.changed.notify_all()
         try:
-            if goodbye:
-                goodbye.wait()
+            if disconnect:
+                disconnect.wait()
         except StompError as error:
             log.warning("the last acknowledgements may be lost: %s", error)
         finally:
             if link:
                 link.abort(self.ended)
             self._thread.join()
-        for failure in self.unseen_failures.values():
-            count = len(self.unseen_failures)
+        for failure in self.unreported_failures.values():
+            count = len(self.unreported_failures)
             raise type(failure)(f"{count} of the sends failed, the first with: {failure}")
 
     def _run(self) -> None:
@@ -152,7 +155,7 @@ class Session:
                     log.warning("%s; reconnecting", reason)
                     # A broker that accepts and then drops us must not be dialled in a tight loop.
                     self._closing.wait(connected_at + RETRY_INTERVAL - time.monotonic())
-                    self._adopt(self._dialer.dial(self._reconnect_timeout, self._closing))
+                    self._resume_on(self._dialer.dial(self._reconnect_timeout, self._closing))
         except StompError as error:
             reason = f"gave up reconnecting after {self._reconnect_timeout:g} s: {error}"
         finally:
@@ -182,37 +185,40 @@ class Session:
         if command == "MESSAGE":
             if subscriber := self.subscribers.get(headers.get("subscription", "")):
                 subscriber.deliver(headers, body)
-        elif command == "RECEIPT" and (owed := self._owed.pop(headers.get("receipt-id", ""), None)):
-            self._answer(owed, None)
+        elif command == "RECEIPT" and (receipt := self._take_receipt(headers)):
+            self._answer(receipt, None)
+
+    def _take_receipt(self, headers: dict[str, str]) -> Receipt | None:
+        return self._pending_receipts.pop(headers.get("receipt-id", ""), None)
 
     def _refused(self, link: Link, headers: dict[str, str]) -> str:
         """Any ERROR ends the link, at once, so that the next request is not written to it."""
         message = headers.get("message", "no reason given")
-        if owed := self._owed.pop(headers.get("receipt-id", ""), None):
-            self._answer(owed, BrokerError(message))
+        if receipt := self._take_receipt(headers):
+            self._answer(receipt, BrokerError(message))
         reason = f"lost the connection to {link.address} after an ERROR: {message}"
         self._drop_link(reason)
         return reason
 
     def _answer(self, receipt: Receipt, error: StompError | None) -> None:
         receipt._answered, receipt._error = True, error
-        if error and receipt._must_be_seen:
-            self.unseen_failures[receipt] = error
+        if error and receipt._report_on_close:
+            self.unreported_failures[receipt] = error
 
     def _drop_link(self, reason: str) -> None:
         with self.changed:
             if self.link is not None:
                 self.link.close()
                 self.link = None
-                for receipt in self._owed.values():
+                for receipt in self._pending_receipts.values():
                     error = ConnectionLost(f"{receipt._command} was not confirmed: {reason}")
                     self._answer(receipt, error)
-                self._owed.clear()
+                self._pending_receipts.clear()
                 for subscriber in list(self.subscribers.values()):
                     subscriber.detach()
             self.changed.notify_all()
 
-    def _adopt(self, link: Link) -> None:
+    def _resume_on(self, link: Link) -> None:
         with self.changed:
             if self.closed:
                 link.close()

@@ -1,4 +1,4 @@
-"""A subscription's options, and its standing with the broker from one link to the next."""
+"""A subscription's options, and its state, which lasts across reconnects."""
 
 import math
 from collections import deque
@@ -6,16 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from stompbroker.client.acknowledger import Acknowledger, BatchingAcknowledger
 from stompbroker.client.errors import BrokerError, NoPull, StompError
 from stompbroker.client.frames import pack
-from stompbroker.client.holdings import BatchedHoldings, Holdings
 from stompbroker.client.link import Link
 from stompbroker.client.message import Message
 from stompbroker.client.session import Receipt, Session
 
 DURABLE_NAME = "activemq.subscriptionName"
 _PREFETCH = "activemq.prefetchSize"
-_BATCHING_PREFETCH = 1000  # batching must know the prefetch, so it cannot leave it to the broker
+# Batching must know the prefetch, so it cannot leave the choice to the broker.
+_BATCHING_PREFETCH = 1000
 
 
 @dataclass(frozen=True)
@@ -97,13 +98,13 @@ class Subscription:
         self.options = options
         self.buffer: deque[Message] = deque()
         self.link: Link | None = None
-        self.confirmation: Receipt | None = None  # of the latest SUBSCRIBE
+        self.confirmation: Receipt | None = None  # This answers the latest SUBSCRIBE.
         self.refusal: StompError | None = None
         self.open_pull: str | None = None
-        self._unended_pulls = 0
+        self._pulls_in_progress = 0
         self._session = session
         self._id = session.new_id()
-        self._holdings: Holdings | None = None
+        self._acknowledger: Acknowledger | None = None
 
     def attach(self, link: Link) -> None:
         options, session = self.options, self._session
@@ -117,19 +118,19 @@ class Subscription:
         if options.optimize_acknowledge:
             window = options.window_size if (options.window_size or 0) > 0 else None
             prefetch = options.batching_prefetch
-            self._holdings = BatchedHoldings(session, link, prefetch, window or math.inf)
+            self._acknowledger = BatchingAcknowledger(session, link, prefetch, window or math.inf)
         else:
-            self._holdings = Holdings(session, link)
+            self._acknowledger = Acknowledger(session, link)
 
     def detach(self) -> None:
         """What was buffered goes back to the broker, and must not be worked on here too."""
-        if self._holdings:
-            self._holdings.release()
+        if self._acknowledger:
+            self._acknowledger.release()
         self.buffer.clear()
-        self.link = self._holdings = None
-        self.open_pull, self._unended_pulls = None, 0
+        self.link = self._acknowledger = None
+        self.open_pull, self._pulls_in_progress = None, 0
         if self.confirmation and isinstance(self.confirmation._error, BrokerError):
-            # Asking again would cost the whole connection again.
+            # The broker would refuse this SUBSCRIBE again, and close the next connection too.
             self._refuse(self.confirmation._error)
 
     def cancel(self) -> Receipt | None:
@@ -142,21 +143,21 @@ class Subscription:
     def deliver(self, headers: dict[str, str], body: bytes) -> None:
         # A sender may set `pull:end` too, but no real message has this id.
         if headers.get("pull") == "end" and headers.get("message-id") == "0":
-            self._unended_pulls = max(self._unended_pulls - 1, 0)
-            if not self._unended_pulls:
+            self._pulls_in_progress = max(self._pulls_in_progress - 1, 0)
+            if not self._pulls_in_progress:
                 self.open_pull = None
-        elif self._holdings:
-            self.buffer.append(self._holdings.take(headers, body))
+        elif self._acknowledger:
+            self.buffer.append(self._acknowledger.track(headers, body))
 
     def send_due_acks(self, now: float) -> float:
-        return self._holdings.send_due_acks(now) if self._holdings else math.inf
+        return self._acknowledger.send_due_acks(now) if self._acknowledger else math.inf
 
     def pull(self, link: Link, seconds: float) -> str:
         """Ask for one message, which ends any earlier pull. Returns the new `open_pull`."""
         timeout = str(math.ceil(seconds * 1000))
         headers = {"destination": "/pull", "subscription": self._id, "timeout": timeout}
         link.write(pack("SEND", headers))
-        self._unended_pulls += 1
+        self._pulls_in_progress += 1
         self.open_pull = self._session.new_id()
         return self.open_pull
 

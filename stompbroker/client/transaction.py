@@ -5,12 +5,12 @@ from contextlib import contextmanager, suppress
 
 from stompbroker.client.errors import ConnectionLost, StompError
 from stompbroker.client.frames import prepare_send
-from stompbroker.client.message import ACK, Message, Verdict, nack
+from stompbroker.client.message import ACK, Message, Outcome, nack
 from stompbroker.client.session import Session
 
 
 class Transaction:
-    """Made by `Connection.transaction`. It lives and dies with the link that it began on."""
+    """Made by `Connection.transaction`. It is aborted if the connection is lost."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -36,12 +36,12 @@ class Transaction:
     def nack(self, message: Message, *, requeue: bool = True) -> None:
         self._settle(message, nack(requeue))
 
-    def _settle(self, message: Message, verdict: Verdict) -> None:
+    def _settle(self, message: Message, outcome: Outcome) -> None:
         self._check_open()
-        holdings = message._holdings
-        if holdings.session is not self._session:
+        acknowledger = message._acknowledger
+        if acknowledger.session is not self._session:
             raise ValueError("the message was received on another connection")
-        self._receipts.append(holdings.request(message, verdict, self._header))
+        self._receipts.append(acknowledger.request(message, outcome, self._header))
         self._settled.append(message)
 
     def _check_open(self) -> None:
@@ -62,7 +62,7 @@ class Transaction:
         # The broker leaves these with their consumers, so they can be settled again.
         for message in self._settled:
             message._settled = False
-        with suppress(StompError):  # a lost connection aborts too
+        with suppress(StompError):  # A lost connection aborts the transaction too.
             self._session.request(self._link, "ABORT", self._header).wait()
 
 

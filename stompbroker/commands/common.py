@@ -3,7 +3,6 @@
 import argparse
 import getpass
 import os
-import signal
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,6 +12,8 @@ from stompbroker.logs import printable
 
 # Not a flag, since other users can read a command line.
 PASSCODE_VARIABLE = "STOMP_PASSCODE"
+# A shell gives this status to a command that SIGPIPE has ended. Windows has no such signal.
+_BROKEN_PIPE = 141
 
 
 def add_config_argument(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +55,7 @@ def write_line(data: bytes) -> None:
         # Or Python would try the same write as it exits, and fail or block again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
-            sys.exit(128 + signal.SIGPIPE)
+            sys.exit(_BROKEN_PIPE)
         if isinstance(error, OSError):
             sys.exit(fail(f"cannot write the output: {error.strerror}"))
         raise

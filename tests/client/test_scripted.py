@@ -146,7 +146,7 @@ def test_stopped_listener_leaves_no_pull_waiting(peer, connect_to_peer):
 class TestOptimizedAcknowledgement:
     @pytest.fixture
     def held(self, peer, connect_to_peer, monkeypatch):
-        monkeypatch.setattr("stompbroker.client.holdings._BATCH_DELAY", 600)
+        monkeypatch.setattr("stompbroker.client.acknowledger._BATCH_DELAY", 600)
         consumer, headers = subscribe(
             peer, connect_to_peer(), prefetch=10, optimize_acknowledge=True
         )

@@ -1,4 +1,4 @@
-"""The messages that one subscription holds on one link, and how they are acknowledged."""
+"""Acknowledges the messages that one subscription has received on one link."""
 
 import math
 import time
@@ -8,22 +8,26 @@ from collections.abc import Mapping
 from stompbroker.client.errors import ConnectionLost
 from stompbroker.client.frames import pack
 from stompbroker.client.link import Link
-from stompbroker.client.message import ACK, Message, Verdict
+from stompbroker.client.message import ACK, Message, Outcome
 from stompbroker.client.session import LONGEST_SLEEP, Receipt, Session
 
+# A batch is sent when it fills this share of the prefetch or the window, or after the delay.
 _BATCH_SHARE = 0.65
 _BATCH_DELAY = LONGEST_SLEEP
 
 
-class Holdings:
-    """One ACK or NACK for each message. All but `settle` and `request` need the session's lock."""
+class Acknowledger:
+    """Sends one ACK or NACK for each message.
+
+    `settle` and `request` take the session's lock. The caller of any other method must hold it.
+    """
 
     def __init__(self, session: Session, link: Link) -> None:
         self._link = link
         self.session = session
         self._released = False
 
-    def take(self, headers: dict[str, str], body: bytes) -> Message:
+    def track(self, headers: dict[str, str], body: bytes) -> Message:
         return Message(headers, body, self)
 
     def release(self) -> None:
@@ -33,37 +37,40 @@ class Holdings:
     def send_due_acks(self, now: float) -> float:
         return math.inf
 
-    def settle(self, message: Message, verdict: Verdict, wait: bool) -> None:
+    def settle(self, message: Message, outcome: Outcome, wait: bool) -> None:
         if wait:
-            self.request(message, verdict, {}).wait()
+            self.request(message, outcome, {}).wait()
             return
         with self.session.changed:
             if not (message._settled or self._released or message._ack_id is None):
                 message._settled = True
-                self._record(message, verdict)
+                self._record(message, outcome)
         self._link.drain(self.session.timeout)
 
-    def request(self, message: Message, verdict: Verdict, extra: Mapping[str, str]) -> Receipt:
-        """The broker also confirms an ACK that settles nothing, so none such may be sent."""
+    def request(self, message: Message, outcome: Outcome, extra: Mapping[str, str]) -> Receipt:
+        """Settle with a receipt.
+
+        The broker confirms even an ACK that settles nothing, so a stale one is refused here.
+        """
         with self.session.changed:
             if message._settled or message._ack_id is None:
                 raise ValueError("the message has been acknowledged already")
             if self._released or self.session.closed:
                 raise ConnectionLost("the message has gone back to the broker")
-            command, headers = verdict
+            command, headers = outcome
             headers = {"id": message._ack_id, **headers, **extra}
             message._settled = True
             return self.session.request(self._link, command, headers)
 
-    def _record(self, message: Message, verdict: Verdict) -> None:
-        command, headers = verdict
+    def _record(self, message: Message, outcome: Outcome) -> None:
+        command, headers = outcome
         self._link.write(pack(command, {"id": message._ack_id or "", **headers}))
 
 
-class BatchedHoldings(Holdings):
-    """`optimize_acknowledge`, on an `ack:client` subscription.
+class BatchingAcknowledger(Acknowledger):
+    """Implements `optimize_acknowledge`, with cumulative ACKs on an `ack:client` subscription.
 
-    There an ACK or NACK covers all earlier messages. So verdicts go out in the order of delivery,
+    There an ACK or NACK covers all earlier messages. So outcomes go out in the order of delivery,
     and never past a message that has none yet.
     """
 
@@ -71,15 +78,15 @@ class BatchedHoldings(Holdings):
         super().__init__(session, link)
         self._full_count = prefetch * _BATCH_SHARE
         self._full_bytes = window * _BATCH_SHARE
-        self._verdicts: OrderedDict[Message, Verdict | None] = OrderedDict()
-        self._last: Message | None = None  # of the batch whose ACK is still to be sent
+        self._outcomes: OrderedDict[Message, Outcome | None] = OrderedDict()
+        self._last: Message | None = None  # The batch's ACK will name this message.
         self._count = self._bytes = 0
         self._due = math.inf
 
-    def take(self, headers: dict[str, str], body: bytes) -> Message:
-        message = super().take(headers, body)
+    def track(self, headers: dict[str, str], body: bytes) -> Message:
+        message = super().track(headers, body)
         if message._ack_id is not None:
-            self._verdicts[message] = None
+            self._outcomes[message] = None
         return message
 
     def send_due_acks(self, now: float) -> float:
@@ -87,18 +94,18 @@ class BatchedHoldings(Holdings):
             self._send_batch()
         return self._due
 
-    def request(self, message: Message, verdict: Verdict, extra: Mapping[str, str]) -> Receipt:
+    def request(self, message: Message, outcome: Outcome, extra: Mapping[str, str]) -> Receipt:
         raise ValueError("optimize_acknowledge rules out wait=True and acks in a transaction")
 
-    def _record(self, message: Message, verdict: Verdict) -> None:
-        self._verdicts[message] = verdict
-        while oldest_verdict := next(iter(self._verdicts.values()), None):
-            oldest, _ = self._verdicts.popitem(last=False)
-            if oldest_verdict == ACK:
+    def _record(self, message: Message, outcome: Outcome) -> None:
+        self._outcomes[message] = outcome
+        while oldest_outcome := next(iter(self._outcomes.values()), None):
+            oldest, _ = self._outcomes.popitem(last=False)
+            if oldest_outcome == ACK:
                 self._add_to_batch(oldest)
             else:
                 self._send_batch()
-                super()._record(oldest, oldest_verdict)
+                super()._record(oldest, oldest_outcome)
 
     def _add_to_batch(self, message: Message) -> None:
         self._last = message
