@@ -12,6 +12,7 @@ from werkzeug.exceptions import BadRequest, HTTPException, InternalServerError, 
 from stompbroker.admin.access import Gate, is_for_programs, only_reads
 from stompbroker.admin.api import create_api
 from stompbroker.admin.charts import chart
+from stompbroker.admin.cookies import SessionCookies
 from stompbroker.admin.formats import FILTERS
 from stompbroker.admin.forms import forms
 from stompbroker.admin.metrics import create_metrics
@@ -48,6 +49,7 @@ def create_app(settings: Settings, operations: Operations) -> Flask:
         WTF_CSRF_TIME_LIMIT=None,  # a token lasts as long as its session
         WTF_CSRF_CHECK_DEFAULT=False,
     )
+    app.session_interface = SessionCookies()
     app.url_map.converters["default"] = NameConverter
     app.url_map.merge_slashes = False
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True

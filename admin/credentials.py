@@ -16,26 +16,26 @@ from stompbroker.config import User
 from stompbroker.passwords import verify_password
 
 REMEMBER_FOR = 300.0
-# Threads that may wait for a hash. The console has more, so that it still answers.
+# Only this many threads may wait for a hash. The console has more, so that it still answers.
 MAX_WAITING = 10
 MAX_WAITING_PER_SOURCE = 6
 MAX_ENTRIES = 10_000
 
 
-class _Allowance:
+class _Throttle:
     """`burst` failures are free for each key; after that, one every `interval` seconds."""
 
     def __init__(self, burst: int, interval: float) -> None:
-        self._credit = (burst - 1) * interval
+        self._burst_time = (burst - 1) * interval
         self._interval = interval
-        self._paid_off: dict[Hashable, float] = {}
+        self._clear_at: dict[Hashable, float] = {}
 
     def wait(self, key: Hashable, now: float) -> float:
-        return self._paid_off.get(key, now) - now - self._credit
+        return self._clear_at.get(key, now) - now - self._burst_time
 
     def charge(self, key: Hashable, now: float) -> None:
-        self._paid_off[key] = max(self._paid_off.pop(key, now), now) + self._interval
-        _trim(self._paid_off)
+        self._clear_at[key] = max(self._clear_at.pop(key, now), now) + self._interval
+        _trim(self._clear_at)
 
 
 def _trim(entries: dict[Hashable, float]) -> None:
@@ -60,10 +60,11 @@ class Credentials:
         self._users = users
         self._clock = clock
         self._key = secrets.token_bytes(32)
-        self._hashing = threading.Lock()  # one at a time: each takes a core and 32 MB
-        self._state = threading.Lock()  # guards all below
-        self._for_name = _Allowance(burst=5, interval=15.0)
-        self._for_source = _Allowance(burst=30, interval=2.0)
+        # Hashes are computed one at a time, because each takes a core and 32 MB.
+        self._hashing = threading.Lock()
+        self._state = threading.Lock()  # This guards all the fields below.
+        self._for_name = _Throttle(burst=5, interval=15.0)
+        self._for_source = _Throttle(burst=30, interval=2.0)
         self._remembered: dict[Hashable, float] = {}
         self._waiting: Counter[str] = Counter()
 
@@ -72,10 +73,10 @@ class Credentials:
         source = _source(address)
         user = self._users.get(name)
         attempt, proof = self._digest(source, name), self._digest(source, name, password)
-        if self._recall(source, attempt, proof):
+        if self._is_remembered(source, attempt, proof):
             return user
-        with self._turn(source, attempt):
-            if self._recall(source, attempt, proof):
+        with self._hashing_slot(source, attempt):
+            if self._is_remembered(source, attempt, proof):
                 return user
             # An unknown name costs what a known one does.
             hashed = (user or next(iter(self._users.values()))).password_hash
@@ -91,8 +92,8 @@ class Credentials:
     def _digest(self, *parts: str) -> bytes:
         return hmac.digest(self._key, ascii(parts).encode(), "sha256")
 
-    def _recall(self, source: str, attempt: bytes, proof: bytes) -> bool:
-        """The allowance comes first, or a remembered password could be guessed at full speed."""
+    def _is_remembered(self, source: str, attempt: bytes, proof: bytes) -> bool:
+        """The throttle comes first, or a remembered password could be guessed at full speed."""
         with self._state:
             now = self._clock()
             wait = max(self._for_name.wait(attempt, now), self._for_source.wait(source, now))
@@ -107,7 +108,7 @@ class Credentials:
         self._for_source.charge(source, self._clock())
 
     @contextmanager
-    def _turn(self, source: str, attempt: bytes) -> Iterator[None]:
+    def _hashing_slot(self, source: str, attempt: bytes) -> Iterator[None]:
         with self._state:
             crowded = self._waiting.total() >= MAX_WAITING
             if crowded or self._waiting[source] >= MAX_WAITING_PER_SOURCE:

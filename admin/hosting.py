@@ -18,14 +18,15 @@ from stompbroker.admin.routing import path_segments
 from stompbroker.config import HostPort, Settings
 from stompbroker.operations import Operations
 from stompbroker.operations.actions.jobs import MOST_RUNNING
-from stompbroker.server.listeners import listen
+from stompbroker.server.descriptors import CONSOLE_RESERVE
+from stompbroker.server.listeners import BuildProtocol, listen
 
-# Made as needed. A request may wait for each running count and each running action.
+# Threads are made as needed. A request may wait for each running count and each running action.
 THREADS = 16 + 2 * MOST_RUNNING
 MAX_CONNECTIONS = 512
-# Seconds in which the next request must have arrived whole.
+# The next request must arrive whole within this many seconds.
 REQUEST_PATIENCE = 30
-# Bytes a second. A download that goes slower than this is given up.
+# A download is given up if it is slower than this many bytes a second.
 SLOWEST_READER = 50_000
 
 
@@ -45,23 +46,24 @@ class Console:
         if admin.listen is None:
             return None
         app = create_app(self._settings, self.operations)
-        factory: Any = _Site(app, self._workers, self._reactor)
-        if admin.tls:
-            factory = self._with_tls(factory)
-        self._port = listen(self._reactor, admin.listen, factory, "[admin] listen")
+        site = _Site(app, self._workers, self._reactor)
+        build = self._with_tls(site) if admin.tls else site.buildProtocol
+        self._port = listen(self._reactor, admin.listen, build, "[admin] listen", CONSOLE_RESERVE)
         self._workers.start()
         bound = HostPort(admin.listen.host, self._port.getHost().port)
         # Browsers share cookies between the ports of a host, which may run several brokers.
         app.config["SESSION_COOKIE_NAME"] = f"stompbroker-{bound.port}"
         return f"{'https' if admin.tls else 'http'}://{bound}/"
 
-    def _with_tls(self, site: Any) -> Any:
+    def _with_tls(self, site: Any) -> BuildProtocol:
         from twisted.protocols.tls import TLSMemoryBIOFactory
 
         from stompbroker.server.transport.tls import server_context
 
         context: Any = server_context(self._settings.broker)
-        return TLSMemoryBIOFactory(context, False, site)
+        factory: Any = TLSMemoryBIOFactory(context, False, site)
+        # Twisted's wrapper does not expect the site to refuse a connection, so this asks first.
+        return lambda address: None if site.is_full() else factory.buildProtocol(address)
 
     def close(self) -> None:
         """Requests under way go on; `when_idle` says when they have been answered."""
@@ -74,7 +76,7 @@ class Console:
 
 
 class _Workers(ThreadPool):
-    """Never joined: a thread that waits for a stopped reactor must not hold up the exit."""
+    """These are daemon threads, so that one waiting for a stopped reactor cannot delay the exit."""
 
     threadFactory: Any = staticmethod(partial(threading.Thread, daemon=True))
 
@@ -151,7 +153,7 @@ class _Channel(HTTPChannel):
         super().connectionLost(reason)
 
     def resetTimeout(self) -> None:
-        """A trickle of bytes buys no time."""
+        """Arriving bytes do not extend the timeout, or a slow client could stay for ever."""
 
     def dataReceived(self, data: bytes) -> None:
         if not self.refused:
@@ -205,20 +207,16 @@ class _Site(Site):
     def getResourceFor(self, request: Any) -> Any:
         return self._health if request.path == b"/healthz" else self.resource
 
-    def buildProtocol(self, addr: Any) -> Any:
+    def is_full(self) -> bool:
         # A request whose client has left still waits for a thread, so those count too.
         unanswered = self._workers.unanswered + self._checker.unanswered
-        crowded = max(self.connections, unanswered) >= MAX_CONNECTIONS
-        return None if crowded else super().buildProtocol(addr)
+        return max(self.connections, unanswered) >= MAX_CONNECTIONS
+
+    def buildProtocol(self, addr: Any) -> Any:
+        return None if self.is_full() else super().buildProtocol(addr)
 
     def acceptableProtocols(self) -> list[bytes]:
         return [b"http/1.1"]
 
-    def startFactory(self) -> None:
-        """There is no access log, and so no timer for its dates."""
-
-    def stopFactory(self) -> None:
-        pass
-
     def log(self, request: Any) -> None:
-        pass
+        """There is no access log."""

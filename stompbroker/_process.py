@@ -137,9 +137,9 @@ class BrokerProcess:
         self._child.send_signal(number)
 
     def stop(self, timeout: float = 30) -> int:
-        """SIGTERM. Returns the exit status; a broker that hangs is killed, and that is raised."""
+        """Send SIGTERM and return the exit status. If the broker hangs, kill it and raise."""
         self.send_signal(signal.SIGTERM)
-        self.send_signal(signal.SIGCONT)  # a frozen process would never see the SIGTERM
+        self.send_signal(signal.SIGCONT)  # A frozen process would never see the SIGTERM.
         try:
             return self._child.wait(timeout)
         except subprocess.TimeoutExpired:

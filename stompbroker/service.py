@@ -25,8 +25,8 @@ from stompbroker.store import Database, StoreBusy, StoreError, StoreThread, Stor
 log = logging.getLogger("stompbroker")
 
 STANDBY_POLL = 0.5
-# On a stop: how long the last commit may take, and then the clients to take what was
-# written to them: their receipts, and messages that ack:auto has settled.
+# A stop waits this many seconds for the last commit. It then waits for clients to read their
+# receipts and the messages that ack:auto has settled, and last for the console's requests.
 COMMIT_PATIENCE = 20.0
 CLIENT_PATIENCE = 8.0
 CLIENT_POLL = 0.02
@@ -35,7 +35,7 @@ CONSOLE_PATIENCE = 1.0
 
 @dataclass
 class Term:
-    """One spell of serving, from taking the store to giving it up."""
+    """The parts that exist only while this broker is active, which is while it holds the store."""
 
     store: StoreThread
     broker: Broker
@@ -57,7 +57,7 @@ class Service:
         self._term: Term | None = None
         self._standing_by_for: str | None = None
         self._stopping = False
-        self.failure: str | None = None  # why it stopped by itself
+        self.failure: str | None = None  # This says why it stopped, if nobody asked it to.
 
     def start(self) -> None:
         self._reactor.addSystemEventTrigger(
@@ -175,7 +175,7 @@ class Service:
             done()
 
     def _within(self, seconds: float, wait: Callable[[Callable[[], None]], None]) -> Deferred[bool]:
-        """Whether `wait` calls back in time. The answer comes as an event of its own."""
+        """Whether `wait` calls back in time. The answer never comes from inside that callback."""
         outcome: Deferred[bool] = Deferred()
 
         def finish(in_time: bool) -> None:

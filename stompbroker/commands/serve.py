@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 import gc
-import resource
+import logging
 import signal
 import sys
 from collections.abc import Callable
@@ -14,7 +14,11 @@ from twisted.logger import LogLevel, STDLibLogObserver, globalLogBeginner
 from stompbroker import __version__, logs
 from stompbroker.commands.common import add_config_argument, fail
 from stompbroker.config import ConfigError, load_for_serving
+from stompbroker.server import descriptors
+from stompbroker.server.clock import install_reactor
 from stompbroker.service import Service
+
+log = logging.getLogger("stompbroker")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,19 +37,22 @@ def run(arguments: argparse.Namespace) -> int:
         # Twisted's reactor loads pyOpenSSL if it can, at some 12 MB, and does well without.
         sys.modules.setdefault("OpenSSL", None)  # type: ignore[arg-type]
 
-    from twisted.internet import reactor as installed  # importing it installs it
-
-    reactor: Any = installed
+    reactor = install_reactor()
+    signal.signal(signal.SIGHUP, lambda *_: reactor.callFromThread(_on_hangup))
     _announce(f"stompbroker {__version__}")
     service = Service(settings, reactor, _announce)
-    reactor.callWhenRunning(_on_signals, lambda: reactor.callFromThread(service.stop))
+    reactor.callWhenRunning(_handle_stop_signals, lambda: reactor.callFromThread(service.stop))
     reactor.callWhenRunning(service.start)
     reactor.run()
     return fail(service.failure) if service.failure else 0
 
 
-def _on_signals(stop: Callable[[], None]) -> None:
-    """In place of Twisted's handlers, which log a traceback at a second Ctrl-C."""
+def _on_hangup() -> None:
+    log.warning("SIGHUP changes nothing: restart the broker to apply new settings")
+
+
+def _handle_stop_signals(stop: Callable[[], None]) -> None:
+    """These replace Twisted's handlers, which log a traceback at a second Ctrl-C."""
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, lambda *_: stop())
@@ -74,7 +81,4 @@ def _tune_process() -> None:
     # Messages are freed by their reference counts, so frequent collections would find nothing.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
-    # The usual soft limit of 1,024 files is far below max_connections.
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    descriptors.raise_limit()

@@ -1,10 +1,23 @@
-"""The core's clock, on Twisted's reactor."""
+"""Twisted's reactor, and the core's clock on top of it."""
 
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 from stompbroker.core.ports.clock import Timer
+
+
+def install_reactor() -> Any:
+    """Call this before anything imports `twisted.internet.reactor`."""
+    if sys.platform == "darwin":
+        # Twisted would choose select there, which cannot watch a descriptor above 1,023.
+        from twisted.internet import kqreactor
+
+        kqreactor.install()
+    from twisted.internet import reactor
+
+    return reactor
 
 
 class ReactorClock:

@@ -1,5 +1,7 @@
 """The ports that STOMP clients connect to."""
 
+import logging
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,12 +10,17 @@ from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import Factory, Protocol
 
 from stompbroker.config import BrokerSettings, HostPort
+from stompbroker.server import descriptors
+from stompbroker.server.clock import ReactorClock
 from stompbroker.server.sessions import Sessions
 from stompbroker.server.transport.layers import Layer, LayeredLink, Send
 from stompbroker.server.transport.stream import StreamLink
 
+log = logging.getLogger("stompbroker.server")
+
 BACKLOG = 4096
-# Each listener's setting, and its name in the start-up banner.
+_WARNING_INTERVAL = 60.0
+# This maps each listener's setting to its name in the start-up banner.
 _KINDS = {
     "listen": "stomp",
     "tls_listen": "tls",
@@ -21,13 +28,19 @@ _KINDS = {
     "websocket_tls_listen": "websocket-tls",
 }
 
+# It is given the peer's address, and returns None to close the connection.
+BuildProtocol = Callable[[Any], Protocol | None]
+
 
 class ListenError(Exception):
     """A port could not be opened. The text is one line."""
 
 
-def listen(reactor: Any, address: HostPort, factory: Factory, setting: str) -> Any:
-    factory.noisy = False
+def listen(
+    reactor: Any, address: HostPort, build: BuildProtocol, setting: str, reserve: int
+) -> Any:
+    """A connection is closed at once if it would leave fewer than `reserve` descriptors free."""
+    factory = _Acceptor(build, setting, reserve, reactor.seconds)
     try:
         return reactor.listenTCP(address.port, factory, BACKLOG, address.host)
     except CannotListenError as error:
@@ -35,20 +48,38 @@ def listen(reactor: Any, address: HostPort, factory: Factory, setting: str) -> A
         raise ListenError(f"cannot listen on {address} ({setting}): {cause}") from None
 
 
-class _LinkFactory(Factory):
-    def __init__(self, make_link: Callable[[], Protocol]) -> None:
-        self._make_link = make_link
+class _Acceptor(Factory):
+    noisy = False
 
-    def buildProtocol(self, addr: object) -> Protocol:
-        return self._make_link()
+    def __init__(
+        self, build: BuildProtocol, setting: str, reserve: int, now: Callable[[], float]
+    ) -> None:
+        self._build = build
+        self._setting = setting
+        self._reserve = reserve
+        self._now = now
+        self._warned_at = -math.inf
+
+    def buildProtocol(self, addr: object) -> Protocol | None:
+        if descriptors.has_room(self._reserve):
+            return self._build(addr)
+        if self._now() - self._warned_at >= _WARNING_INTERVAL:
+            self._warned_at = self._now()
+            log.warning(
+                "refusing connections (%s): the limit of %d open files is nearly reached",
+                self._setting,
+                descriptors.limit(),
+            )
+        return None
 
 
 class Listeners:
-    """Open only while this broker serves. A port chosen by the system is kept for next time."""
+    """They are open only while this broker serves, and reopen on the same port numbers."""
 
     def __init__(self, settings: BrokerSettings, reactor: Any) -> None:
         self._settings = settings
         self._reactor = reactor
+        self._clock = ReactorClock(reactor)
         self._addresses = settings.listeners
         self._ports: list[Any] = []
 
@@ -57,14 +88,14 @@ class Listeners:
         opened = {}
         for setting, kind in _KINDS.items():
             if (address := self._addresses.get(setting)) is not None:
-                factory = _LinkFactory(self._link_maker(sessions, kind))
-                port = listen(self._reactor, address, factory, setting)
+                build = self._link_builder(sessions, kind)
+                port = listen(self._reactor, address, build, setting, descriptors.STOMP_RESERVE)
                 self._ports.append(port)
                 self._addresses[setting] = HostPort(address.host, port.getHost().port)
                 opened[kind] = str(self._addresses[setting])
         return opened
 
-    def _link_maker(self, sessions: Sessions, kind: str) -> Callable[[], Protocol]:
+    def _link_builder(self, sessions: Sessions, kind: str) -> BuildProtocol:
         """A layer's library is imported only if it is used, to keep an idle broker small."""
         layers: list[Callable[[Send], Layer]] = []
         if "tls" in kind:
@@ -76,8 +107,8 @@ class Listeners:
 
             layers.append(partial(WebSocketLayer, self._settings.websocket_origins))
         if layers:
-            return partial(LayeredLink, sessions, kind, layers)
-        return partial(StreamLink, sessions, kind)
+            return lambda _: LayeredLink(sessions.open, self._clock, kind, layers)
+        return lambda _: StreamLink(sessions.open, self._clock, kind)
 
     def close(self) -> None:
         while self._ports:

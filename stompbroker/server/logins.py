@@ -22,11 +22,11 @@ log = logging.getLogger("stompbroker.server")
 Post = Callable[[Callable[[], None]], None]
 Done = Callable[[User | Refused], None]
 
-# Different attempts that may wait for their check: in all, and from one host.
+# Only this many different attempts may wait for their check, in all and from one host.
 MOST_WAITING = 200
 MOST_WAITING_PER_HOST = 50
-# Those who shared a check are answered so many at a time, with deliveries in between.
-ANSWERS_PER_TURN = 100
+# Clients that shared a check are answered in batches, so that deliveries go on in between.
+ANSWER_BATCH = 100
 
 
 class Logins:
@@ -36,8 +36,10 @@ class Logins:
         self._checker = ThreadPoolExecutor(1, "logins")
         self._key = secrets.token_bytes(32)
         self._hashes = [user.password_hash for user in settings.users.values()] or [""]
-        self._verified: dict[str, bytes] = {}  # by user, the attempt that last proved right
-        self._waiting: dict[bytes, list[Done]] = {}  # by attempt
+        # An attempt is a keyed digest of a login and a passcode. Each user's last right one is
+        # remembered, and clients that make the same attempt wait together.
+        self._verified: dict[str, bytes] = {}
+        self._waiting: dict[bytes, list[Done]] = {}
         self._waiting_from: Counter[str] = Counter()
 
     def admits_anonymously(self, headers: dict[str, str]) -> bool:
@@ -52,7 +54,7 @@ class Logins:
             if hmac.compare_digest(self._verified.get(login, b""), attempt):
                 self._post(partial(done, user))
                 return
-            # Or else a quick answer, or the lack of one, would test guesses at no cost.
+            # A wrong guess clears the entry, or guesses could be tested against it with no hash.
             self._verified.pop(login, None)
         host = peer.rpartition(":")[0]
         if attempt in self._waiting:
@@ -71,7 +73,7 @@ class Logins:
 
     def _user(self, headers: dict[str, str]) -> User | None:
         users = self._settings.users
-        known = (users[name] for name in _readings(headers.get("login", "")) if name in users)
+        known = (users[name] for name in _spellings(headers.get("login", "")) if name in users)
         return next(known, None)
 
     def _digest(self, data: bytes) -> bytes:
@@ -82,9 +84,9 @@ class Logins:
         return self._hashes[int.from_bytes(self._digest(login.encode())) % len(self._hashes)]
 
     def _verify(self, passcode: str, hashed: str, checked: Callable[[bool], None]) -> None:
-        """On the checking thread."""
+        """This runs on the checking thread."""
         try:
-            right = any(verify_password(each, hashed) for each in _readings(passcode))
+            right = any(verify_password(each, hashed) for each in _spellings(passcode))
         except (MemoryError, ValueError) as error:
             log.error("a password could not be checked: %s", type(error).__name__)
             right = False
@@ -100,16 +102,16 @@ class Logins:
             self._answer(waiting, None)
 
     def _answer(self, waiting: list[Done], user: User | None) -> None:
-        if len(waiting) > ANSWERS_PER_TURN:
-            self._post(partial(self._answer, waiting[ANSWERS_PER_TURN:], user))
-        for done in waiting[:ANSWERS_PER_TURN]:
+        if len(waiting) > ANSWER_BATCH:
+            self._post(partial(self._answer, waiting[ANSWER_BATCH:], user))
+        for done in waiting[:ANSWER_BATCH]:
             done(user or Refused("wrong login or passcode"))
 
     def close(self) -> None:
         self._checker.shutdown(wait=False, cancel_futures=True)
 
 
-def _readings(value: str) -> list[str]:
-    """As sent; unescaped, since some clients escape CONNECT too; without 1.0's padding."""
+def _spellings(value: str) -> list[str]:
+    """Some clients escape CONNECT's headers, and some pad them, so each form is tried."""
     unescaped = normalise_headers({"": value}, "1.2")[""]
     return list(dict.fromkeys([value, unescaped, value.strip(" \t")]))

@@ -61,7 +61,7 @@ def test_those_who_share_a_check_are_answered_in_slices(desk):
         desk.ask("alice", "right")
     assert desk.verdicts == []
     desk.turn()
-    assert len(desk.verdicts) == logins.ANSWERS_PER_TURN
+    assert len(desk.verdicts) == logins.ANSWER_BATCH
 
 
 @pytest.mark.parametrize("passcode", ["wrong", r" wr\cong"])

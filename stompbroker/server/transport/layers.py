@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from stompbroker.server.sessions import Sessions
+from stompbroker.core.ports.clock import Clock
+from stompbroker.server.transport.link import OpenSession
 from stompbroker.server.transport.stream import StreamLink
 
 Send = Callable[[list[bytes]], None]
@@ -14,9 +15,9 @@ class Layer(ABC):
 
     def __init__(self, below: Send) -> None:
         self._below = below
-        self.open = False  # its handshake is done, and it can still send
-        self.ended = False  # nothing more will come out of it
-        self.fault: str | None = None  # why, if that was not the client's choice
+        self.open = False  # This is true from the end of the handshake while it can send.
+        self.ended = False  # This is true once it will yield no more input.
+        self.fault: str | None = None  # This says why it ended, unless the client chose to.
 
     @abstractmethod
     def receive(self, data: bytes) -> bytes:
@@ -24,11 +25,11 @@ class Layer(ABC):
 
     @abstractmethod
     def send(self, pieces: list[bytes]) -> None:
-        """Dropped unless the layer is open."""
+        """The pieces are dropped unless the layer is open."""
 
     @abstractmethod
     def close(self) -> None:
-        """Say goodbye, if the layer is open."""
+        """Send the protocol's closing message, if the layer is open."""
 
     def set_backed_up(self, backed_up: bool) -> None:  # noqa: B027
         """While the socket is backed up, a layer must not add to it of its own accord."""
@@ -41,16 +42,21 @@ class LayeredLink(StreamLink):
     """The session exists from the first byte, so the handshakes are within its limits."""
 
     def __init__(
-        self, sessions: Sessions, kind: str, makers: Sequence[Callable[[Send], Layer]]
+        self,
+        open_session: OpenSession,
+        clock: Clock,
+        kind: str,
+        makers: Sequence[Callable[[Send], Layer]],
     ) -> None:
         """`makers` go from the socket upwards."""
-        super().__init__(sessions, kind)
+        super().__init__(open_session, clock, kind)
         self._layers: list[Layer] = []
         self._send: Send = super().write
         for make in makers:
             self._layers.append(make(self._send))
             self._send = self._layers[-1].send
-        self._refusal: list[bytes] | None = None  # an ERROR that waits for the handshakes
+        # A connection that is refused at once has its ERROR kept here until the handshakes end.
+        self._refusal: list[bytes] | None = None
         self._listening = True
 
     def connectionMade(self) -> None:

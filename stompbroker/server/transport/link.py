@@ -1,5 +1,6 @@
-"""What a session needs of a transport."""
+"""What a session and a transport need of each other."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 
@@ -28,3 +29,23 @@ class Link(Protocol):
 
     def abort(self) -> None:
         """Close at once, dropping what has not gone out."""
+
+
+class Receiver(Protocol):
+    """A session, as its link sees it."""
+
+    def receive(self, data: bytes) -> None: ...
+
+    def input_ended(self) -> None:
+        """The client will send no more, but may still be reading."""
+
+    def socket_backed_up(self) -> None: ...
+
+    def socket_drained(self) -> None: ...
+
+    def fail(self, reason: str, *, crashed: bool = False) -> None: ...
+
+    def connection_lost(self) -> None: ...
+
+
+OpenSession = Callable[[Link], Receiver]

@@ -1,8 +1,6 @@
 """STOMP straight over a byte stream."""
 
-import fcntl
-import sys
-import termios
+import logging
 from contextlib import suppress
 from typing import Any
 
@@ -12,29 +10,35 @@ from twisted.python.failure import Failure
 from zope.interface import implementer
 
 from stompbroker.config import HostPort
-from stompbroker.core.ports.clock import Timer
-from stompbroker.server.session import Session
-from stompbroker.server.sessions import Sessions
+from stompbroker.core.ports.clock import Clock, Timer
+from stompbroker.keepalive import enable_keepalive
+from stompbroker.server.transport import tcp
+from stompbroker.server.transport.link import OpenSession, Receiver
 
-# How long a closing connection may go without taking any of what it is owed.
+log = logging.getLogger("stompbroker.server")
+
+# A closing connection is aborted if it takes none of its output for this many seconds.
 LINGER = 10.0
-# Bytes that the socket has not taken, past which it counts as backed up.
+# A socket counts as backed up once more than this many bytes wait for it.
 BACKED_UP_AT = 64 * 1024
 
 
 @implementer(IHalfCloseableProtocol, IPullProducer)
 class StreamLink(Protocol):
-    """A pull producer, because that is how Twisted tells that all that was written has gone."""
+    """It registers as a pull producer, so that Twisted says when its write buffer is empty."""
 
     transport: Any
-    _session: Session
+    _session: Receiver
 
-    def __init__(self, sessions: Sessions, kind: str) -> None:
-        self._sessions = sessions
+    def __init__(self, open_session: OpenSession, clock: Clock, kind: str) -> None:
+        self._open_session = open_session
+        self._clock = clock
         self.kind = kind
         self.peer = ""
         self._abort_timer: Timer | None = None
-        self._queued = 0  # bytes left with Twisted since its buffer was last empty
+        self._peer_timer: Timer | None = None
+        self._queued = 0  # This counts the bytes given to Twisted since its buffer was last empty.
+        self._reading = True
         self._closing = False
         self._input_ended = False
 
@@ -42,9 +46,10 @@ class StreamLink(Protocol):
         peer = self.transport.getPeer()
         self.peer = str(HostPort(peer.host, peer.port))
         self.transport.setTcpNoDelay(True)
-        self.transport.setTcpKeepAlive(True)
+        self._socket = self.transport.getHandle()
+        enable_keepalive(self._socket)
         self.transport.registerProducer(self, False)
-        self._session = self._sessions.open(self)
+        self._session = self._open_session(self)
 
     def dataReceived(self, data: bytes) -> None:
         self._session.receive(data)
@@ -62,8 +67,9 @@ class StreamLink(Protocol):
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self._closing, self._queued = True, 0
-        if self._abort_timer is not None:
-            self._abort_timer.cancel()
+        for timer in (self._abort_timer, self._peer_timer):
+            if timer is not None:
+                timer.cancel()
         self._session.connection_lost()
 
     def resumeProducing(self) -> None:
@@ -85,15 +91,17 @@ class StreamLink(Protocol):
         if not self._closing:
             self._closing = True
             with suppress(OSError):
-                while data := self.transport.getHandle().recv(self.transport.bufferSize):
+                while data := self._socket.recv(self.transport.bufferSize):
                     self.dataReceived(data)
 
     def write(self, frames: list[bytes]) -> None:
-        """Straight to the socket where it can, so that the client works while this turn goes on."""
+        """Writes straight to the socket if it can, so the client need not wait for the reactor."""
+        if self._peer_timer is None:
+            self._watch_peer()
         data = b"".join(frames)
         if not self._queued and not self._closing:
             sent = self.transport.writeSomeData(data)
-            if isinstance(sent, int):  # otherwise the connection is lost, as Twisted will find
+            if isinstance(sent, int):  # Anything else is an error, which Twisted will meet too.
                 data = data[sent:]
         if data:
             self.transport.write(data)
@@ -104,10 +112,25 @@ class StreamLink(Protocol):
     def set_reading(self, reading: bool) -> None:
         if self._closing or self._input_ended:
             return
+        self._reading = reading
         if reading:
             self.transport.resumeProducing()
         else:
             self.transport.pauseProducing()
+            self._watch_peer()
+
+    def _watch_peer(self) -> None:
+        """Keep-alive covers only a socket that has nothing to send and is being read."""
+        if self._peer_timer is None and not self._closing:
+            self._peer_timer = self._clock.call_later(tcp.CHECK_INTERVAL, self._check_peer)
+
+    def _check_peer(self) -> None:
+        self._peer_timer = None
+        if tcp.peer_has_vanished(self._socket):
+            log.info("closing the connection from %s: its machine no longer answers", self.peer)
+            self.transport.abortConnection()
+        elif self.unsent or not self._reading:
+            self._watch_peer()
 
     def close(self) -> None:
         """Closing with input unread would reset the connection, and could destroy the ERROR.
@@ -130,19 +153,15 @@ class StreamLink(Protocol):
 
     @property
     def unsent(self) -> int:
-        in_kernel = bytes(4)
-        with suppress(OSError, ValueError):
-            in_kernel = fcntl.ioctl(self.transport.fileno(), termios.TIOCOUTQ, in_kernel)
-        return self._queued + int.from_bytes(in_kernel, sys.byteorder)
+        return self._queued + tcp.unacknowledged_bytes(self._socket)
 
     def _linger(self, unsent_before: int | None) -> None:
-        """Aborting drops what the kernel has yet to send, which ack:auto has already settled."""
+        """Waits while the client reads, since an abort would drop messages settled by ack:auto."""
         self._abort_timer = None
         if (unsent := self.unsent) == unsent_before:
             self.abort()
         else:
-            clock = self._sessions.broker.clock
-            self._abort_timer = clock.call_later(LINGER, lambda: self._linger(unsent))
+            self._abort_timer = self._clock.call_later(LINGER, lambda: self._linger(unsent))
 
     def abort(self) -> None:
         self._closing = True

@@ -14,7 +14,7 @@ from zope.interface import implementer
 from stompbroker.config import BrokerSettings
 from stompbroker.server.transport.layers import Layer
 
-# For TLS 1.2. Every suite of 1.3 is as good as these.
+# This list applies to TLS 1.2 only. Every suite of 1.3 is as good as these.
 _CIPHERS = b"ECDHE+AESGCM:ECDHE+CHACHA20"
 _RECORD = 16 * 1024
 
@@ -74,7 +74,7 @@ class TlsLayer(Layer):
     def send(self, pieces: list[bytes]) -> None:
         data = memoryview(b"".join(pieces))
         try:
-            # A record at a time, since OpenSSL's output buffer never shrinks.
+            # One record is written at a time, since OpenSSL's output buffer never shrinks.
             for start in range(0, len(data) if self.open else 0, _RECORD):
                 self._tls.sendall(data[start : start + _RECORD])
                 self._flush()
