@@ -1,4 +1,4 @@
-"""Who is asking, and whether they may. Every request passes `Gate.admit` first."""
+"""Sign-in and roles. Every request passes `Gate.admit` first."""
 
 import logging
 import secrets
@@ -23,6 +23,7 @@ _OPEN_ENDPOINTS = {"static", "access.sign_in", "access.sign_out"}
 
 
 def is_for_programs() -> bool:
+    """Whether this is the API, the metrics or the health check, and not a page."""
     return request.path in ("/api", "/metrics", "/healthz") or request.path.startswith("/api/")
 
 
@@ -37,7 +38,7 @@ class Gate:
         self._users = users
         self._credentials = Credentials(users)
         self._lock = threading.Lock()
-        # Kept here as well as in the cookie, so that signing out voids every copy of it.
+        # The cookie holds only a key to this table, so signing out voids every copy of the cookie.
         self._sign_ins: dict[str, tuple[User, float]] = {}
 
     def admit(self) -> ResponseReturnValue | None:
@@ -49,7 +50,7 @@ class Gate:
             return None
         if request.endpoint in _OPEN_ENDPOINTS:
             return None
-        user = self._program_user() if is_for_programs() else self._signed_in()
+        user = self._api_user() if is_for_programs() else self._signed_in()
         if user is None:
             back = own_url() if only_reads() else "/"
             return redirect(url_for("access.sign_in", next=None if back == "/" else back), 303)
@@ -62,13 +63,13 @@ class Gate:
         user, until = self._sign_ins.get(session.get("sign_in", ""), (None, 0))
         return user if time.monotonic() < until else None
 
-    def _program_user(self) -> User:
+    def _api_user(self) -> User:
         given = request.authorization
         if given is not None and given.type == "basic":
             user = self._verify(given.username or "", given.password or "")
             cause = "wrong user name or password"
         else:
-            # A browser sends its cookie unasked, so that alone is good only for reading.
+            # Another site can make a browser send its cookie, so a cookie allows only reading.
             user = self._signed_in() if only_reads() else None
             cause = "sign in with HTTP Basic"
         if user is None:
@@ -82,7 +83,7 @@ class Gate:
         address = request.remote_addr or "0.0.0.0"
         user = self._credentials.check(name, password, address)
         if user is None:
-            # An unknown name is often a password typed into the wrong field.
+            # An unknown name is not logged: it is often a password typed into the wrong field.
             known = name if name in self._users else "an unknown user"
             log.warning("failed sign-in as %s from %s", known, address)
         return user
@@ -107,7 +108,7 @@ class Gate:
         if user is None or user.console == "none":
             problem = _no_role(user) if user else "wrong user name or password"
             return render_template("sign_in.html", problem=problem), 403
-        self._forget()
+        self._end_sign_in()
         session["sign_in"] = token = secrets.token_urlsafe()
         with self._lock:
             self._sign_ins[token] = user, time.monotonic() + SIGN_IN_LASTS
@@ -117,10 +118,10 @@ class Gate:
         return onward
 
     def _sign_out(self) -> ResponseReturnValue:
-        self._forget()
+        self._end_sign_in()
         return redirect(url_for("access.sign_in"), 303)
 
-    def _forget(self) -> None:
+    def _end_sign_in(self) -> None:
         with self._lock:
             self._sign_ins.pop(session.get("sign_in", ""), None)
         session.clear()

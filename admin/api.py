@@ -1,4 +1,4 @@
-"""The JSON API. The application around it sees to sign-in, roles and the form of errors."""
+"""The JSON API. Sign-in, roles and error responses are in access.py and app.py."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from stompbroker.admin.api_json import SELECTION_FIELDS, Fields, body_fields, pa
 from stompbroker.operations import Invalid, Operations
 from stompbroker.operations.snapshots import Action
 
-# A program would rather wait for a full page than ask again.
+# A search may take this many seconds, since a program prefers a full page to asking again.
 SEARCH_PATIENCE = 5.0
 
 
@@ -95,7 +95,7 @@ def _messages(api: Blueprint, operations: Operations) -> None:
 
     @api.get("/queues/<name>/messages/<identifier>/body")
     def body(name: str, identifier: str) -> Response:
-        # Never under the sender's content-type: a browser must not run what a client sent.
+        # The sender's content-type is not used, because a browser might run such a body.
         return Response(
             operations.body(name, identifier, key()),
             mimetype="application/octet-stream",

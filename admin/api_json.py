@@ -1,4 +1,4 @@
-"""The API's parameters and bodies in, and its snapshots out."""
+"""Reads the API's query parameters and JSON bodies, and turns snapshots into JSON."""
 
 import base64
 import codecs
@@ -22,7 +22,7 @@ SELECTION_FIELDS = ("selector", "ids", "keys", "all", "as_of")
 
 
 def plain(value: Any) -> Any:
-    """A snapshot as JSON's types. Bytes are previews, so they may lose what is not UTF-8."""
+    """Converts a snapshot to JSON's types. Bytes are only previews, so bad UTF-8 is replaced."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, tuple):
@@ -44,7 +44,7 @@ def body_fields(body: bytes, cut: bool) -> dict[str, str | None]:
 
 
 def parameters(*names: str) -> dict[str, Any]:
-    """`limit`, `after` and these, where the query has them."""
+    """The query parameters `limit`, `after` and `names`, leaving out those that are empty."""
     given: dict[str, Any] = {
         name: request.args[name] for name in ("limit", "after", *names) if request.args.get(name)
     }
@@ -57,7 +57,7 @@ def parameters(*names: str) -> dict[str, Any]:
 
 
 class Fields:
-    """A POST's JSON object. An unknown field is refused: a slip must not widen a purge."""
+    """A POST's JSON object. An unknown field is refused: a typo must not widen a purge."""
 
     def __init__(self, *known: str) -> None:
         try:

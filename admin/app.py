@@ -41,12 +41,12 @@ _HEADERS = {
 def create_app(settings: Settings, operations: Operations) -> Flask:
     app = Flask("stompbroker.admin", template_folder=str(files("stompbroker.templates")))
     app.config.update(
-        SECRET_KEY=secrets.token_bytes(32),  # so a restart signs everyone out
+        SECRET_KEY=secrets.token_bytes(32),  # A new key at each start signs everyone out.
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_COOKIE_SECURE=settings.admin.tls,
         MAX_CONTENT_LENGTH=MAX_REQUEST_BODY,
         MAX_FORM_MEMORY_SIZE=MAX_REQUEST_BODY,
-        WTF_CSRF_TIME_LIMIT=None,  # a token lasts as long as its session
+        WTF_CSRF_TIME_LIMIT=None,  # A token lasts as long as its session.
         WTF_CSRF_CHECK_DEFAULT=False,
     )
     app.session_interface = SessionCookies()
@@ -68,14 +68,14 @@ def create_app(settings: Settings, operations: Operations) -> Flask:
         if not is_for_programs():
             csrf.protect()
         elif request.mimetype != "application/json":
-            # No page of another site can make a browser send this type.
+            # This stands in for a CSRF token: no other site can make a browser send this type.
             abort(415, "a POST needs Content-Type: application/json")
 
     app.after_request(_add_headers)
-    app.register_error_handler(HTTPException, _explain)
-    app.register_error_handler(OperationError, _explain_refusal)
-    app.register_error_handler(CSRFError, _explain_stale_form)
-    app.register_error_handler(Exception, _explain_fault)
+    app.register_error_handler(HTTPException, _error_response)
+    app.register_error_handler(OperationError, _operation_error_response)
+    app.register_error_handler(CSRFError, _csrf_error_response)
+    app.register_error_handler(Exception, _internal_error_response)
     app.register_blueprint(gate.blueprint())
     app.register_blueprint(pages)
     app.register_blueprint(forms)
@@ -90,7 +90,7 @@ def _add_headers(response: Response) -> Response:
     return response
 
 
-def _explain(error: HTTPException) -> ResponseReturnValue:
+def _error_response(error: HTTPException) -> ResponseReturnValue:
     headers = [(name, value) for name, value in error.get_headers() if name != "Content-Type"]
     cause = error.description
     if error is request.routing_exception:
@@ -102,15 +102,17 @@ def _explain(error: HTTPException) -> ResponseReturnValue:
     return render_template(template, error=error, cause=cause), error.code or 500, headers
 
 
-def _explain_refusal(error: OperationError) -> ResponseReturnValue:
-    return _explain(default_exceptions[error.status](str(error)))
+def _operation_error_response(error: OperationError) -> ResponseReturnValue:
+    return _error_response(default_exceptions[error.status](str(error)))
 
 
-def _explain_stale_form(error: CSRFError) -> ResponseReturnValue:
+def _csrf_error_response(error: CSRFError) -> ResponseReturnValue:
     cause = "this form has no valid CSRF token, so nothing was done; reload its page and try again"
-    return _explain(BadRequest(cause))
+    return _error_response(BadRequest(cause))
 
 
-def _explain_fault(error: Exception) -> ResponseReturnValue:
+def _internal_error_response(error: Exception) -> ResponseReturnValue:
     log.error("%s %s failed", request.method, request.path, exc_info=error)
-    return _explain(InternalServerError("the console failed; the broker's log has the details"))
+    return _error_response(
+        InternalServerError("the console failed; the broker's log has the details")
+    )

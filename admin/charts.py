@@ -10,7 +10,7 @@ from stompbroker.operations.wording import size
 
 WIDTH, HEIGHT = 600, 100
 MOST_POINTS = 180
-# A young broker's few points would be lost at the edge of a whole hour.
+# A chart spans the shortest of these that holds its points, so a new broker's is not mostly empty.
 _MINUTES = (2, 10, 30, 60)
 
 
@@ -35,32 +35,32 @@ def chart(points: Sequence[Point], labels: dict[str, str], in_bytes: bool = Fals
     covered = end - points[0].at if points else 0.0
     minutes = next((each for each in _MINUTES if covered <= each * 60), _MINUTES[-1])
     points = [point for point in points if end - point.at <= minutes * 60]
-    across = [WIDTH * (1 - (end - point.at) / (minutes * 60)) for point in points]
+    xs = [WIDTH * (1 - (end - point.at) / (minutes * 60)) for point in points]
     values = {label: [getattr(p, field) for p in points] for field, label in labels.items()}
     peaks = {label: max(each, default=0) for label, each in values.items()}
     top = _round_up(max(peaks.values()), in_bytes)
     write = size if in_bytes else _short
     highest = ", ".join(f"{label} {write(peak)}" for label, peak in peaks.items())
     return Chart(
-        [_series(label, across, each, top) for label, each in values.items() if each[1:]],
+        [_series(label, xs, each, top) for label, each in values.items() if each[1:]],
         [write(top), write(top / 2), "0"],
         [f"{minutes} min ago", f"{minutes // 2} min", "now"],
         f"Highest in the last {minutes} minutes: {highest}",
     )
 
 
-def _series(label: str, across: list[float], values: list[float], top: float) -> Series:
-    pairs = list(zip(across, values, strict=True))
+def _series(label: str, xs: list[float], values: list[float], top: float) -> Series:
+    pairs = list(zip(xs, values, strict=True))
     step = math.ceil(len(pairs) / MOST_POINTS)
-    # Of each group the highest is drawn, so that thinning hides no spike.
+    # Only the highest of every `step` points is drawn, so that no spike is lost.
     inner = [max(pairs[i : i + step], key=lambda pair: pair[1]) for i in range(0, len(pairs), step)]
     drawn = [pairs[0], *inner, pairs[-1]]
     line = "M" + "L".join(f"{x:.0f} {HEIGHT * (1 - value / top):.1f}" for x, value in drawn)
-    return Series(label, line, f"{line}V{HEIGHT}H{across[0]:.0f}Z")
+    return Series(label, line, f"{line}V{HEIGHT}H{xs[0]:.0f}Z")
 
 
 def _round_up(peak: float, in_bytes: bool) -> float:
-    """A top of the scale whose half is a round number too."""
+    """The top of the scale, chosen so that the middle line is at a round number too."""
     if in_bytes:
         return float(2 ** math.ceil(math.log2(max(peak, 2048))))
     unit: int = 10 ** math.floor(math.log10(max(peak, 1)))

@@ -14,7 +14,7 @@ HEX_SHOWN = 4096
 TEXT_SHOWN = 65536
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\[\s*\]|\{\s*\}|[][{},:]|[^][{},:"\s]+')
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
-# What every message has, or the broker adds, says little in a list.
+# A list of messages leaves these headers out, since nearly every message has them.
 _ROUTINE_HEADERS = {
     "content-length", "content-type", "destination", "expires", "message-id", "persistent",
     "priority", "redelivered", "timestamp", "JMSXDeliveryCount", "originalExpiration",
@@ -134,7 +134,7 @@ def _hex(body: bytes) -> str:
 
 
 def verdict(code: str) -> str:
-    """On a badge, "exclusive" would say the opposite of what it means."""
+    """The verdict "exclusive" means that another consumer is, which a badge would not convey."""
     return "shut out" if code == "exclusive" else code.replace("-", " ")
 
 

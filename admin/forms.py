@@ -1,4 +1,4 @@
-"""The pages that change something. What cannot be undone shows its count first."""
+"""The pages that change something. A bulk action first shows how many messages it will touch."""
 
 import hmac
 from dataclasses import replace
@@ -15,13 +15,13 @@ from stompbroker.operations.wording import counted
 
 forms = Blueprint("forms", __name__)
 
-# Seconds. A job that takes longer gets a page that shows its progress.
+# A job that takes more than this many seconds gets a page that shows its progress.
 QUICK = 0.5
 _BULK = "/queues/<name>/<any(purge, move, retry):action>"
 _DONE = {"purge": "Deleted", "move": "Moved", "retry": "Retried"}
 
 
-def _go(endpoint: str, **values: Any) -> ResponseReturnValue:
+def _redirect_to(endpoint: str, **values: Any) -> ResponseReturnValue:
     return redirect(url_for(endpoint, **values), 303)
 
 
@@ -39,7 +39,7 @@ def send() -> ResponseReturnValue:
     except (Invalid, Conflict) as error:
         return render("send.html", typed=typed, problem=str(error)), error.status
     flash(f"Sent {message_id} to {brief(destination)}.")
-    return _go(".send", destination=destination)
+    return _redirect_to(".send", destination=destination)
 
 
 def _headers(text: str) -> dict[str, str]:
@@ -57,7 +57,7 @@ def _headers(text: str) -> dict[str, str]:
 def pause(name: str, change: str) -> ResponseReturnValue:
     operations().set_paused(name, change == "pause", g.actor)
     flash(f"{change.title()}d {brief(name)}.")
-    return _go("pages.queue", name=name)
+    return _redirect_to("pages.queue", name=name)
 
 
 @forms.route("/queues/<name>/delete", methods=["GET", "POST"])
@@ -66,7 +66,7 @@ def delete_queue(name: str) -> ResponseReturnValue:
         return render("delete_queue.html", queue=operations().queue(name).queue)
     lost = operations().delete_queue(name, g.actor)
     flash(f"Deleted {brief(name)} and its {counted(lost, 'message')}.")
-    return _go("pages.queues")
+    return _redirect_to("pages.queues")
 
 
 @forms.route("/connections/<identifier>/disconnect", methods=["GET", "POST"])
@@ -75,11 +75,11 @@ def disconnect(identifier: str) -> ResponseReturnValue:
         return render("disconnect.html", connection=operations().connection(identifier))
     held = operations().disconnect(identifier, g.actor)
     flash(f"Disconnected {identifier}, which held {counted(held, 'message')}.")
-    return _go("pages.connections")
+    return _redirect_to("pages.connections")
 
 
 def _selection() -> Selection:
-    """Each kind is asked for by name, so that an empty choice can never mean everything."""
+    """The form must name its `scope`, so that choosing nothing can never mean everything."""
     given = request.args
     if given.get("scope") == "all":
         return Selection(all=True)
@@ -90,8 +90,8 @@ def _selection() -> Selection:
     abort(400, "no messages were chosen; tick at least one, or act on all of them")
 
 
-def _seal(job_id: str, queue: str, selection: Selection) -> str:
-    """Ties a count to what it counted, so no link can show one number and act on another."""
+def _signature(job_id: str, queue: str, selection: Selection) -> str:
+    """Signs a count with its selection, so no link can show one count and act on other messages."""
     facts = ascii((job_id, queue, selection)).encode()
     return hmac.digest(current_app.config["SECRET_KEY"], facts, "sha256").hex()[:32]
 
@@ -101,8 +101,8 @@ def count(name: str, action: str) -> ResponseReturnValue:
     selection = _selection()
     job = operations().start("count", name, selection, g.actor)
     chosen = {"scope": request.args["scope"], "selector": selection.selector, "key": selection.keys}
-    seal = _seal(job.id, name, selection)
-    return _go(".confirm", name=name, action=action, job=job.id, seal=seal, **chosen)
+    seal = _signature(job.id, name, selection)
+    return _redirect_to(".confirm", name=name, action=action, job=job.id, seal=seal, **chosen)
 
 
 @forms.route(_BULK, methods=["GET", "POST"])
@@ -110,7 +110,7 @@ def confirm(name: str, action: str) -> ResponseReturnValue:
     """The action covers what was counted, and nothing that has arrived since."""
     selection, job_id = _selection(), request.args.get("job", "")
     given = request.args.get("seal", "").encode()
-    if not hmac.compare_digest(given, _seal(job_id, name, selection).encode()):
+    if not hmac.compare_digest(given, _signature(job_id, name, selection).encode()):
         abort(400, "these messages have not been counted; choose them again")
     counting = operations().job(job_id, QUICK)
     shown = {"name": name, "action": action, "counting": counting, "selection": selection}
@@ -124,9 +124,9 @@ def confirm(name: str, action: str) -> ResponseReturnValue:
         return render("confirm.html", problem=str(error), **shown), error.status
     ended = operations().job(started.id, QUICK)
     if ended.state != "done" or ended.skipped:
-        return _go(".job", identifier=ended.id)
+        return _redirect_to(".job", identifier=ended.id)
     flash(outcome(ended))
-    return _go("pages.messages", name=name)
+    return _redirect_to("pages.messages", name=name)
 
 
 @forms.app_template_filter()

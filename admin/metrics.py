@@ -15,7 +15,7 @@ from stompbroker.operations.warnings.active import KINDS
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-# A metric's name, the snapshot's field that it shows, and its help. Counters end in _total.
+# Each row has a metric's name, its field in the snapshot, and its help. Counters end in _total.
 _BROKER = (
     ("start_time_seconds", "started_at", "When the broker began to serve."),
     ("connections", "connections", "STOMP connections."),
@@ -80,7 +80,7 @@ class _BrokerCollector(Collector):
             if (value := getattr(census.overview, field)) is not None:
                 family.add_metric([], value)
                 yield family
-        # Temporary destinations would each leave a series behind.
+        # Temporary destinations are left out, or Prometheus would keep a series for each.
         queues = [queue for queue in census.queues if queue.kind != "temporary"]
         yield from _labelled("queue", _QUEUE, queues)
         yield from _labelled("topic", _TOPIC, [t for t in census.topics if not t.temporary])

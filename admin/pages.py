@@ -1,4 +1,4 @@
-"""The pages that only show: the broker, its destinations, messages and clients."""
+"""The read-only pages: the broker, its destinations, messages and clients."""
 
 import re
 from collections import defaultdict
@@ -13,14 +13,13 @@ from stompbroker.operations.snapshots import WarningInfo
 pages = Blueprint("pages", __name__)
 
 
-def _standing() -> tuple[WarningInfo, ...]:
+def _current_warnings() -> tuple[WarningInfo, ...]:
     return operations().warnings(limit=1000).items
 
 
-def _blamed() -> dict[str | None, list[WarningInfo]]:
-    """The warnings, by the consumer at fault."""
+def _warnings_by_consumer() -> dict[str | None, list[WarningInfo]]:
     found = defaultdict(list)
-    for warning in _standing():
+    for warning in _current_warnings():
         found[warning.consumer].append(warning)
     return found
 
@@ -50,7 +49,7 @@ def queue(name: str) -> str:
         warnings=operations().warnings(queue=name, limit=ROWS),
         history=operations().queue_history(name),
         consumers=operations().consumers(queue=name, sort="-buffered", limit=20),
-        blamed=_blamed(),
+        blamed=_warnings_by_consumer(),
     )
 
 
@@ -63,14 +62,14 @@ def topics() -> str:
 @pages.get("/topics/<name>")
 def topic(name: str) -> str:
     found = operations().topic(name)
-    standing = _standing() if found.warnings else ()
+    current = _current_warnings() if found.warnings else ()
     return render(
         "topic.html",
         topic=found,
-        warnings=[warning for warning in standing if warning.destination == found.destination],
+        warnings=[warning for warning in current if warning.destination == found.destination],
         queues=operations().queues(topic=name, limit=20),
         consumers=operations().consumers(topic=name, limit=20),
-        blamed=_blamed(),
+        blamed=_warnings_by_consumer(),
     )
 
 
@@ -79,7 +78,9 @@ def consumers() -> str:
     wanted = query("destination")
     scope = {name: request.args.get(name) for name in ("queue", "topic", "connection")}
     listing = operations().consumers(**{**scope, **wanted})
-    return render("consumers.html", consumers=listing, blamed=_blamed(), sort=wanted["sort"])
+    return render(
+        "consumers.html", consumers=listing, blamed=_warnings_by_consumer(), sort=wanted["sort"]
+    )
 
 
 @pages.get("/consumers/<identifier>")
@@ -87,7 +88,7 @@ def consumer(identifier: str) -> str:
     return render(
         "consumer.html",
         consumer=operations().consumer(identifier),
-        blamed=_blamed(),
+        blamed=_warnings_by_consumer(),
         held=operations().held(identifier, **paging()),
     )
 
@@ -105,7 +106,7 @@ def connection(identifier: str) -> str:
         "connection.html",
         connection=operations().connection(identifier),
         consumers=operations().consumers(connection=identifier, limit=20),
-        blamed=_blamed(),
+        blamed=_warnings_by_consumer(),
     )
 
 
@@ -134,7 +135,7 @@ def why(name: str, identifier: str) -> str:
 
 @pages.get("/queues/<name>/messages/<identifier>/body")
 def download(name: str, identifier: str) -> Response:
-    """Never under the type that its sender declared, which a browser might run."""
+    """The sender's content-type is not used, because a browser might run such a body."""
     body = operations().body(name, identifier, request.args.get("key"))
     file_name = re.sub(r"[^A-Za-z0-9]+", "-", identifier)[:100]
     headers = {"Content-Disposition": f'attachment; filename="message-{file_name}.bin"'}

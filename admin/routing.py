@@ -1,6 +1,6 @@
 """Names in URLs. A name may hold any character, and is always one segment of the path.
 
-WSGI hands over a decoded path, in which a slash within a name looks like any other. So the host
+WSGI hands over a decoded path, in which a slash within a name looks like any other. So hosting.py
 leaves `/`, `%` and `;` encoded within each segment, and the route's converter decodes them.
 """
 
@@ -11,7 +11,7 @@ from flask import request
 from werkzeug.routing import BaseConverter
 
 _ENCODED = re.compile(rb"%(?:[0-9A-Fa-f]{2})?")
-# Browsers resolve these segments even when they are percent-encoded.
+# Browsers resolve "." and ".." even when percent-encoded, so these names get a ";" after them.
 _DOTS = {".": ".;", "..": "..;"}
 _UNDOTTED = {spelling: name for name, spelling in _DOTS.items()}
 

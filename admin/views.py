@@ -1,4 +1,4 @@
-"""What the pages share: the way to the broker, and the way to a response."""
+"""What the pages share: access to the broker's operations, rendering, and list parameters."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def operations() -> Operations:
 
 
 def render(template: str, **values: object) -> str:
-    """A page of a serving broker. Every one shows how many warnings stand."""
+    """Renders a page with the overview, from which every page shows the number of warnings."""
     overview = operations().overview()
     return render_template(template, overview=overview, **values)
 

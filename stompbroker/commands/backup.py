@@ -1,4 +1,4 @@
-"""`stompbroker backup FILE`: one moment of the store as a SQLite file, while a broker serves."""
+"""`stompbroker backup FILE`: a snapshot of the store as a SQLite file, while a broker serves."""
 
 import argparse
 import signal
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # As on Ctrl-C, the unfinished copy is then removed.
+    # SIGTERM then acts as Ctrl-C does, so the unfinished copy is removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         back_up(load(arguments.config).store.url, arguments.file)

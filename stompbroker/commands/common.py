@@ -10,7 +10,7 @@ from pathlib import Path
 
 from stompbroker.logs import printable
 
-# Not a flag, since other users can read a command line.
+# The passcode is not a flag, since other users can read a command line.
 PASSCODE_VARIABLE = "STOMP_PASSCODE"
 # A shell gives this status to a command that SIGPIPE has ended. Windows has no such signal.
 _BROKEN_PIPE = 141
@@ -29,7 +29,7 @@ def fail(message: str) -> int:
 
 
 def ask_passcode(flag: str) -> str:
-    """Raises `ValueError` if there is nobody to ask."""
+    """Reads the environment, or prompts. Raises `ValueError` if there is no terminal."""
     if PASSCODE_VARIABLE in os.environ:
         return os.environ[PASSCODE_VARIABLE]
     if sys.stdin and sys.stdin.isatty():
@@ -39,7 +39,7 @@ def ask_passcode(flag: str) -> str:
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    """Print text that may be anybody's, whatever the terminal's encoding."""
+    """Prints untrusted text, escaping control characters and what the terminal cannot encode."""
     encoding = sys.stdout.encoding if sys.stdout else "utf-8"
     write_line("\n".join(map(printable, lines)).encode(encoding, "backslashreplace"))
 
@@ -52,7 +52,7 @@ def write_line(data: bytes) -> None:
         sys.stdout.buffer.writelines((data, b"\n"))
         sys.stdout.buffer.flush()
     except BaseException as error:
-        # Or Python would try the same write as it exits, and fail or block again.
+        # Output now goes to /dev/null, or Python would retry the write at exit and fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             sys.exit(_BROKEN_PIPE)

@@ -43,7 +43,7 @@ def connect(
     arguments: argparse.Namespace, *, reconnect_timeout: float, client_id: str | None = None
 ) -> Connection:
     """Raises `StompError`, or `ValueError` for a bad flag."""
-    logging.getLogger("stompbroker.client").handlers = [_Complaints()]
+    logging.getLogger("stompbroker.client").handlers = [_StderrHandler()]
     return Connection(
         arguments.broker,
         login=arguments.login,
@@ -54,7 +54,7 @@ def connect(
     )
 
 
-class _Complaints(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         fail(record.getMessage())
 

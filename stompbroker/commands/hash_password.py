@@ -1,4 +1,4 @@
-"""`stompbroker hash-password`. The password is no argument, so `ps` and history never see it."""
+"""`stompbroker hash-password`. It takes no argument, which `ps` and the history would show."""
 
 import argparse
 import getpass

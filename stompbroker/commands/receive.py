@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # Leave by DISCONNECT, so that the broker does not hold a crash against the next message.
+    # SIGTERM leads to a DISCONNECT, or the broker would count a crash against the held messages.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     client_id = arguments.client_id or arguments.durable
     try:
@@ -63,7 +63,7 @@ def _subscribe(connection: Connection, arguments: argparse.Namespace) -> Consume
     )
     if arguments.count is None and arguments.timeout is None:
         return subscribe(prefetch=_STREAMING_PREFETCH)
-    # Pulling touches no message past the count, and "none" means that the broker has none.
+    # A pull takes no message beyond --count, and an empty one proves that none is waiting.
     try:
         return subscribe(prefetch=0)
     except NoPull:

@@ -36,30 +36,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if _swapped(arguments):
+    if _destination_is_not_first(arguments):
         fail("the destination comes first, as in: stompbroker send /queue/orders BODY")
         return 2
-    tally = _Tally()
+    confirmations = _Confirmations()
     try:
         for path in _paths(arguments):
             _check_readable(path)
-        # Going on after a reconnect could leave a gap in the middle.
+        # It does not reconnect: messages lost with the connection would leave a gap in the order.
         with connect(arguments, reconnect_timeout=0) as connection:
             headers = dict(arguments.header)
             for body in _bodies(arguments):
-                tally.add(connection.send(arguments.destination, body, headers, wait=False))
-            tally.confirm_all()
+                confirmations.add(connection.send(arguments.destination, body, headers, wait=False))
+            confirmations.confirm_all()
     except OSError as error:
-        return tally.report(f"cannot read {error.filename or 'the input'}: {error.strerror}")
+        return confirmations.report(
+            f"cannot read {error.filename or 'the input'}: {error.strerror}"
+        )
     except (StompError, ValueError) as error:
-        return tally.report(str(error))
+        return confirmations.report(str(error))
     except KeyboardInterrupt:
-        tally.report("interrupted")
+        confirmations.report("interrupted")
         raise
     return 0
 
 
-def _swapped(arguments: argparse.Namespace) -> bool:
+def _destination_is_not_first(arguments: argparse.Namespace) -> bool:
     """The broker takes a name with no prefix for a queue, so it would confirm this mistake."""
     prefixes = "/queue/", "/topic/"
     return not arguments.destination.startswith("/") and any(
@@ -72,7 +74,7 @@ def _paths(arguments: argparse.Namespace) -> list[str]:
 
 
 def _check_readable(path: str) -> None:
-    """A wrong name should not leave the job half done. A pipe can be opened only once."""
+    """Finds a wrong name before anything is sent. A pipe is skipped, as it opens only once."""
     if path == "-":
         if sys.stdin is None:
             raise ValueError("cannot read the input: it is closed")
@@ -80,7 +82,7 @@ def _check_readable(path: str) -> None:
         open(path, "rb").close()
 
 
-class _Tally:
+class _Confirmations:
     """Counts the messages confirmed before the first failure, so that a rerun can skip them."""
 
     def __init__(self) -> None:

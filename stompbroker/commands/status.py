@@ -21,7 +21,7 @@ _COUNTS = ("ready", "in_flight", "delayed", "consumers")
 Entry = dict[str, Any]
 
 
-class Unanswered(Exception):
+class StatusError(Exception):
     """The text says why there is no status to print."""
 
 
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
         api = _Api(arguments.url, arguments.login)
         queues, warnings = api.items("queues"), api.items("warnings")
         lines = [*_table(queues), "", *_warnings(warnings)]
-    except Unanswered as error:
+    except StatusError as error:
         fail(str(error))
         return UNREACHABLE
     except (KeyError, TypeError, ValueError):
@@ -59,9 +59,9 @@ class _Api:
             parts = urlsplit(url)
             self._host, self._port = parts.hostname or "", parts.port
         except ValueError as error:
-            raise Unanswered(f"--url is not valid: {error}") from None
+            raise StatusError(f"--url is not valid: {error}") from None
         if parts.scheme not in ("http", "https") or not self._host or parts.username is not None:
-            raise Unanswered("--url must look like http://HOST:PORT or https://HOST:PORT")
+            raise StatusError("--url must look like http://HOST:PORT or https://HOST:PORT")
         self._url = url
         self._connect = HTTPSConnection if parts.scheme == "https" else HTTPConnection
         self._root = f"{parts.path.rstrip('/')}/api/v1"
@@ -72,9 +72,9 @@ class _Api:
                 basic = Authorization("basic", {"username": user, "password": password})
                 self._headers["Authorization"] = basic.to_header()
             except UnicodeEncodeError:
-                raise Unanswered("the name or the password is not UTF-8 text") from None
+                raise StatusError("the name or the password is not UTF-8 text") from None
             except ValueError as error:
-                raise Unanswered(str(error)) from None
+                raise StatusError(str(error)) from None
 
     def items(self, route: str) -> list[Entry]:
         items: list[Entry] = []
@@ -92,13 +92,13 @@ class _Api:
                 response = connection.getresponse()
                 status, body = response.status, response.read()
         except OSError as error:
-            raise Unanswered(f"cannot reach {self._url}: {error}") from None
+            raise StatusError(f"cannot reach {self._url}: {error}") from None
         except HTTPException:
-            raise Unanswered(f"cannot reach {self._url}: what answers there is not HTTP") from None
+            raise StatusError(f"cannot reach {self._url}: what answers there is not HTTP") from None
         if status == 401 and not self._headers:
-            raise Unanswered(f"{self._url} needs a sign-in: give --login")
+            raise StatusError(f"{self._url} needs a sign-in: give --login")
         if status != 200:
-            raise Unanswered(f"{self._url} answered {status}: {json.loads(body)['error']}")
+            raise StatusError(f"{self._url} answered {status}: {json.loads(body)['error']}")
         return json.loads(body)
 
 

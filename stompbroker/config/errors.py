@@ -16,7 +16,7 @@ class ConfigError(Exception):
 
 
 def quote(text: str) -> str:
-    """`text` for a message, unless it looks like a URL or hash that is under the wrong key."""
+    """Quotes `text` for an error, but hides what may be a secret that is under the wrong key."""
     if any(sign in text.lower() for sign in ("@", "password=", "scrypt:", "postgres")):
         return "(not shown)"
     return f"'{text[:_LONGEST_QUOTE]}...'" if len(text) > _LONGEST_QUOTE else f"'{text}'"

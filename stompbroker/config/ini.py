@@ -1,4 +1,4 @@
-"""Bytes to sections and entries that remember their line, which configparser's do not.
+"""Parses an ini file. Unlike configparser, it keeps each entry's line number for errors.
 
 Indentation means nothing, so a value cannot run over lines. A line that cannot be read is never
 quoted, since it may hold a password.
@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from stompbroker.config.errors import ConfigError
 
-# Word processors curl quotes, either way round.
+# Word processors turn straight quotes into curly ones, and either may open or close a value.
 _QUOTE_FAMILIES = ('"\u201c\u201d\u201e', "'\u2018\u2019")
 _QUOTED = re.compile("|".join(f"[{marks}]([^{marks}]*)[{marks}]" for marks in _QUOTE_FAMILIES))
 _QUOTES = tuple("".join(_QUOTE_FAMILIES))
@@ -19,7 +19,7 @@ _COMMENT = re.compile(r"(?<!\S)[;#]")
 _HEADER = re.compile(r"\[(.*?)\]\s*(?:[;#].*)?")
 _ENTRY = re.compile(r"([\w.-]+)\s*[=:]\s*(.*)")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
-# Pasted from web pages, or left by joining files.
+# These invisible characters come from pasting out of web pages, or from joining files.
 _INVISIBLE = str.maketrans({"\ufeff": None, "\u200b": None, "\xa0": " ", "\u202f": " "})
 
 

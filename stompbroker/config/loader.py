@@ -16,7 +16,7 @@ from stompbroker.config.settings import PolicyRule, Settings
 from stompbroker.patterns import Pattern
 
 _LARGEST_FILE = 16 * 1024 * 1024
-# What a URL would read as a query or an escape, were it in a folder's name.
+# These are escaped in a folder's name, or the store's URL would read them as a query or an escape.
 _URL_SYNTAX = re.compile(r"\?|%(?=[0-9A-Fa-f]{2})")
 _VARIABLE = re.compile(rf"STOMPBROKER_({'|'.join(SINGLE_SECTIONS).upper()}|QUEUE|TOPIC)_(\w+)")
 # Kubernetes sets these for a service with a name such as stompbroker-admin.
@@ -47,7 +47,7 @@ def loads(
 
 @dataclass
 class _Draft:
-    """What the sections with one header have set so far, and where."""
+    """The values of one section so far, and where each was set. A section may be repeated."""
 
     place: str
     values: dict[str, Any] = field(default_factory=dict)
@@ -134,8 +134,8 @@ def _value(kind: str, entry: ini.Entry) -> Any:
 def _advise(kind: str, key: str) -> str:
     keys = {name: declarations(section) for name, section in SECTIONS.items()}
     meant = key if nearest(key, keys[kind]) else nearest(key, set().union(*keys.values()))
-    homes = " or ".join(f"[{name}]" for name in keys if meant in keys[name])
-    return f"{meant} belongs in {homes}" if homes else suggest(key, keys[kind])
+    sections = " or ".join(f"[{name}]" for name in keys if meant in keys[name])
+    return f"{meant} belongs in {sections}" if sections else suggest(key, keys[kind])
 
 
 def _assemble(drafts: _Drafts, folder: Path) -> Settings:

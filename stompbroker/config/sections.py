@@ -221,7 +221,7 @@ class User:
         return _granted(self.send, kind, name)
 
     def may_subscribe(self, kind: Kind, name: str) -> bool:
-        """A wildcard needs one grant that covers all that it can match."""
+        """A wildcard needs a single grant that covers every name that the wildcard matches."""
         return _granted(self.subscribe, kind, name)
 
 

@@ -47,7 +47,7 @@ class Settings:
     def policy(self, kind: Kind, name: str) -> Policy:
         """For each key, the most specific rule that sets it wins.
 
-        A wildcard `name` gets the rules that cover all that it can match.
+        If `name` is a wildcard, a rule applies only if it covers every name that matches.
         """
         wanted = Pattern(name)
         rules = [rule for rule in self.rules if rule.kind == kind and rule.pattern.covers(wanted)]

@@ -10,7 +10,7 @@ from stompbroker.config.settings import Settings
 
 
 def load_for_serving(path: Path | None) -> Settings:
-    """`load` leaves the TLS files alone, since a backup, say, has no need to read the key."""
+    """Like `load`, but also checks the TLS files, which a command such as backup never reads."""
     settings = load(path)
     _check_files(settings.broker)
     return settings

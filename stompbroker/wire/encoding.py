@@ -11,7 +11,7 @@ def encode_frame(
 ) -> bytes:
     """One frame, ending in NUL and exactly one LF: some clients can read nothing else."""
     if "content-length" in headers or 0 in body:
-        # First, because Ruby's client takes the first name that ends in "content-length".
+        # It goes first, because Ruby's client takes the first name that ends in "content-length".
         headers = {"content-length": "", **headers}
         headers["content-length"] = str(len(body))
     lines = encode_headers(headers, "1.0" if command in HANDSHAKE_COMMANDS else version)
