@@ -4,10 +4,6 @@ import json
 import logging
 import sys
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from stompbroker.config import LogSettings
 
 # Their info level is a line for every statement or migration check.
 _TALKATIVE_LIBRARIES = ("alembic", "sqlalchemy")
@@ -20,11 +16,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def configure(settings: "LogSettings") -> None:
+def configure(format_name: str, level_name: str) -> None:
     """Send the process's log records to stderr, in place of any handlers set up before."""
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_JsonFormatter() if settings.format == "json" else _PlainFormatter())
-    level = logging.getLevelNamesMapping()[settings.level.upper()]
+    handler.setFormatter(_JsonFormatter() if format_name == "json" else _PlainFormatter())
+    level = logging.getLevelNamesMapping()[level_name.upper()]
     logging.basicConfig(handlers=[handler], level=level, force=True)
     logging.captureWarnings(True)
     for name in _TALKATIVE_LIBRARIES:

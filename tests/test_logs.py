@@ -22,8 +22,8 @@ def logged(code, **settings):
 import logging
 from stompbroker.config import LogSettings
 from stompbroker.logs import configure
-configure(LogSettings())
-configure(LogSettings(**{settings}))
+for settings in LogSettings(), LogSettings(**{settings}):
+    configure(settings.format, settings.level)
 log = logging.getLogger("test")
 {code}"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)

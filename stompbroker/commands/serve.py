@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         settings = load_for_serving(arguments.config)
     except ConfigError as error:
         return fail(str(error))
-    logs.configure(settings.log)
+    logs.configure(settings.log.format, settings.log.level)
     _log_twisted_faults()
     _tune_process()
     if settings.broker.tls_certificate is None:

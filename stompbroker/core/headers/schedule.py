@@ -29,6 +29,8 @@ _MOST_REPEATS_AT_ONCE = 1000
 
 def check(headers: dict[str, str]) -> bool:
     """Whether a SEND asks for scheduling. Its numbers are rewritten as plain integers."""
+    if not is_scheduled(headers):
+        return False
     headers.pop(_FIRED, None)
     headers.pop(_REPEATED, None)
     for name in (DELAY, TIME, PERIOD, REPEAT, CRON):
@@ -51,7 +53,7 @@ def check(headers: dict[str, str]) -> bool:
 
 
 def is_scheduled(headers: dict[str, str]) -> bool:
-    return any(name in headers for name in HEADERS)
+    return not headers.keys().isdisjoint(HEADERS)
 
 
 def first_due(headers: dict[str, str], now: int) -> int:
