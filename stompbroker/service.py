@@ -1,15 +1,15 @@
 """Wires store, core, listeners and console together, and sees them started and stopped."""
 
 import logging
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from twisted.internet.defer import Deferred, maybeDeferred
+from twisted.internet.defer import Deferred, maybeDeferred, succeed
 from twisted.internet.error import ReactorNotRunning
-from twisted.internet.threads import deferToThread
 from twisted.python.failure import Failure
 
 from stompbroker.admin.hosting import Console
@@ -31,6 +31,10 @@ COMMIT_PATIENCE = 20.0
 CLIENT_PATIENCE = 8.0
 CLIENT_POLL = 0.02
 CONSOLE_PATIENCE = 1.0
+# How long a stop waits for the store to close. Nothing is lost by leaving it open.
+CLOSE_PATIENCE = 10.0
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -56,6 +60,7 @@ class Service:
         self._console_url: str | None = None
         self._term: Term | None = None
         self._standing_by_for: str | None = None
+        self._opening: Deferred[None] = succeed(None)
         self._stopping = False
         self.failure: str | None = None  # This says why it stopped, if nobody asked it to.
 
@@ -72,8 +77,8 @@ class Service:
     def _take_store(self) -> None:
         if not self._stopping:
             store = self._settings.store
-            opening = deferToThread(Database.open, store.url, store.max_size)
-            opening.addCallback(self._serve).addErrback(self._could_not_serve)
+            opening = self._in_thread(partial(Database.open, store.url, store.max_size))
+            self._opening = opening.addCallback(self._serve).addErrback(self._could_not_serve)
 
     def _serve(self, database: Database) -> None:
         if self._stopping:
@@ -100,18 +105,19 @@ class Service:
     def _could_not_serve(self, failure: Failure) -> None:
         error = failure.value
         if self._shared and isinstance(error, StoreBusy | StoreUnreachable):
-            self._stand_by(str(error))
+            level = logging.INFO if isinstance(error, StoreBusy) else logging.WARNING
+            self._stand_by(str(error), level)
         elif isinstance(error, StoreError | ListenError):
             self._give_up(str(error))
         else:
             log.error("could not start", exc_info=error)
             self._give_up(f"could not start: {error!r}")
 
-    def _stand_by(self, reason: str) -> None:
+    def _stand_by(self, reason: str, level: int = logging.INFO) -> None:
         if self._standing_by_for is None:
             self._announce_state("standby", {})
         if reason != self._standing_by_for:
-            log.info("standing by: %s", reason)
+            log.log(level, "standing by: %s", reason)
         self._standing_by_for = reason
         self._reactor.callLater(STANDBY_POLL, self._take_store)
 
@@ -133,7 +139,20 @@ class Service:
     def _end(self, term: Term) -> Deferred[None]:
         self._console.operations.detach()
         term.broker.stop()
-        return deferToThread(term.store.close)
+        return self._in_thread(term.store.close)
+
+    def _in_thread(self, work: Callable[[], T]) -> Deferred[T]:
+        """The reactor waits for its own pool at a stop, so a blocked database would prevent one."""
+        outcome: Deferred[T] = Deferred()
+
+        def run() -> None:
+            try:
+                self._reactor.callFromThread(outcome.callback, work())
+            except Exception as error:
+                self._reactor.callFromThread(outcome.errback, error)
+
+        threading.Thread(target=run, name="store-open-close", daemon=True).start()
+        return outcome
 
     def _give_up(self, reason: str) -> None:
         self.failure = reason
@@ -150,6 +169,7 @@ class Service:
         self._logins.close()
         self._console.close()
         if (term := self._term) is None:
+            await self._wait_for_store(self._opening)
             return
         for session in term.sessions:
             session.shut_down()
@@ -159,14 +179,24 @@ class Service:
             journal.when_committed(journal.latest, done)
             term.broker.advance()
 
-        if not await self._within(COMMIT_PATIENCE, commit):
+        if not (committed := await self._within(COMMIT_PATIENCE, commit)):
             self.failure = self.failure or "stopped before its last changes were committed"
         await self._within(CLIENT_PATIENCE, partial(self._when_all_sent, list(term.sessions)))
         if self._term is term:
             self._term = None
-            await self._end(term)
+            closing = self._end(term)
+            if committed:
+                await self._wait_for_store(closing)
         await self._within(CONSOLE_PATIENCE, self._console.when_idle)
         log.info("stopped")
+
+    async def _wait_for_store(self, work: Deferred[None]) -> None:
+        def wait(done: Callable[[], None]) -> None:
+            work.addErrback(lambda failure: log.error("the store failed: %r", failure.value))
+            work.addCallback(lambda _: done())
+
+        if not await self._within(CLOSE_PATIENCE, wait):
+            log.warning("stopping without an answer from the store")
 
     def _when_all_sent(self, sessions: list[Session], done: Callable[[], None]) -> None:
         if behind := [session for session in sessions if session.unsent]:

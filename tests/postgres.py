@@ -17,9 +17,10 @@ PASSWORD = "not-to-be-shown"
 
 
 def find_programs():
+    """A version that is on the PATH comes before Debian's."""
     installed = Path("/usr/lib/postgresql").glob("*/bin/initdb")
     newest = max(installed, key=lambda path: float(path.parts[-3]), default=None)
-    if initdb := newest or shutil.which("initdb"):
+    if initdb := shutil.which("initdb") or newest:
         return Path(initdb).parent
     return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs PostgreSQL")
 
@@ -61,6 +62,11 @@ class PostgresServer:
     def stop(self):
         """As abruptly as a crash."""
         self._run("pg_ctl", "stop", "--pgdata=data", "--mode=immediate", "--wait")
+
+    def refuse_everyone(self):
+        self.stop()
+        (self._folder / "data/pg_hba.conf").write_text("host all all 127.0.0.1/32 reject\n")
+        self.start()
 
     def url(self, database):
         return f"postgresql://broker:{PASSWORD}@127.0.0.1:{self.port}/{database}"

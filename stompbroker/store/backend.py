@@ -110,6 +110,9 @@ class Backend(ABC):
     def holds_lock(self) -> bool:
         return True
 
+    def begin_upgrade(self) -> None:  # noqa: B027
+        """Runs first in the transaction that upgrades an existing store, and may refuse it."""
+
     def prepare(self, construct: ClauseElement) -> Statement:
         return Statement(self, construct)
 
@@ -221,6 +224,10 @@ class Backend(ABC):
     def apply(self, change: Change) -> None:
         """All of it or none, and as one statement unless it is large."""
 
+    @abstractmethod
+    def drop_queues(self, ids: list[int]) -> None:
+        """Deletes their records. Their messages are then garbage."""
+
     # Space
 
     @abstractmethod
@@ -229,6 +236,6 @@ class Backend(ABC):
     def make_room(self, use_reserve: bool) -> None:  # noqa: B027
         """Does what it can for a write that did not fit."""
 
-    def shrink(self, busy: bool) -> bool:
-        """Gives a slice of unused space back to the disk. True if more remains."""
+    def do_chore(self, busy: bool) -> bool:
+        """Does one slice of the database's own upkeep. True if more remains."""
         return False

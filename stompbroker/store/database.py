@@ -24,7 +24,7 @@ from stompbroker.store.garbage import Garbage
 from stompbroker.store.header_index import HeaderIndexes
 from stompbroker.store.location import connect
 from stompbroker.store.reader import Reader
-from stompbroker.store.schema import REVISION, queues, store_state
+from stompbroker.store.schema import FIRST_REVISION, REVISION, queues, store_state
 from stompbroker.store.space import Space
 from stompbroker.store.writer import Writer
 
@@ -126,7 +126,7 @@ class Database:
             if self._garbage:
                 self._making_room(self._garbage.delete_slice, drains=True)
                 space.refresh()
-            return bool(self._garbage) or self._indexes.do_chore() or self._backend.shrink(busy)
+            return bool(self._garbage) or self._indexes.do_chore() or self._backend.do_chore(busy)
         except NotWritten:
             self._indexes.discard_all()
             self._backend.make_room(use_reserve=False)
@@ -151,7 +151,7 @@ def read_opening(backend: Backend, revision: str = REVISION) -> Opening:
         raise backend.damaged("its epoch is missing")
     found = []
     *columns, stored_options = queues.c
-    query = select(*columns, literal(b"{}") if revision == "0001" else stored_options)
+    query = select(*columns, literal(b"{}") if revision == FIRST_REVISION else stored_options)
     for *row, encoded_options in backend.prepare(query.order_by(queues.c.id)).run():
         number, depth, delayed, kind, paused, dead_letters, no_local, *texts = row
         try:

@@ -4,6 +4,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Identity,
     Index,
     Integer,
     LargeBinary,
@@ -18,12 +19,14 @@ from sqlalchemy import (
 from stompbroker.core.ports.keys import SEQUENCE_MASK
 
 REVISION = "0002"
+FIRST_REVISION = "0001"
+FIRST_TABLES = {"store_state", "queues", "messages", "header_entries"}
 VERSION_TABLE = "stompbroker_version"
 
 # On SQLite only INTEGER makes a primary key the row's own id.
 _Key = BigInteger().with_variant(Integer(), "sqlite")
 
-# Of a message. An index on an expression serves only queries that spell it alike.
+# A message's sequence number. An index on an expression serves only queries that spell it alike.
 SEQUENCE = f'("key" & {SEQUENCE_MASK})'
 
 metadata = MetaData()
@@ -33,13 +36,26 @@ def _partial_index(name: str, where: str, *columns: str | TextClause) -> Index:
     return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
 
 
-# One row.
+# This table has one row. It needs a key because PostgreSQL replicates updates by one.
 store_state = Table(
     "store_state",
     metadata,
-    Column("epoch", BigInteger, nullable=False),
-    # Kept by triggers on PostgreSQL, whose files do not shrink when rows go. 0 on SQLite.
+    Column("epoch", BigInteger, primary_key=True, autoincrement=False),
+    # Only PostgreSQL counts the bytes, because its files do not shrink when rows are deleted.
     Column("message_bytes", BigInteger, nullable=False),
+    # Each writer raises this on PostgreSQL, which shuts out the one before it.
+    Column("fence", BigInteger, nullable=False, server_default="0"),
+)
+
+# On PostgreSQL, these amounts are still to be added to `queues` and to `message_bytes`.
+count_changes = Table(
+    "count_changes",
+    metadata,
+    Column("id", _Key, Identity(), primary_key=True),
+    Column("queue", BigInteger, nullable=False),
+    Column("depth", BigInteger, nullable=False),
+    Column("delayed", BigInteger, nullable=False),
+    Column("bytes", BigInteger, nullable=False),
 )
 
 queues = Table(

@@ -29,14 +29,15 @@ def read_revision(backend: Backend) -> str | None:
             f"the store {backend.label} has format {revision}, newer than this program's"
             f" {schema.REVISION}; upgrade stompbroker"
         )
-    if revision == schema.REVISION and (missing := set(schema.metadata.tables) - tables):
+    needed = set(schema.metadata.tables) if revision == schema.REVISION else schema.FIRST_TABLES
+    if missing := needed - tables:
         raise backend.damaged(f"the table {min(missing)} is missing")
     return revision
 
 
 def upgrade(backend: Backend) -> None:
     """All revisions are one transaction, so a crash leaves the old schema whole."""
-    if read_revision(backend) == schema.REVISION:
+    if (revision := read_revision(backend)) == schema.REVISION:
         return
     # Imported only here: it would slow every start and stay in memory.
     from alembic import command
@@ -45,5 +46,7 @@ def upgrade(backend: Backend) -> None:
     config = Config()
     config.set_main_option("script_location", "stompbroker.migrations:")
     with backend.sqlalchemy_transaction() as connection:
+        if revision is not None:
+            backend.begin_upgrade()
         config.attributes.update(connection=connection, version_table=schema.VERSION_TABLE)
         command.upgrade(config, "head")

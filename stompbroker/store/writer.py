@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Integer, bindparam, cast, delete, func, update
+from sqlalchemy import Integer, bindparam, cast, func, update
 
 from stompbroker.core.ports.keys import DELAYED
 from stompbroker.core.ports.store import UNCOUNTED, Batch, QueueRecord, Row
@@ -29,7 +29,6 @@ class Writer:
             .where(backend.among(messages.c.key, "keys"), messages.c.key == key)
             .values(headers=headers, crashes=crashes)
         )
-        self._drop = backend.prepare(delete(queues).where(backend.among(queues.c.id, "ids")))
         self._set_epoch = backend.prepare(update(store_state).values(epoch=number("epoch")))
 
     def write(self, batch: Batch) -> None:
@@ -49,7 +48,7 @@ class Writer:
             for start in range(0, len(amendments), _AMENDMENTS_AT_ONCE):
                 self._amend_rows(dict(amendments[start : start + _AMENDMENTS_AT_ONCE]))
             if batch.dropped_queues:
-                self._drop.run(ids=backend.pack(batch.dropped_queues))
+                backend.drop_queues(batch.dropped_queues)
             if batch.epoch:
                 self._set_epoch.run(epoch=batch.epoch)
 

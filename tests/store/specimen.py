@@ -1,16 +1,21 @@
 """A store with every kind of row. `python -m tests.store.specimen FILE` writes one.
 
-tests/data/store-v1.db was written so, and must never be written again: it stands for the stores
-that users have. Its numbers are spelled out here, since the layout of keys is part of the format.
+The release of format 1 wrote tests/data/store-v1.db so, and the PostgreSQL store of which
+store-v1.sql is a dump. They stand for the stores that users have, and must never be written again.
+The numbers are spelled out here, since the layout of keys is part of the format.
 """
 
+import shutil
 import sys
 from contextlib import closing
+from pathlib import Path
 
 from stompbroker.core.ports.store import Batch, QueueRecord, Row, Scan, StoredQueue
 from stompbroker.selector import Term
 from stompbroker.store import Database, header_index, narrowing
+from tests.store.support import read_all, run_sql
 
+DATA = Path(__file__).parents[1] / "data"
 EPOCH = 1 << 36
 URGENT, USUAL, DELAYED = 0, 5 << 59, 10 << 59
 SENT, FAR = 1_700_000_000_000, 4_000_000_000_000
@@ -94,6 +99,20 @@ def write(url):
             database._indexes.note_search(scan, search, header_index.ROWS_IN_ALL)
         assert database.do_chore()
         assert database.commit(Batch(dropped_queues=[DROPPED], epoch=3)) is None
+
+
+def restore_first_format(url):
+    if url.startswith("sqlite"):
+        shutil.copy(DATA / "store-v1.db", url.removeprefix("sqlite:///"))
+    else:
+        run_sql(url, (DATA / "store-v1.sql").read_text(encoding="utf-8"))
+
+
+def check(database):
+    assert database.opening.epoch == 4
+    assert database.opening.queues == QUEUES
+    ids = sorted({one.queue for one in KEPT + GARBAGE})
+    assert [one for queue in ids for one in read_all(database, queue)] == KEPT
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
+import shutil
 import sqlite3
+import subprocess
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +22,7 @@ from stompbroker.store import Database, StoreError
 from stompbroker.wire import encode_headers
 from tests import postgres
 
+ON_A_SMALL_DISK = 'mount -t tmpfs -o size=16m small "$0" && exec "$@"'
 A, B = keys.first_sequence(1) + 1, keys.first_sequence(1) + 2
 
 
@@ -109,3 +113,15 @@ def wait_until(condition, seconds=30):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def run(*command):
+    root = Path(__file__).parents[2]
+    return subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=120)
+
+
+def on_a_small_disk(folder):
+    wrapper = ("unshare", "--map-root-user", "--mount", "sh", "-c", ON_A_SMALL_DISK, folder)
+    if not shutil.which("unshare") or run(*wrapper, "true").returncode:
+        pytest.skip("this user may not mount a private file system")
+    return wrapper

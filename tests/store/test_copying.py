@@ -1,9 +1,7 @@
 import os
-import shutil
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -13,10 +11,8 @@ from stompbroker.store import StoreError, copying
 from stompbroker.store.writer import Writer
 from tests.postgres import PASSWORD
 from tests.store import specimen
-from tests.store.cramped import limit_files
-from tests.store.support import A, commit, counts, finish_chores, key, read_all, row, stored
-
-FIRST_FORMAT = Path(__file__).parents[1] / "data/store-v1.db"
+from tests.store.sqlite.cramped import limit_files
+from tests.store.support import A, commit, counts, key, read_all, row, stored
 
 
 def stompbroker(*words, **options):
@@ -31,13 +27,6 @@ def refusal(*words, **options):
     return result.stderr
 
 
-def check_specimen(database):
-    assert database.opening.epoch == 4
-    assert database.opening.queues == specimen.QUEUES
-    ids = sorted({one.queue for one in specimen.KEPT + specimen.GARBAGE})
-    assert [one for queue in ids for one in read_all(database, queue)] == specimen.KEPT
-
-
 @pytest.fixture
 def config(url, tmp_path):
     (tmp_path / "broker.ini").write_text(f"[store]\nurl = {url}\n")
@@ -50,23 +39,13 @@ def backups(tmp_path):
     return tmp_path / "backups"
 
 
-def test_a_store_of_the_first_format_opens_whole(path, sqlite_url, open_store):
-    shutil.copy(FIRST_FORMAT, path)
-    assert stored(sqlite_url, "header_entries") == 1
-    database = open_store(sqlite_url)
-    check_specimen(database)
-    finish_chores(database)
-    check_specimen(database)
-    assert (stored(sqlite_url), stored(sqlite_url, "header_entries")) == (len(specimen.KEPT), 0)
-
-
 def test_a_store_is_copied_to_postgresql_and_back(path, postgres_url, tmp_path, open_store):
     specimen.write(f"sqlite:///{path}")
     for source, target in ((path, postgres_url), (postgres_url, "back.db")):
         result = stompbroker("copy-store", source, target, cwd=tmp_path)
         assert (result.stdout, result.stderr) == ("copied and counted: queues 5, messages 12\n", "")
     for url in (postgres_url, f"sqlite:///{tmp_path}/back.db", f"sqlite:///{path}"):
-        check_specimen(open_store(url))
+        specimen.check(open_store(url))
 
 
 def test_a_copy_of_many_pages_and_large_bodies_reports_its_progress(
@@ -135,7 +114,7 @@ def test_a_backup_holds_every_kind_of_row(url, config, backups, open_store):
         ("today.db", 0o600)
     ]
     restored = open_store(f"sqlite:///{backups}/today.db")
-    check_specimen(restored)
+    specimen.check(restored)
     assert restored._backend.execute("PRAGMA auto_vacuum") == [(2,)]
 
 
@@ -194,4 +173,4 @@ def test_a_closed_pipe_ends_a_finished_copy_quietly(words, tmp_path, open_store)
     with open(writing, "wb") as pipe:
         result = subprocess.run(command, cwd=tmp_path, stdout=pipe, stderr=subprocess.PIPE)
     assert (result.returncode, result.stderr) == (141, b"")
-    check_specimen(open_store(f"sqlite:///{tmp_path}/new.db"))
+    specimen.check(open_store(f"sqlite:///{tmp_path}/new.db"))

@@ -1,15 +1,10 @@
 """The store in a PostgreSQL database."""
 
-import os
-import socket
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from itertools import accumulate
-from typing import Any
 
-import psycopg
-from psycopg.pq import TransactionStatus
 from sqlalchemy import (
     BigInteger,
     Insert,
@@ -25,28 +20,34 @@ from sqlalchemy import (
     literal_column,
     select,
     true,
-    update,
 )
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from stompbroker.core.ports.store import Row
 from stompbroker.store import chunks
-from stompbroker.store.backend import Backend, Change, Expression, Query, Statement, blob, number
-from stompbroker.store.errors import NoRoom, NotWritten, StoreBusy, StoreError, StoreUnreachable
-from stompbroker.store.postgresql import bodies as postgresql_bodies
-from stompbroker.store.postgresql import lease
-from stompbroker.store.postgresql import session as postgresql_session
-from stompbroker.store.schema import header_entries, messages, queues, store_state
+from stompbroker.store.backend import Change, Expression, Query, Statement, blob, number
+from stompbroker.store.errors import NotWritten, StoreUnreachable
+from stompbroker.store.postgresql import large_bodies, lock
+from stompbroker.store.postgresql.counts import Counts
+from stompbroker.store.postgresql.session import Session
+from stompbroker.store.schema import (
+    FIRST_REVISION,
+    VERSION_TABLE,
+    count_changes,
+    header_entries,
+    messages,
+    queues,
+)
 from stompbroker.store.space import Usage
-from stompbroker.store.upgrade import upgrade
+from stompbroker.store.upgrade import read_revision, upgrade
 
-_MOST_ROWS, _MOST_BYTES = 10_000, postgresql_bodies.PART_BYTES
+_MOST_ROWS, _MOST_BYTES = 10_000, large_bodies.PART_BYTES
 _LARGEST_BODY = 1_000_000_000
 _NUMBERS = Row._fields[:-2]
 
 
-class PostgreSQL(Backend):
+class PostgreSQL(Session):
     shared = True
     engine_url = "postgresql+psycopg://"
     begin = "BEGIN"
@@ -54,87 +55,39 @@ class PostgreSQL(Backend):
     dialect = PGDialect_psycopg(paramstyle="format")  # type: ignore[no-untyped-call]
 
     def __init__(self, url: str, purpose: str, clock: Callable[[], float]) -> None:
-        server = postgresql_session.Server(url)
-        self.label = server.label
-        self.connection = server.connect(serving=purpose == "serve")
-        self._cursor = self.connection.cursor(binary=True)
-        # A descriptor of our own, which stays valid whatever libpq does with its one.
-        self._socket = socket.socket(fileno=os.dup(self.connection.fileno()))
-        is_working = partial(server.is_working_for, self.connection.info.backend_pid)
-        self._lease = lease.Lease(clock, is_working, self._cut)
+        super().__init__(url, purpose == "serve", clock)
+        self._counts = Counts(self, clock)
+        self._fence = 0
         try:
-            if purpose == "serve":
-                self._lease.watch()
-            self.execute(postgresql_session.set_up(serving=purpose == "serve"))
             if purpose != "read":
-                self._take_lock()
+                self.take_lock()
+                if read_revision(self) == FIRST_REVISION:
+                    lock.exclude_format_1_brokers(self)
             if purpose in ("fill", "serve"):
                 upgrade(self)
+                self._fence = lock.raise_fence(self)
+                self._counts.merge()
         except BaseException:
             self.close()
             raise
 
-    def _take_lock(self) -> None:
-        taken = self.execute(postgresql_session.TAKE_LOCK)[0][0]
-        if taken is None:
-            raise StoreError(f"the store {self.label} has no schema that this user may use")
-        if not taken:
-            self.execute(postgresql_session.EVICT_FROZEN_HOLDER, [lease.IDLE_SECONDS])
-            raise StoreBusy(f"the store {self.label} is in use by another broker")
+    def begin_upgrade(self) -> None:
+        # A broker takes its lock before it reads the format. So one that the check does not see
+        # will wait for this table, and then find a format that it refuses.
+        self.execute(f"LOCK TABLE {VERSION_TABLE}")
+        lock.exclude_format_1_brokers(self)
 
-    def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
-        self._lease.asking()
-        try:
-            self._cursor.execute(sql, values or None)
-            rows: list[Any] = self._cursor.fetchall() if self._cursor.pgresult.nfields else []
-        except psycopg.Error as error:
-            reason = self.explain(error)
-            if isinstance(reason, NotWritten):
-                self._lease.answered()
-            else:
-                self._lease.end()
-            raise reason from error
-        if self._lease.answered():
-            self.execute("SELECT 1")
-        return rows
-
-    def explain(self, error: BaseException) -> StoreError:
-        state = getattr(error, "sqlstate", None) or ""
-        reason = str(error).partition("\n")[0]
-        if self.connection.closed or state.startswith(("08", "57P")):
-            return StoreUnreachable(f"lost the store {self.label}: {reason}")
-        if state == "53100":
-            return NoRoom("the disk of the store's database server is full")
-        if state == "22003" or state.startswith("54"):
-            return NotWritten("a value is too large for the store")
-        if state in ("XX001", "XX002"):
-            return self.damaged(reason)
-        return StoreError(f"the store {self.label} failed: {reason}")
-
-    @property
-    def in_transaction(self) -> bool:
-        status = self.connection.pgconn.transaction_status
-        return status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
+    @contextmanager
+    def transaction(self, snapshot: bool = False) -> Iterator[None]:
+        joins = self.in_transaction
+        with super().transaction(snapshot):
+            if not (joins or snapshot):
+                self.execute("SELECT check_fence(%s::bigint)", [self._fence])
+            yield
 
     def table_names(self) -> set[str]:
         found = self.execute("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")
         return {name for (name,) in found}
-
-    def holds_lock(self) -> bool:
-        return self._lease.holds()
-
-    def close(self) -> None:
-        if not self.connection.closed and not self.in_transaction:
-            # Closing frees it too, but only a moment after this call has returned.
-            with suppress(StoreError):
-                self.execute("SELECT pg_advisory_unlock_all()")
-        self._lease.end()
-        self.connection.close()
-        self._socket.close()
-
-    def _cut(self) -> None:
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
 
     def pack(self, numbers: Iterable[int]) -> str:
         return f"{{{str(list(numbers))[1:-1]}}}"
@@ -162,7 +115,7 @@ class PostgreSQL(Backend):
         # Given a list for the middle of an index, the planner would read all of the index. So
         # each segment and value gets a look-up of its own.
         entry, limit = header_entries.c, number("limit")
-        starts = func.unnest(_array("starts")).table_valued("start", with_ordinality="turn")
+        starts = func.unnest(_array("starts")).table_valued("start", with_ordinality="place")
         segments = starts.render_derived()
         wanted = select(func.unnest(postgresql.array(values)).label("value")).distinct().subquery()
         found = keys.where(entry.segment == segments.c.start, entry.value == wanted.c.value)
@@ -170,7 +123,7 @@ class PostgreSQL(Backend):
         merged = select(of_value).select_from(wanted.join(of_value, true()))
         of_segment = merged.order_by(of_value.c.key).limit(limit).lateral()
         joined = select(of_segment).select_from(segments.join(of_segment, true()))
-        return joined.order_by(segments.c.turn, of_segment.c.key).limit(limit)
+        return joined.order_by(segments.c.place, of_segment.c.key).limit(limit)
 
     def upsert(self, table: Table, changing: Sequence[str] = ()) -> Insert:
         return self.on_conflict(postgresql.insert(table), changing)
@@ -179,8 +132,12 @@ class PostgreSQL(Backend):
         inserts, sources, deletes, _ = change
         runs = list(chunks.split(inserts, _MOST_ROWS, _MOST_BYTES))
         # The parts of one statement do not see each other's rows.
-        fleeting = deletes and any(row.key in deletes for row in inserts)
-        if len(runs) == 1 and not fleeting and not chunks.is_oversized(runs[0], _MOST_BYTES):
+        deletes_own_rows = deletes and any(row.key in deletes for row in inserts)
+        if (
+            len(runs) == 1
+            and not deletes_own_rows
+            and not chunks.is_oversized(runs[0], _MOST_BYTES)
+        ):
             self._apply_whole(change)
             return
         with self.transaction():
@@ -189,12 +146,14 @@ class PostgreSQL(Backend):
                     self._apply_whole(Change(run, sources))
                 elif run[0].size > _LARGEST_BODY:
                     raise NotWritten("a value is too large for the store")
+                elif large_bodies.can_send_in_parts(self):
+                    large_bodies.insert(self, run[0])
                 else:
-                    postgresql_bodies.insert(self, run[0])
+                    self._apply_whole(Change(run))
             self._apply_whole(change._replace(inserts=()))
 
     def read_body(self, key: int, size: int) -> bytes:
-        return postgresql_bodies.read(self, key, size)
+        return large_bodies.read(self, key, size)
 
     def _apply_whole(self, change: Change) -> None:
         fields = list(zip(*change.inserts, strict=True)) or [()] * len(Row._fields)
@@ -212,7 +171,7 @@ class PostgreSQL(Backend):
             all_headers=b"".join(headers),
             all_bodies=b"".join(bodies),
             deletes=self.pack(change.deletes),
-            counted=self.pack(count[0] for count in change.counts),
+            fence=self._fence,
             counts=str(change.counts or []),
         )
 
@@ -233,20 +192,27 @@ class PostgreSQL(Backend):
         inserted = insert(messages).from_select(Row._fields, rows).cte()
         deleted = delete(messages).where(self.among(messages.c.key, "deletes")).cte()
         queue, depth, delayed = self.records("counts", 3)
-        return self.prepare(
-            update(queues)
-            .where(self.among(queues.c.id, "counted"), queues.c.id == queue)
-            .values(depth=queues.c.depth + depth, delayed=queues.c.delayed + delayed)
-            .add_cte(inserted, deleted)
-        )
+        # A temporary queue has no record, and so no counts.
+        saved = select(queues.c.id).where(queues.c.id == queue).scalar_subquery()
+        no_bytes: Expression = literal_column("0")  # Triggers count the bytes.
+        changes = select(queue, depth, delayed, no_bytes).where(saved.is_not(None))
+        counted = insert(count_changes).from_select(list(count_changes.c)[1:], changes).cte()
+        fence = select(func.check_fence(number("fence")))
+        return self.prepare(fence.add_cte(inserted, deleted, counted))
+
+    def drop_queues(self, ids: list[int]) -> None:
+        self._counts.drop_queues(ids)
 
     def measure(self) -> Usage:
-        """Asked several times a second, so it is the ping too."""
-        return Usage(self._message_bytes.value(), [])
+        """This runs several times a second, so it also keeps the session and the lease alive."""
+        fence, size = self._counts.measure()
+        if fence != self._fence:
+            raise StoreUnreachable(f"lost the store {self.label}: another broker has taken it over")
+        return Usage(size, [])
 
-    @cached_property
-    def _message_bytes(self) -> Statement:
-        return self.prepare(select(store_state.c.message_bytes))
+    def do_chore(self, busy: bool) -> bool:
+        self._counts.merge_if_due()
+        return False
 
 
 def _array(name: str) -> Expression:

@@ -15,14 +15,17 @@ WATCH_SECONDS = 0.5
 
 
 class Lease:
-    """`is_working` asks the server whether it is still at our request. `cut` ends the wait."""
+    """`is_working` asks the server whether it is still busy with our request."""
 
     def __init__(
-        self, clock: Callable[[], float], is_working: Callable[[], bool], cut: Callable[[], None]
+        self,
+        clock: Callable[[], float],
+        is_working: Callable[[], bool],
+        disconnect: Callable[[], None],
     ) -> None:
         self._clock = clock
         self._is_working = is_working
-        self._cut = cut
+        self._disconnect = disconnect
         self._ends = clock()
         self._asked_at: float | None = None
         self._ended = threading.Event()
@@ -30,10 +33,10 @@ class Lease:
     def holds(self) -> bool:
         return self._clock() < self._ends and not self._ended.is_set()
 
-    def asking(self) -> None:
+    def request_sent(self) -> None:
         self._asked_at = self._clock()
 
-    def answered(self) -> bool:
+    def reply_received(self) -> bool:
         """True if that took so long that a ping is due at once."""
         asked_at, self._asked_at = self._asked_at, None
         assert asked_at is not None
@@ -50,20 +53,22 @@ class Lease:
         self._ends = max(self._ends, asked_at + LEASE_SECONDS)
 
     def _watch(self) -> None:
-        # A thread of its own, since a server that hangs would hang the question too.
-        asker: threading.Thread | None = None
+        # The check has a thread of its own, since a server that hangs would hang the check too.
+        checker: threading.Thread | None = None
         while not self._ended.wait(WATCH_SECONDS):
             asked_at = self._asked_at
             if asked_at is None or self._clock() < asked_at + SLOW_SECONDS:
                 continue
             if not self.holds():
                 self.end()
-                self._cut()
-            elif asker is None or not asker.is_alive():
-                asker = threading.Thread(target=self._ask, name="store-lease-ask", daemon=True)
-                asker.start()
+                self._disconnect()
+            elif checker is None or not checker.is_alive():
+                checker = threading.Thread(
+                    target=self._check, name="store-lease-check", daemon=True
+                )
+                checker.start()
 
-    def _ask(self) -> None:
+    def _check(self) -> None:
         asked_at = self._clock()
         if self._is_working():
             self._renew(asked_at)

@@ -15,9 +15,8 @@ from stompbroker.store.backend import Backend, Change, Expression, Query, number
 from stompbroker.store.errors import NoRoom, NotWritten, StoreError
 from stompbroker.store.schema import messages, metadata
 from stompbroker.store.space import UNLIMITED, Usage
-from stompbroker.store.sqlite import changes as sqlite_changes
-from stompbroker.store.sqlite import folding
-from stompbroker.store.sqlite.disk import DISK_FULL, Disk, file_size_limit
+from stompbroker.store.sqlite import changes, folding
+from stompbroker.store.sqlite.disk import BUSY_MILLISECONDS, DISK_FULL, Disk, file_size_limit
 from stompbroker.store.sqlite.lock import LockFile
 from stompbroker.store.upgrade import read_revision, upgrade
 
@@ -46,7 +45,6 @@ class SQLite(Backend):
     begin = "BEGIN IMMEDIATE"
     begin_snapshot = "BEGIN"
     dialect = sqlite.dialect()
-    busy_milliseconds = 5000
 
     def __init__(self, path: Path, lock: bool = False, mode: str = "ro") -> None:
         self.label = str(path)
@@ -65,13 +63,15 @@ class SQLite(Backend):
                 crashed = os.path.exists(f"{os.path.realpath(path)}-journal")
                 with closing(SQLite(path, mode="rw" if crashed else "ro")) as reader:
                     reader.check()
+            elif mode == "rwc":
+                _create_private(path)
             self._connect(f"{path.absolute().as_uri()}?mode={mode}")
         except BaseException:
             self.close()
             raise
 
     def _connect(self, uri: str) -> None:
-        timeout = self.busy_milliseconds / 1000
+        timeout = BUSY_MILLISECONDS / 1000
         try:
             self.connection = sqlite3.connect(
                 uri, uri=True, timeout=timeout, isolation_level=None, check_same_thread=False
@@ -173,7 +173,11 @@ class SQLite(Backend):
         return body
 
     def apply(self, change: Change) -> None:
-        sqlite_changes.apply(self, change)
+        changes.apply(self, change)
+
+    def drop_queues(self, ids: list[int]) -> None:
+        sql = "DELETE FROM queues WHERE id IN (SELECT value FROM json_each(?))"
+        self.execute(sql, [self.pack(ids)])
 
     def measure(self) -> Usage:
         return Usage(Path(self.label).stat().st_size, [])
@@ -191,7 +195,7 @@ class WritableSQLite(SQLite):
             for setting in (*(_FILLING if filling else _SERVING), *_SETTINGS):
                 self.execute(f"PRAGMA {setting}")
             upgrade(self)
-            for statement in sqlite_changes.SET_UP:
+            for statement in changes.SET_UP:
                 self.execute(statement)
             self._disk = Disk(self, self._lock, max_size)
         except BaseException:
@@ -208,5 +212,13 @@ class WritableSQLite(SQLite):
     def make_room(self, use_reserve: bool) -> None:
         self._disk.make_room(use_reserve)
 
-    def shrink(self, busy: bool) -> bool:
+    def do_chore(self, busy: bool) -> bool:
         return self._disk.shrink(busy)
+
+
+def _create_private(path: Path) -> None:
+    """Only its owner may read it. SQLite gives the same mode to the files that it adds."""
+    try:
+        path.touch(0o600)
+    except OSError as error:
+        raise StoreError(f"cannot open the store {path}: {error.strerror}") from error

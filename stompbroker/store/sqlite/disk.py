@@ -8,15 +8,13 @@ another program fills it, the lock file holds enough for that copy.
 import os
 import resource
 import sqlite3
-from typing import TYPE_CHECKING
 
+from stompbroker.store.backend import Backend
 from stompbroker.store.errors import NoRoom, StoreError
 from stompbroker.store.space import UNLIMITED, Limit, Usage
 from stompbroker.store.sqlite.lock import LockFile
 
-if TYPE_CHECKING:
-    from stompbroker.store.sqlite.backend import SQLite
-
+BUSY_MILLISECONDS = 5000
 DISK_FULL = "the store's disk is full"
 LEAST_WAL, MOST_WAL = 128 << 10, 4 << 20
 MOST_KEPT_FREE = 32 << 20
@@ -34,7 +32,7 @@ def file_size_limit() -> int:
 
 
 class Disk:
-    def __init__(self, store: "SQLite", lock: LockFile, max_size: int | None) -> None:
+    def __init__(self, store: Backend, lock: LockFile, max_size: int | None) -> None:
         self._store = store
         self._lock = lock
         self._path = os.path.realpath(store.label)
@@ -89,7 +87,7 @@ class Disk:
             try:
                 self._store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             finally:
-                self._store.execute(f"PRAGMA busy_timeout = {self._store.busy_milliseconds}")
+                self._store.execute(f"PRAGMA busy_timeout = {BUSY_MILLISECONDS}")
         return False
 
     def _fit(self, file_limit: int) -> None:

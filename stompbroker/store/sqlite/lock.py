@@ -25,7 +25,7 @@ class LockFile:
 
     def _take(self) -> bool:
         """False if its holder removed the file between our opening it and locking it."""
-        self._file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o644)
+        self._file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
         taken = False
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,4 +1,4 @@
-"""Scenarios that `test_space` runs in a process of their own, under a limit that is real."""
+"""Scenarios that `test_disk` runs in a process of their own, under a limit that is real."""
 
 import resource
 import sys

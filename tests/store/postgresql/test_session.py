@@ -1,11 +1,9 @@
 import socket
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from queue import SimpleQueue
 
-import psycopg
 import pytest
 
 from stompbroker.core.ports.store import Batch
@@ -15,25 +13,11 @@ from stompbroker.store import (
     StoreError,
     StoreThread,
     StoreUnreachable,
-    lease,
-    postgresql_session,
 )
+from stompbroker.store.postgresql import lease, session
 from tests.postgres import PASSWORD, PostgresServer
+from tests.store.postgresql.support import blocked_commit, check_that_a_slow_commit_keeps_the_lease
 from tests.store.support import commit, read_all, refusal, row, run_sql, wait_until, with_queues
-
-BROKERS = (
-    "FROM pg_stat_activity WHERE application_name = 'stompbroker' AND datname = current_database()"
-)
-
-
-@pytest.fixture
-def url(postgres_url):
-    return postgres_url
-
-
-@pytest.fixture(autouse=True)
-def watch_closely(monkeypatch):
-    monkeypatch.setattr(lease, "WATCH_SECONDS", 0.02)
 
 
 @pytest.fixture
@@ -62,13 +46,6 @@ def test_the_session_is_durable_and_times_out_whatever_the_databases_defaults(ur
     assert (database.shared, shown) == (True, ["on", "10s", "10s"])
 
 
-def test_each_schema_is_a_store_of_its_own(url, database, open_store):
-    run_sql(url, "CREATE SCHEMA other")
-    commit(database, inserts=[row(1)])
-    assert open_store(f"{url}?options=-csearch_path%3Dother").opening.queues == []
-    assert "no schema" in refusal(f"{url}?options=-csearch_path%3Dmissing")
-
-
 def test_the_lease_lapses_without_a_ping_and_returns_with_one(database, clock):
     clock.now += lease.LEASE_SECONDS - 0.1
     assert database.holds_lock()
@@ -80,45 +57,30 @@ def test_the_lease_lapses_without_a_ping_and_returns_with_one(database, clock):
 
 
 def test_a_lease_runs_from_before_the_question_was_sent(clock):
-    held = lease.Lease(clock, is_working=bool, cut=bool)
-    held.asking()
+    held = lease.Lease(clock, is_working=bool, disconnect=bool)
+    held.request_sent()
     clock.now += lease.LEASE_SECONDS
-    held.answered()
+    held.reply_received()
     assert not held.holds()
 
 
-def test_a_slow_commit_keeps_the_lease_while_the_server_works_on_it(database, url, clock):
-    with psycopg.connect(url) as blocker, ThreadPoolExecutor() as pool:
-        blocker.execute("LOCK messages")
-        committing = pool.submit(database.commit, Batch(inserts=[row(1)]))
-        try:
-            wait_until(lambda: run_sql(url, f"SELECT 1 {BROKERS} AND wait_event_type = 'Lock'"))
-            held = database._backend._lease
-            for _ in range(4):
-                clock.now += lease.LEASE_SECONDS - 1
-                wait_until(lambda: held._ends == clock.now + lease.LEASE_SECONDS)
-        finally:
-            blocker.rollback()
-        assert committing.result() is None
-    assert database.holds_lock()
+def test_a_slow_commit_keeps_the_lease_and_is_logged_once(database, url, clock, caplog):
+    check_that_a_slow_commit_keeps_the_lease(database, url, clock)
+    slow, answered = caplog.messages
+    assert "waiting for a lock held by its process" in slow
+    assert "has answered" in answered
 
 
 def test_a_request_that_outlasts_the_lease_is_cut_off(database, url, clock):
-    with psycopg.connect(url) as blocker, ThreadPoolExecutor() as pool:
-        blocker.execute("LOCK messages")
-        committing = pool.submit(database.commit, Batch(inserts=[row(1)]))
-        try:
-            wait_until(lambda: run_sql(url, f"SELECT 1 {BROKERS} AND wait_event_type = 'Lock'"))
-            clock.now += lease.LEASE_SECONDS
-            assert isinstance(committing.exception(timeout=30), StoreUnreachable)
-        finally:
-            blocker.rollback()
+    with blocked_commit(database, url) as committing:
+        clock.now += lease.LEASE_SECONDS
+        assert isinstance(committing.exception(timeout=30), StoreUnreachable)
     assert not database.holds_lock()
 
 
 def test_a_silent_broker_loses_the_lock_and_cannot_commit(url, open_store, take_over, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(postgresql_session, "IDLE_SECONDS", 1)
+        patch.setattr(session, "IDLE_SECONDS", 1)
         silent = with_queues(open_store(url))
     successor = take_over()
     with pytest.raises(StoreUnreachable):

@@ -18,6 +18,11 @@ _INSERT = f"""
 _READ = "SELECT substr(body, %s::int, %s::int) FROM messages WHERE key = %s"
 
 
+def can_send_in_parts(store: Backend) -> bool:
+    """The parts are gathered in a temporary table, which not every user may make."""
+    return bool(store.execute("SELECT has_database_privilege(current_database(), 'TEMP')")[0][0])
+
+
 def insert(store: Backend, row: Row) -> None:
     body = memoryview(row.body or b"")
     with store.transaction():
