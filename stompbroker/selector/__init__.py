@@ -1,4 +1,4 @@
-"""The selector language: text -> tree -> matcher, index terms and explanations. No I/O."""
+"""The selector language: parsing, matching, index terms and explanations. It does no I/O."""
 
 from stompbroker.selector.compiled import Failure, Selector, parse
 from stompbroker.selector.errors import SelectorError

@@ -7,10 +7,12 @@ from functools import cached_property
 from operator import attrgetter
 
 from stompbroker.selector import tree
+from stompbroker.selector.cost import estimate
 from stompbroker.selector.errors import SelectorError, one_line, shown
 from stompbroker.selector.headers import Headers, reader
 from stompbroker.selector.matcher import matcher
 from stompbroker.selector.parser import Parser
+from stompbroker.selector.ranges import Prefix, Range, index_ranges
 from stompbroker.selector.terms import index_terms
 
 MAX_LENGTH = 8192
@@ -58,10 +60,25 @@ class Selector:
         # If there is one, a message matches exactly when it satisfies this term.
         whole = self.terms and len(list(tree.joined_by("AND", root))) == 1
         self.sole_term = self.terms[0] if whole else None
+        # `cost` is the microseconds that a match takes, apart from scanning the headers in `scans`.
+        self.cost, self.scans = estimate(root)
         self._reads = reads
 
     def __repr__(self) -> str:
         return f"Selector({self.text!r})"
+
+    def cost_for(self, header: Callable[[str], str | None]) -> int:
+        """The most microseconds that a match takes, given a function that looks up a header."""
+        nanoseconds = 0
+        for name, rate in self.scans:
+            if value := header(name):
+                nanoseconds += rate * len(value)
+        return self.cost + nanoseconds // 1000
+
+    @cached_property
+    def ranges(self) -> tuple[Range | Prefix, ...]:
+        """The numeric ranges and prefixes that every matching message satisfies."""
+        return index_ranges(self.root)
 
     @cached_property
     def clauses(self) -> list[Clause]:

@@ -26,7 +26,7 @@ DEFAULTS = {
     "redelivered": "false",
 }
 
-# These stand for no header's own text either: they are in JMS's form, as in `queue://orders`.
+# These names yield no index term either, because their value is rewritten, as in `queue://orders`.
 ADDRESSES = {
     "JMSDestination": ("original-destination", "destination"),
     "JMSReplyTo": ("reply-to",),

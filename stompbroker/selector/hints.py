@@ -1,4 +1,4 @@
-"""Why a selector that matches nothing nearly does."""
+"""Hints at the likely typing mistake in a selector that matches no waiting message."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -7,7 +7,7 @@ from stompbroker.selector import tree
 from stompbroker.selector.compiled import Clause, Selector
 from stompbroker.selector.errors import one_line, shown
 from stompbroker.selector.headers import DEFAULTS, JMS_NAMES, Headers, reader
-from stompbroker.selector.patterns import like
+from stompbroker.selector.like import like
 from stompbroker.selector.spelling import misspelt
 
 # These bound the work, whatever the selector and the messages hold.
@@ -18,20 +18,20 @@ _MAX_SPELLINGS = 8
 _MAX_NAMES = 200
 _MAX_VALUE_LENGTH = 512
 
-_Test = tuple[tree.Node, Sequence[Headers]]  # a predicate, and messages that it kept out
+_Test = tuple[tree.Node, Sequence[Headers]]  # A predicate, and the messages that it rejected.
 
 
 def near_miss(selector: Selector, samples: Sequence[Headers]) -> str | None:
-    """One sentence on the likely slip; None if a sample matches or none comes close."""
+    """One sentence on the likely mistake; None if a sample matches or none comes close."""
     samples = list(islice(samples, _MAX_SAMPLES))
     if not samples or any(map(selector.matches, samples)):
         return None
-    culprits = _culprits(selector.clauses[:_MAX_CLAUSES], samples)
-    every_test = ((node, kept) for clause, kept in culprits for node in _predicates(clause.node))
+    failing = _failing_clauses(selector.clauses[:_MAX_CLAUSES], samples)
+    every_test = ((node, kept) for clause, kept in failing for node in _predicates(clause.node))
     tests = list(islice(every_test, _MAX_TESTS))
-    absent = _absent([clause for clause, _ in culprits], samples)
+    absent = _absent_headers([clause for clause, _ in failing], samples)
     hints = chain(
-        _quoting(tests, absent),
+        _quoting_mistakes(tests, absent),
         _wrong_names(absent, samples),
         _case_and_spaces(tests),
         _misspelt_values(tests),
@@ -40,19 +40,19 @@ def near_miss(selector: Selector, samples: Sequence[Headers]) -> str | None:
     return next(hints, None)
 
 
-def _culprits(
+def _failing_clauses(
     clauses: list[Clause], samples: Sequence[Headers]
 ) -> list[tuple[Clause, Sequence[Headers]]]:
-    """Clauses that no sample passes; failing that, those that alone keep some sample out."""
+    """The clauses that no sample passes, or else those that are a sample's only failure."""
     verdicts = [[clause.matches(sample) for clause in clauses] for sample in samples]
     never = [clause for i, clause in enumerate(clauses) if not any(row[i] for row in verdicts)]
     if never:
         return [(clause, samples) for clause in never]
-    kept_out: dict[int, list[Headers]] = {}
+    rejected: dict[int, list[Headers]] = {}
     for sample, row in zip(samples, verdicts, strict=True):
         if row.count(False) == 1:
-            kept_out.setdefault(row.index(False), []).append(sample)
-    return [(clauses[i], kept) for i, kept in kept_out.items()]
+            rejected.setdefault(row.index(False), []).append(sample)
+    return [(clauses[i], kept) for i, kept in rejected.items()]
 
 
 def _predicates(node: tree.Node) -> Iterator[tree.Node]:
@@ -63,7 +63,7 @@ def _predicates(node: tree.Node) -> Iterator[tree.Node]:
         yield node
 
 
-def _absent(clauses: list[Clause], samples: Sequence[Headers]) -> list[tree.Header]:
+def _absent_headers(clauses: list[Clause], samples: Sequence[Headers]) -> list[tree.Header]:
     reads = {read.name: read for clause in clauses for read in clause.reads}
     absent = (
         read
@@ -79,7 +79,7 @@ def _values(read: tree.Header, samples: Sequence[Headers]) -> list[str]:
     return list(dict.fromkeys(v for v in values if v is not None and len(v) <= _MAX_VALUE_LENGTH))
 
 
-def _quoting(tests: list[_Test], absent: list[tree.Header]) -> Iterator[str]:
+def _quoting_mistakes(tests: list[_Test], absent: list[tree.Header]) -> Iterator[str]:
     for node, samples in tests:
         match node:
             case tree.Comparison("=" | "<>", tree.Header() as left, tree.Header() as right):
@@ -117,7 +117,7 @@ def _wrong_names(absent: list[tree.Header], samples: Sequence[Headers]) -> Itera
             )
 
 
-def _wanted(node: tree.Node) -> tuple[tree.Header, list[str]] | None:
+def _compared_literals(node: tree.Node) -> tuple[tree.Header, list[str]] | None:
     match node:
         case tree.Comparison("=", tree.Header() as read, tree.String(value)):
             return read, [value]
@@ -128,31 +128,33 @@ def _wanted(node: tree.Node) -> tuple[tree.Header, list[str]] | None:
 
 def _case_and_spaces(tests: list[_Test]) -> Iterator[str]:
     for node, samples in tests:
-        if wanted := _wanted(node):
+        if wanted := _compared_literals(node):
             read, literals = wanted
             folded = {literal.strip().casefold(): literal for literal in literals}
             for value in _values(read, samples):
                 literal = folded.get(value.strip().casefold())
                 if literal is not None and value not in literals:
-                    yield _contrast(read, literal, value, _difference(literal, value))
+                    yield _mismatch_hint(read, literal, value, _difference(literal, value))
         elif isinstance(node, tree.Like) and isinstance(node.operand, tree.Header):
             exact = like(node.pattern, node.escape)
             caseless = like(node.pattern.lower(), node.escape and node.escape.lower())
             for value in _values(node.operand, samples):
                 if caseless(value.lower()) and not exact(value):
-                    yield _contrast(node.operand, node.pattern, value, "the letter case differs")
+                    yield _mismatch_hint(
+                        node.operand, node.pattern, value, "the letter case differs"
+                    )
 
 
 def _misspelt_values(tests: list[_Test]) -> Iterator[str]:
     budget = _MAX_SPELLINGS
     for node, samples in tests:
-        if wanted := _wanted(node):
+        if wanted := _compared_literals(node):
             read, literals = wanted
             values = [value for value in _values(read, samples) if value not in literals]
             for literal in literals[:budget]:
                 budget -= 1
                 if value := misspelt(literal, values):
-                    yield _contrast(read, literal, value, "one may be a misspelling")
+                    yield _mismatch_hint(read, literal, value, "one may be a misspelling")
 
 
 def _difference(wanted: str, found: str) -> str | None:
@@ -165,7 +167,7 @@ def _difference(wanted: str, found: str) -> str | None:
     return None
 
 
-def _contrast(read: tree.Header, wanted: str, found: str, reason: str | None) -> str:
+def _mismatch_hint(read: tree.Header, wanted: str, found: str, reason: str | None) -> str:
     return (
         f"The selector wants {one_line(read.name)} {shown(wanted)}, "
         f"but waiting messages have {shown(found)}: {reason}."

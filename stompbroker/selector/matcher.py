@@ -1,4 +1,4 @@
-"""Tree -> closures. Throughout, None is SQL's unknown, and no closure raises."""
+"""Compiles a syntax tree to closures. None stands for SQL's unknown, and no closure raises."""
 
 import operator
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from stompbroker.selector import tree
 from stompbroker.selector.headers import NOT_VERBATIM, Headers, reader
+from stompbroker.selector.like import like
 from stompbroker.selector.numeric import NOT_A_NUMBER, OPERATIONS, read_number
-from stompbroker.selector.patterns import like
 from stompbroker.selector.tree import Kind, Node
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ _COMPARE: dict[str, Callable[[Decimal, Decimal], bool]] = {
 
 
 def matcher(node: Node) -> Callable[[Headers], bool]:
-    """A test of whether `node` is true. Unknown counts as false here, which allows short cuts."""
+    """A test of whether `node` is true. Unknown counts as false here, which lets it stop early."""
     match node:
         case tree.Comparison("=", tree.Header(_, header), tree.String(value)) if (
             header not in NOT_VERBATIM
@@ -182,7 +182,8 @@ def _arithmetic(node: tree.Arithmetic) -> Value[Decimal]:
             if result is None or value is None:
                 return None
             result = operation(result, value)
-            if not result.is_finite():  # no number, division by zero or overflow
+            # An operand that is no number, a division by zero and an overflow all end here.
+            if not result.is_finite():
                 return None
         return result
 

@@ -13,7 +13,7 @@ def with_tags(
     max_length: int = MAX_LENGTH,
     max_depth: int = MAX_DEPTH,
 ) -> str | None:
-    """The selector that asks for both. `*` asks for nothing more, not even for a tag."""
+    """A selector that requires both `selector_text` and one of `tags`. `*` requires no tag."""
     if tags.strip() == "*":
         return selector_text
     names = sorted({name.strip() for name in tags.split("||")})
@@ -23,8 +23,8 @@ def with_tags(
     wanted = f"tag = {literals}" if len(names) == 1 else f"tag IN ({literals})"
     if not selector_text or selector_text.isspace():
         return wanted
-    # Parsed alone, it cannot pair up with the parentheses added here. The root's own text
-    # leaves out a prefix and a closing comment, neither of which could be joined on to.
+    # Parsing the selector alone rejects unbalanced parentheses, which could close the ones added
+    # here. Only the root's text is kept, because a trailing comment would hide the added clause.
     root = parse(selector_text, max_length=max_length, max_depth=max_depth).root
     condition = selector_text[root.start : root.end]
     if isinstance(root, tree.Junction) and root.operator == "OR":

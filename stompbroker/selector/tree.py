@@ -48,8 +48,8 @@ class Number(Node):
 @dataclass
 class Header(Node):
     kind = Kind.HEADER
-    name: str  # as written
-    header: str  # as on the frame
+    name: str  # The name as the selector spells it.
+    header: str  # The name as the frame spells it.
 
 
 @dataclass
@@ -82,7 +82,7 @@ class Between(Node):
     operand: Node
     low: Node
     high: Node
-    negated: bool  # not a Not: text that is no number is neither inside nor outside
+    negated: bool  # This differs from Not: text that is no number fails both forms.
 
 
 @dataclass

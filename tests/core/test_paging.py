@@ -109,7 +109,7 @@ def test_memory_that_selectors_keep_searching_goes_to_the_store(world):
 )
 def test_the_index_offers_a_message_only_to_selectors_that_could_match(headers, expected):
     index = SelectorIndex()
-    index.add("any", parse("n = 5"))
+    index.add("any", parse("n <> 5"))
     for n in range(100):
         index.add(n, parse(f"type = 'reply' AND key = '{n}'"))
     index.remove(0)

@@ -126,7 +126,7 @@ class SelectorScan(Scan):
     @property
     def limit(self) -> int:
         """A slice is smaller when each message may have to be tried on many selectors."""
-        tries = self._index.unindexed
+        tries = self._index.unindexed + self._index.ranged
         return max(10, int(SLICE / (1 + tries * MATCH_COST)))
 
     @property
