@@ -15,6 +15,8 @@ from benchmarks import (
     console,
     failover,
     footprint,
+    neighbours,
+    paired,
     prefetch,
     report,
     selecting,
@@ -31,7 +33,9 @@ SUITES: dict[str, Callable[[Bench], report.Table]] = {
     "console": console.run,
     "footprint": footprint.run,
     "failover": failover.run,
+    "neighbours": neighbours.run,
 }
+PAIRED_SUITES = {"throughput": paired.on_sqlite, "postgres": paired.on_postgres}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -50,18 +54,52 @@ def parse_arguments() -> argparse.Namespace:
         default=BUILD,
         help="where the stores go: a real disk with 5 GB free (default: build)",
     )
-    arguments = parser.parse_args()
+    parser.add_argument(
+        "--rows",
+        type=lambda text: text.replace(",", " ").split(),
+        default=[],
+        help=f"rows of the neighbours suite, separated by commas: {', '.join(neighbours.ROWS)}",
+    )
+    parser.add_argument(
+        "--against",
+        metavar="COMMIT",
+        help="compare throughput (the default) or postgres with that commit, in paired runs",
+    )
+    arguments = parser.parse_intermixed_args()
     if unknown := [name for name in arguments.suites if name not in SUITES]:
         parser.error(f"no suite is called {unknown[0]!r}; choose from {', '.join(SUITES)}")
     if arguments.rounds < 1 or not arguments.scale > 0:
         parser.error("--rounds and --scale must be above 0")
+    if unknown := [name for name in arguments.rows if name not in neighbours.ROWS]:
+        parser.error(f"no row is called {unknown[0]!r}; choose from {', '.join(neighbours.ROWS)}")
+    if arguments.rows:
+        arguments.suites = arguments.suites or ["neighbours"]
+        if "neighbours" not in arguments.suites:
+            parser.error("--rows applies only to the neighbours suite")
+    if arguments.against is not None:
+        arguments.suites = arguments.suites or ["throughput"]
+        if not PAIRED_SUITES.keys() >= set(arguments.suites):
+            parser.error(f"--against applies only to {' and '.join(PAIRED_SUITES)}")
+        try:
+            arguments.against = paired.resolve(arguments.against)
+        except ValueError as error:
+            parser.error(str(error))
     return arguments
 
 
+def run_suite(name: str, bench: Bench, arguments: argparse.Namespace) -> report.Table:
+    if arguments.against:
+        return PAIRED_SUITES[name](bench, arguments.against)
+    if name == "neighbours":
+        return neighbours.run(bench, arguments.rows)
+    return SUITES[name](bench)
+
+
 def main() -> int:
-    """Fails if any run did. A missed target is a result, not a failure."""
+    """The exit status is 1 if a run failed. A missed target does not count as a failure."""
     arguments = parse_arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the brokers are stopped
+    # SIGTERM unwinds the stack as Ctrl-C does, so that the brokers are stopped.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     arguments.folder.mkdir(parents=True, exist_ok=True)
@@ -72,7 +110,7 @@ def main() -> int:
         for name in arguments.suites or SUITES:
             began = time.monotonic()
             try:
-                table = SUITES[name](bench)
+                table = run_suite(name, bench, arguments)
                 print(f"\n{table}", flush=True)
                 status |= bool(table.failures)
             except Exception:

@@ -4,10 +4,10 @@ from statistics import median
 
 from benchmarks.bench import DEEP_QUEUE, Bench
 from benchmarks.bulk import fill
-from benchmarks.load import meanwhile, stompload
+from benchmarks.load import in_background, stompload
 from benchmarks.report import Table, at_least
 
-# Windows so wide that the broker always has more of the flood to read.
+# The windows are so wide that the broker always has more of the flood to read.
 FLOOD = "-N -w1000 -f1000"
 
 
@@ -20,12 +20,12 @@ def run(bench: Bench) -> Table:
             fills.append(bench.shallow / fill(broker.port, DEEP_QUEUE, range(bench.shallow)))
             if not flooded:
                 return _drain(broker.port, bench.shallow)
-            with meanwhile(lambda: _flood(bench, broker.port)) as rates:
+            with in_background(lambda: _flood(bench, broker.port)) as rates:
                 drained = _drain(broker.port, bench.shallow)
             floods.append(median(rates))
             return drained
 
-    drains = bench.in_turn(
+    drains = bench.interleaved(
         {"alone": lambda: fill_and_drain(False), "flooded": lambda: fill_and_drain(True)}
     )
     with bench.broker(deep=True) as broker:

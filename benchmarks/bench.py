@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -52,18 +53,20 @@ class Bench:
     def median(self, measure: Callable[[], float]) -> float:
         return median(measure() for _ in range(self.rounds))
 
-    def in_turn(self, measures: Mapping[Name, Callable[[], float]]) -> dict[Name, float]:
-        """Medians. Each round runs them all, so that a slow spell of the machine hits all alike."""
+    def interleaved(self, measures: Mapping[Name, Callable[[], float]]) -> dict[Name, float]:
+        """The median of each measure. They take turns, so that machine noise affects all alike."""
         rounds = [{name: run() for name, run in measures.items()} for _ in range(self.rounds)]
         return {name: median(each[name] for each in rounds) for name in measures}
 
     @contextmanager
-    def broker(self, settings: str = "", *, deep: bool = False) -> Iterator[BrokerProcess]:
-        """With `deep`, on its own copy of the backlog."""
-        process = BrokerProcess(self.folder / self.unique("broker"), settings)
+    def broker(
+        self, settings: str = "", *, deep: bool = False, python: str | Path = sys.executable
+    ) -> Iterator[BrokerProcess]:
+        """A running broker. With `deep`, its store starts as a copy of the deep backlog."""
+        process = BrokerProcess(self.folder / self.unique("broker"), settings, python=python)
         if deep:
             shutil.copy(self.backlog.file, process.folder)
-            os.sync()  # or the broker's first commit would wait for the copy
+            os.sync()  # Otherwise the broker's first commit would wait for the copy.
         with process:
             yield process
         shutil.rmtree(process.folder)

@@ -1,4 +1,4 @@
-"""Load that stompload has no flag for, made a batch at a time so that Python keeps up."""
+"""Load that stompload cannot generate. It is written in batches, to keep Python cheap."""
 
 import re
 import time
@@ -9,7 +9,7 @@ from tests.support.peer import Peer
 BODY_SIZE = 256
 BATCH = 500
 
-_DELIVERY = re.compile(rb"\nack:([^\n]+)\n(?:[^\n]+\n)*\n(\d+) ")
+DELIVERY = re.compile(rb"\nack:([^\n]+)\n(?:[^\n]+\n)*\n(\d+) ")
 
 
 def dial(port: int) -> Peer:
@@ -23,7 +23,7 @@ def check_once(numbers: Iterable[int], count: int) -> None:
 
 
 def fill(port: int, queue: str, numbers: range) -> float:
-    """Seconds to store red messages with a correlation-id each, which stompload can drain."""
+    """Store numbered messages that stompload can drain, and return the seconds that it took."""
     frame = (
         f"SEND\ndestination:{queue}\npersistent:true\ncolor:red\ncorrelation-id:stale-%d\n%b"
         f"content-length:{BODY_SIZE}\n\n%-{BODY_SIZE}d\0"
@@ -34,7 +34,7 @@ def fill(port: int, queue: str, numbers: range) -> float:
             *most, last = numbers[start : start + BATCH]
             frames = [frame % (number, b"", number) for number in most]
             peer.link.sendall(b"".join(frames) + frame % (last, b"receipt:batch\n", last))
-            if start:  # one batch ahead
+            if start:  # The sender stays one batch ahead of the receipts.
                 peer.expect("RECEIPT")
         peer.expect("RECEIPT")
         return time.monotonic() - began
@@ -52,7 +52,7 @@ def drain_at_once(port: int, queue: str, count: int, prefetch: str) -> float:
             if not (data := peer.link.recv(1 << 20)):
                 raise ConnectionError("the broker closed the connection")
             whole, _, unfinished = (unfinished + data).rpartition(b"\0")
-            deliveries = _DELIVERY.findall(whole)
+            deliveries = DELIVERY.findall(whole)
             peer.link.sendall(b"".join(b"ACK\nid:%b\n\n\0" % ack for ack, _ in deliveries))
             seen += [int(number) for _, number in deliveries]
         seconds = time.monotonic() - began

@@ -10,11 +10,11 @@ from urllib.parse import quote, urlsplit
 
 from benchmarks.bench import DEEP_QUEUE, Bench
 from benchmarks.bulk import dial, fill
-from benchmarks.load import Load, meanwhile
+from benchmarks.load import Load, in_background
 from benchmarks.report import Table, at_least, at_most
 from stompbroker._process import BrokerProcess
 
-# As in the console's script.
+# This is the interval at which the console's script refreshes a page.
 REFRESH_SECONDS = 2.0
 
 
@@ -30,7 +30,9 @@ def run(bench: Bench) -> Table:
             table.add(name, seconds * 1000, " ms", at_most(200))
 
         load = Load(bench, broker.port, "-D", seconds=2 * REFRESH_SECONDS)
-        rates = bench.in_turn({"closed": load.rate, "open": partial(_watched, broker, load)})
+        rates = bench.interleaved(
+            {"closed": load.rate, "open": partial(_rate_with_overview_open, broker, load)}
+        )
         work = "Throughput (`-D`) with the overview open, against closed"
         table.compare(work, rates["open"], rates["closed"], "/s", at_least(0.95))
     return table
@@ -77,7 +79,7 @@ def _get(broker: BrokerProcess, path: str) -> bytes:
 
 
 def _first_item(broker: BrokerProcess, path: str) -> Any:
-    """Of one of the API's lists. A long search answers with empty pages on the way."""
+    """The first item of an API list. A long search may return empty pages before it."""
     after = ""
     while not (page := json.loads(_get(broker, f"/api/v1{path}{after}")))["items"]:
         if page["next"] is None:
@@ -92,7 +94,7 @@ def _time_page(broker: BrokerProcess, path: str) -> float:
     return time.monotonic() - began
 
 
-def _watched(broker: BrokerProcess, load: Load) -> float:
+def _rate_with_overview_open(broker: BrokerProcess, load: Load) -> float:
     due = time.monotonic() + REFRESH_SECONDS / 2
 
     def refresh_when_due() -> float:
@@ -103,5 +105,5 @@ def _watched(broker: BrokerProcess, load: Load) -> float:
             due += REFRESH_SECONDS
         return due
 
-    with meanwhile(refresh_when_due):
+    with in_background(refresh_when_due):
         return load.rate()

@@ -40,7 +40,7 @@ def stompload(
 
 
 class Load:
-    """Runs that take about `seconds` on any broker. Making one warms the broker up for it."""
+    """A stompload run sized to take about `seconds`. The runs that size it are the warm-up."""
 
     def __init__(
         self, bench: Bench, port: int, flags: str, kind: str = "queue", seconds: float = RUN_SECONDS
@@ -48,21 +48,22 @@ class Load:
         self._bench, self._port, self._flags, self._kind = bench, port, flags, kind
         self._count = FEWEST_MESSAGES
         seconds *= bench.scale
-        for aim in (seconds / 8, seconds, seconds):
-            took = max(self._run()["seconds"], 0.001)
-            self._count = max(FEWEST_MESSAGES, round(self._count * aim / took))
+        for duration in (seconds / 8, seconds, seconds):
+            took = max(self.run()["seconds"], 0.001)
+            self._count = max(FEWEST_MESSAGES, round(self._count * duration / took))
 
     def rate(self) -> float:
         """Deliveries a second."""
-        return self._run()["per_second"]
+        return self.run()["per_second"]
 
-    def _run(self) -> dict[str, float]:
+    def run(self) -> dict[str, float]:
+        """One run on a new destination, with all the figures that stompload prints."""
         destination = self._bench.unique(f"/{self._kind}/load")
         return stompload(self._port, destination, self._count, self._flags)
 
 
 @contextmanager
-def meanwhile(step: Callable[[], float]) -> Iterator[list[float]]:
+def in_background(step: Callable[[], float]) -> Iterator[list[float]]:
     """Repeat `step` in a thread from before the block until after it, and gather its results."""
     results = [step()]
     over = threading.Event()
@@ -79,4 +80,4 @@ def meanwhile(step: Callable[[], float]) -> Iterator[list[float]]:
             over.set()
         repeating.result()
     if len(results) > 1:
-        del results[0]  # it ran alone
+        del results[0]  # The first step ran before the block began.

@@ -20,13 +20,13 @@ def run(bench: Bench) -> Table:
     table = Table("Self-tuning prefetch")
     with bench.broker() as broker:
         jobs = bench.scaled(3000)
-        times = bench.in_turn(
-            {size: partial(_share_out, bench, broker.port, jobs, size) for size in ("1", "auto")}
+        times = bench.interleaved(
+            {size: partial(_time_jobs, bench, broker.port, jobs, size) for size in ("1", "auto")}
         )
         work = f"{jobs:,} jobs for one 100 ms worker and three of 2 ms: `auto` against prefetch 1"
         table.compare(work, times["auto"], times["1"], " s", at_most(1.2))
 
-        rates = bench.in_turn(
+        rates = bench.interleaved(
             {size: partial(_instant_rate, bench, broker.port, size) for size in ("1000", "auto")}
         )
         work = "An instant consumer: `auto` against prefetch 1000"
@@ -34,7 +34,7 @@ def run(bench: Bench) -> Table:
     return table
 
 
-def _share_out(bench: Bench, port: int, jobs: int, prefetch: str) -> float:
+def _time_jobs(bench: Bench, port: int, jobs: int, prefetch: str) -> float:
     """Seconds from the first send until the last job is done."""
     queue = bench.unique("/queue/jobs")
     done: SimpleQueue[int] = SimpleQueue()

@@ -1,11 +1,11 @@
-"""Selectors far down a queue, new ones all the time, and very many at once."""
+"""Selectors on a deep backlog, a new selector for each request, and many selectors at once."""
 
 import time
 from statistics import median
 
 from benchmarks.bench import DEEP_QUEUE, Bench
 from benchmarks.bulk import dial
-from benchmarks.load import RUN_SECONDS, Load, meanwhile
+from benchmarks.load import RUN_SECONDS, Load, in_background
 from benchmarks.report import Table, at_least, at_most
 from stompbroker._process import BrokerProcess
 from tests.support.peer import Peer
@@ -22,8 +22,8 @@ def run(bench: Bench) -> Table:
         table.add("The longest round trip on another queue meanwhile", median(trips) * 1e3, " ms")
 
         window, settling = RUN_SECONDS * bench.scale, SETTLING_SECONDS * bench.scale
-        empty = bench.median(lambda: _ask(bench, broker.port, "/queue/empty", 0, window))
-        deep = _ask(bench, broker.port, DEEP_QUEUE, settling - window, settling)
+        empty = bench.median(lambda: _request_rate(bench, broker.port, "/queue/empty", 0, window))
+        deep = _request_rate(bench, broker.port, DEEP_QUEUE, settling - window, settling)
         work = (
             f"Request and reply by `JMSCorrelationID` behind {bench.deep:,} other replies,"
             f" {settling - window:g} to {settling:g} s after the first (one run), against none"
@@ -34,7 +34,7 @@ def run(bench: Bench) -> Table:
     with bench.broker() as broker:
         for kind in ("queue", "topic"):
             loads = {n: Load(bench, broker.port, f"-N -C10 -k{n}", kind) for n in (10, many)}
-            rates = bench.in_turn({selectors: load.rate for selectors, load in loads.items()})
+            rates = bench.interleaved({selectors: load.rate for selectors, load in loads.items()})
             work = f"{many:,} equality selectors on a {kind}, against 10"
             table.compare(work, rates[many], rates[10], "/s", at_least(0.7))
     return table
@@ -45,14 +45,14 @@ def _find_blue(broker: BrokerProcess) -> tuple[float, float]:
     with dial(broker.port) as peer:
         peer.send(DEEP_QUEUE, "blue", color="blue")
     broker.restart()
-    with dial(broker.port) as seeker, dial(broker.port) as other:
+    with dial(broker.port) as consumer, dial(broker.port) as other:
         other.subscribe("/queue/other")
-        with meanwhile(lambda: _round_trip(other, "/queue/other")) as trips:
+        with in_background(lambda: _round_trip(other, "/queue/other")) as trips:
             began = time.monotonic()
-            seeker.subscribe(DEEP_QUEUE, selector="color = 'blue'")
-            message = _expect(seeker, "blue")
+            consumer.subscribe(DEEP_QUEUE, selector="color = 'blue'")
+            message = _expect(consumer, "blue")
             seconds = time.monotonic() - began
-        seeker.ack(message)
+        consumer.ack(message)
     return seconds, max(trips)
 
 
@@ -63,24 +63,24 @@ def _round_trip(peer: Peer, queue: str) -> float:
     return time.monotonic() - began
 
 
-def _ask(bench: Bench, port: int, replies: str, start: float, end: float) -> float:
+def _request_rate(bench: Bench, port: int, replies: str, start: float, end: float) -> float:
     """Requests answered a second, between `start` and `end` seconds after the first."""
     answered = 0
-    with dial(port) as asker, dial(port) as server:
+    with dial(port) as requester, dial(port) as server:
         server.subscribe("/queue/requests")
         began = time.monotonic()
         while time.monotonic() - began < end:
             name = bench.unique("request-")
             headers = {"correlation-id": name}
             choice = {"selector": f"JMSCorrelationID = '{name}'", "ack": "client-individual"}
-            asker.write("SUBSCRIBE", choice, id=name, destination=replies)
-            asker.write("SEND", headers, name, destination="/queue/requests")
+            requester.write("SUBSCRIBE", choice, id=name, destination=replies)
+            requester.write("SEND", headers, name, destination="/queue/requests")
             server.write("ACK", server.naming(_expect(server, name)))
             server.write("SEND", headers, name, destination=replies)
-            asker.write("ACK", asker.naming(_expect(asker, name)))
-            asker.write("UNSUBSCRIBE", id=name)
+            requester.write("ACK", requester.naming(_expect(requester, name)))
+            requester.write("UNSUBSCRIBE", id=name)
             answered += start <= time.monotonic() - began <= end
-        asker.disconnect()
+        requester.disconnect()
         server.disconnect()
     return answered / (end - start)
 

@@ -1,4 +1,4 @@
-"""The other programs: ActiveMQ and RabbitMQ through `peer`, and PostgreSQL."""
+"""Starts the other servers: ActiveMQ and RabbitMQ through the `peer` script, and PostgreSQL."""
 
 import os
 import socket
@@ -19,7 +19,7 @@ START_SECONDS = 120
 
 @contextmanager
 def peer_broker(kind: str, folder: Path) -> Iterator[int]:
-    """Yields its STOMP port."""
+    """Run ActiveMQ or RabbitMQ, and yield its STOMP port."""
     port = _three_free_ports()
     log_file = folder / f"{kind}.log"
     command = [str(Path(__file__).with_name("peer")), kind, str(port), str(folder / kind)]
@@ -48,7 +48,7 @@ def postgres() -> Iterator[PostgresServer]:
     except (pytest.skip.Exception, pytest.fail.Exception):
         raise RuntimeError("PostgreSQL is not installed") from None
     with server:
-        os.sync()  # or the first commits would wait for its new files
+        os.sync()  # Otherwise the first commits would wait for its new files.
         yield server
 
 
@@ -61,7 +61,7 @@ def _answers(port: int) -> bool:
 
 
 def _three_free_ports() -> int:
-    """RabbitMQ also takes the two after its own."""
+    """The first of three free ports in a row, because RabbitMQ also uses the next two."""
     while True:
         first: int = free_port()
         with suppress(OSError, OverflowError), ExitStack() as stack:

@@ -47,22 +47,25 @@ def against_peers(bench: Bench) -> Table:
         peer_broker("rabbitmq", bench.folder) as rabbitmq,
     ):
         ports = {OURS: ours.port, ACTIVEMQ: activemq, RABBITMQ: rabbitmq}
-        for port in ports.values():  # long enough for the peers' compilers to have done their work
+        # The warm-up is long enough for the peers' just-in-time compilers to finish.
+        for port in ports.values():
             stompload(port, "/queue/warm-up", bench.scaled(40_000), "-D -P8 -C8", timeout=300)
         for work in WORK:
-            entrants = {
+            setups = {
                 name: partial(_warmed_up, bench, port, work, name)
                 for name, port in ports.items()
-                if name != RABBITMQ or "-k" not in work.flags  # it has no selectors
+                if name != RABBITMQ or "-k" not in work.flags  # RabbitMQ has no selectors.
             }
-            rates = _contest(bench, table, entrants)
+            rates = _interleaved_medians(bench, table, setups)
             ratio = None
-            if rates.keys() == entrants.keys():
+            if rates.keys() == setups.keys():
                 ratio = rates[OURS] / max(rates[name] for name in rates if name != OURS)
             verdict = work.target.cells(ratio, "x") if work.target else ["", ""]
-            cells = [_cell(rates, name) if name in entrants else "none" for name in BROKERS]
+            cells = [_cell(rates, name) if name in setups else "none" for name in BROKERS]
             table.rows.append([str(work), *cells, f"{ratio:.2f}x" if ratio else "", *verdict])
-        p99 = _contest(bench, table, {n: partial(_latency, bench, p) for n, p in ports.items()})
+        p99 = _interleaved_medians(
+            bench, table, {n: partial(_latency, bench, p) for n, p in ports.items()}
+        )
         cells = [_cell(p99, name) for name in BROKERS]
         table.rows.append([LATENCY, *cells, "", *at_most(5).cells(p99.get(OURS), " ms")])
     return table
@@ -89,17 +92,17 @@ def _latency(bench: Bench, port: int) -> Measure:
     return lambda: stompload(port, bench.unique("/queue/paced"), count, "-D -r1000")["p99_ms"]
 
 
-def _contest(
-    bench: Bench, table: Table, entrants: Mapping[str, Callable[[], Measure]]
+def _interleaved_medians(
+    bench: Bench, table: Table, setups: Mapping[str, Callable[[], Measure]]
 ) -> dict[str, float]:
-    """Medians of runs in turn. A broker that fails one has no result, and a note says why."""
+    """Each broker's median. One that fails a run has no result, and a note says why."""
     measures: dict[str, Measure] = {}
-    results: dict[str, list[float]] = {name: [] for name in entrants}
+    results: dict[str, list[float]] = {name: [] for name in setups}
     for turn in range(1 + bench.rounds):
         for name in list(results):
             try:
                 if turn == 0:
-                    measures[name] = entrants[name]()
+                    measures[name] = setups[name]()
                 else:
                     results[name].append(measures[name]())
             except LoadFailed as failure:

@@ -20,6 +20,7 @@ class BrokerProcess:
 
     `settings` is ini text. The two `listen` keys are set through the environment and so win over
     it; `environment` wins over both. `wrapper` goes before the command, as strace would.
+    `python` is the interpreter, which may have another version of the broker installed.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class BrokerProcess:
         *,
         environment: Mapping[str, str] | None = None,
         wrapper: Sequence[str] = (),
+        python: str | Path = sys.executable,
     ) -> None:
         self.folder = folder.absolute()
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -43,6 +45,7 @@ class BrokerProcess:
         }
         self._banner_file = self.folder / "stompbroker.out"
         self._wrapper = wrapper
+        self._python = str(python)
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -92,7 +95,7 @@ class BrokerProcess:
             raise RuntimeError("the broker is already running")
         # The caller's own settings must not point a throw-away broker at a real store.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("STOMPBROKER_")}
-        program = [sys.executable, "-m", "stompbroker._tethered"]
+        program = [self._python, "-m", "stompbroker._tethered"]
         command = [*program, "serve", "--config", str(self.config_file)]
         self._close_tether()
         with self._banner_file.open("wb") as banner, self.log_file.open("ab") as log:
