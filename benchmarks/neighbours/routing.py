@@ -68,16 +68,18 @@ def _many_selectors(
 
 def large_like(trial: Trial) -> None:
     selector = " OR ".join(["n LIKE '%a_b%'"] * 440)
-    _large_pattern(trial, "The longest selector of `LIKE` patterns", selector, "a" * LONGEST_VALUE)
+    _large_pattern(trial, "440 `LIKE` patterns in one selector", selector, "a" * LONGEST_VALUE)
 
 
 def large_regex(trial: Trial) -> None:
     value = "".join(random.Random(0).choices("ab", k=LONGEST_VALUE))
-    _large_pattern(trial, "The largest `REGEX`", f"REGEX('a{'[ab]{1000}' * 9}c', n)", value)
+    _large_pattern(
+        trial, "A `REGEX` near the size limit", f"REGEX('a{'[ab]{1000}' * 9}c', n)", value
+    )
 
 
 def _large_pattern(trial: Trial, name: str, selector: str, value: str) -> None:
-    """The pattern fails on every message, after the longest search that it can be made to do."""
+    """The pattern fails after a full search, and NOT turns that into a delivery to wait for."""
     count, topic = trial.scaled(10), "/topic/patterns"
     trial.start()
     peer = trial.dial()

@@ -12,7 +12,7 @@ from stompbroker.selector.tree import Kind
 # These are nanoseconds. Reading a long number is priced by the character, like a scan.
 _NODE = 150
 _NUMBER_READ = 400
-_NUMBER_CHARACTER = 5
+_NUMBER_CHARACTER = 15
 _PATTERN_CHARACTER = 5
 _LIKE_PIECE = 400
 _REGEX_CALL = 3000

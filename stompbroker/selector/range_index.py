@@ -8,7 +8,7 @@ from struct import Struct
 from typing import Generic, TypeVar
 
 from stompbroker.selector.numeric import NOT_A_NUMBER, read_number
-from stompbroker.selector.ranges import Interval, Prefix, Range
+from stompbroker.selector.ranges import Prefix, Range
 
 Entry = TypeVar("Entry")
 
@@ -22,11 +22,15 @@ def _position(number: Decimal) -> int:
     return bits + _SIGN_BIT if bits < _SIGN_BIT else 2 * _SIGN_BIT - bits
 
 
-def _node_address(interval: Interval) -> tuple[int, int]:
-    """The height and number of the lowest tree node that spans both ends of `interval`."""
-    low, high = map(_position, interval)
-    height = (low ^ high).bit_length()
-    return height, low >> height
+def _cells(low: Decimal, high: Decimal) -> tuple[int, range]:
+    """The level of the grid for an interval, and the cells that it touches there.
+
+    The cells are as large as they can be without holding the whole interval, so it touches two or
+    three. Only an interval whose ends share a position lies in a single cell.
+    """
+    first, last = _position(low), _position(high)
+    level = max(0, (last - first).bit_length() - 1)
+    return level, range(first >> level, (last >> level) + 1)
 
 
 class _SortedEnds(Generic[Entry]):
@@ -51,27 +55,28 @@ class _SortedEnds(Generic[Entry]):
         del self.ends[index], self.serials[index], self.entries[index]
 
 
-class _Node(Generic[Entry]):
-    """The intervals that cross the middle of one node of the tree."""
+class _Cell(Generic[Entry]):
+    """The intervals that touch one cell."""
 
     __slots__ = ("highs", "lows")
 
     def __init__(self) -> None:
-        self.lows: _SortedEnds[Entry] = _SortedEnds()
-        self.highs: _SortedEnds[Entry] = _SortedEnds()
+        self.lows: _SortedEnds[Entry] = _SortedEnds()  # These start here and end in a later cell.
+        self.highs: _SortedEnds[Entry] = _SortedEnds()  # These started in an earlier cell.
 
 
 class RangeIndex(Generic[Entry]):
-    """A centred interval tree, beside a hash table for single numbers.
+    """A hierarchical grid of intervals, beside a hash table for single numbers.
 
-    The tree's shape is fixed: it is the binary tree over all 64-bit positions, of which only the
-    nodes that hold an interval exist. So it is never rebalanced, and a search visits at most one
-    node of each height.
+    At level L the grid divides the 64-bit positions into cells of 2**L, and only the cells that
+    hold an interval exist. Nothing is ever rebalanced, and a search reads one cell of each level.
     """
 
     def __init__(self) -> None:
         self._points: dict[Decimal, dict[Entry, None]] = {}
-        self._levels: dict[int, dict[int, _Node[Entry]]] = {}
+        self._levels: dict[int, dict[int, _Cell[Entry]]] = {}
+        # An interval whose ends share a position is kept here, in both lists of one cell.
+        self._narrow: dict[int, _Cell[Entry]] = {}
         self._serials: dict[Entry, int] = {}
         self._counter = count()
 
@@ -84,11 +89,16 @@ class RangeIndex(Generic[Entry]):
             if low == high:
                 self._points.setdefault(low, {})[entry] = None
                 continue
-            height, number = _node_address((low, high))
-            level = self._levels.setdefault(height, {})
-            node = level.get(number) or level.setdefault(number, _Node())
-            node.lows.add(low, serial, entry)
-            node.highs.add(high, serial, entry)
+            level, numbers = _cells(low, high)
+            if len(numbers) == 1:
+                self._narrow.setdefault(numbers[0], _Cell()).lows.add(low, serial, entry)
+                self._narrow[numbers[0]].highs.add(high, serial, entry)
+                continue
+            grid = self._levels.setdefault(level, {})
+            first, *later = (grid.get(n) or grid.setdefault(n, _Cell()) for n in numbers)
+            first.lows.add(low, serial, entry)
+            for cell in later:
+                cell.highs.add(high, serial, entry)
 
     def remove(self, entry: Entry, key: Range) -> None:
         serial = self._serials.pop(entry)
@@ -98,46 +108,36 @@ class RangeIndex(Generic[Entry]):
                 if not self._points[low]:
                     del self._points[low]
                 continue
-            height, number = _node_address((low, high))
-            level = self._levels[height]
-            level[number].lows.remove(low, serial)
-            level[number].highs.remove(high, serial)
-            if not level[number].lows.ends:
-                del level[number]
-            if not level:
-                del self._levels[height]
+            level, numbers = _cells(low, high)
+            grid = self._narrow if len(numbers) == 1 else self._levels[level]
+            grid[numbers[0]].lows.remove(low, serial)
+            for number in numbers[1:] or numbers:
+                grid[number].highs.remove(high, serial)
+            for number in numbers:
+                if not grid[number].lows.ends and not grid[number].highs.ends:
+                    del grid[number]
+            if not grid and grid is not self._narrow:
+                del self._levels[level]
 
     def find(self, value: str) -> list[Entry]:
         number = read_number(value)
         if number is NOT_A_NUMBER:
             return []
         found = list(self._points.get(number, ())) if self._points else []
-        if not self._levels:
+        if not self._levels and not self._narrow:
             return found
         position = _position(number)
-        for height, level in self._levels.items():
-            node = level.get(position >> height)
-            if node is None:
-                continue
-            lows, highs = node.lows, node.highs
-            if number > highs.ends[-1] or number < lows.ends[0]:
-                continue
-            # Every interval here crosses the middle, so only its end on the number's side matters.
-            if not height:
-                found += self._in_leaf(node, number)
-            elif position >> (height - 1) & 1:
-                found += highs.entries[bisect_left(highs.ends, number) :]
-            else:
-                found += lows.entries[: bisect_right(lows.ends, number)]
+        for level, grid in self._levels.items():
+            if position >> level in grid:
+                cell = grid[position >> level]
+                found += cell.lows.entries[: bisect_right(cell.lows.ends, number)]
+                found += cell.highs.entries[bisect_left(cell.highs.ends, number) :]
+        if narrow := self._narrow.get(position):
+            started = narrow.lows.entries[: bisect_right(narrow.lows.ends, number)]
+            ended = narrow.highs.entries[: bisect_left(narrow.highs.ends, number)]
+            # One entry may have several intervals here, of which at most one holds the number.
+            found += Counter(started) - Counter(ended)
         return found
-
-    @staticmethod
-    def _in_leaf(node: _Node[Entry], number: Decimal) -> list[Entry]:
-        """A leaf has no middle. Its intervals are too narrow for a float, so both ends count."""
-        started = node.lows.entries[: bisect_right(node.lows.ends, number)]
-        ended = node.highs.entries[: bisect_left(node.highs.ends, number)]
-        # One entry may have several intervals here, of which at most one is open at the number.
-        return list(Counter(started) - Counter(ended))
 
     def crowding(self, key: Range) -> int:
         """An estimate of how many entries would share a message with `key`, itself included."""
@@ -146,9 +146,10 @@ class RangeIndex(Generic[Entry]):
     def _count_at(self, number: Decimal) -> int:
         total = len(self._points.get(number, ()))
         position = _position(number)
-        for height, level in self._levels.items():
-            if node := level.get(position >> height):
-                total += bisect_right(node.lows.ends, number) - bisect_left(node.highs.ends, number)
+        for level, grid in self._levels.items():
+            if cell := grid.get(position >> level):
+                total += bisect_right(cell.lows.ends, number)
+                total += len(cell.highs.ends) - bisect_left(cell.highs.ends, number)
         return total
 
 
