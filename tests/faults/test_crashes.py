@@ -14,6 +14,13 @@ from tests.support.peer import Peer
 
 ROUNDS = int(os.environ.get("CRASH_ROUNDS", "3"))
 SEED = os.environ.get("CRASH_SEED", "0")
+COUNTED_QUEUES = """
+    SELECT id FROM (
+        SELECT id, depth, delayed FROM queues
+        UNION ALL SELECT queue, depth, delayed FROM count_changes
+    ) AS counts
+    GROUP BY id HAVING sum(depth) <> 0 OR sum(delayed) <> 0
+"""
 
 
 def test_every_receipt_holds_after_a_kill_under_mixed_load(store, start_broker):
@@ -29,7 +36,7 @@ def test_every_receipt_holds_after_a_kill_under_mixed_load(store, start_broker):
             broker.kill()
         broker.start()
         ledger.audit(take_everything(broker, store))
-        assert store.run("SELECT id FROM queues WHERE depth <> 0 OR delayed <> 0") == []
+        assert store.run(COUNTED_QUEUES) == []
     assert "Traceback" not in broker.log()
 
 

@@ -1,7 +1,7 @@
 """The store in a PostgreSQL database."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import accumulate
 
@@ -27,7 +27,7 @@ from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from stompbroker.core.ports.store import Row
 from stompbroker.store import chunks
 from stompbroker.store.backend import Change, Expression, Query, Statement, blob, number
-from stompbroker.store.errors import NotWritten, StoreUnreachable
+from stompbroker.store.errors import NotWritten, StoreError, StoreUnreachable
 from stompbroker.store.postgresql import large_bodies, lock
 from stompbroker.store.postgresql.counts import Counts
 from stompbroker.store.postgresql.session import Session
@@ -55,9 +55,9 @@ class PostgreSQL(Session):
     dialect = PGDialect_psycopg(paramstyle="format")  # type: ignore[no-untyped-call]
 
     def __init__(self, url: str, purpose: str, clock: Callable[[], float]) -> None:
-        super().__init__(url, purpose == "serve", clock)
-        self._counts = Counts(self, clock)
         self._fence = 0
+        self._counts = Counts(self, clock)
+        super().__init__(url, purpose == "serve", clock)
         try:
             if purpose != "read":
                 self.take_lock()
@@ -70,6 +70,13 @@ class PostgreSQL(Session):
         except BaseException:
             self.close()
             raise
+
+    def close(self) -> None:
+        if self._fence and self.holds_lock() and not self.in_transaction:
+            # This only spares people who read the tables a sum. The next start merges them too.
+            with suppress(StoreError):
+                self._counts.merge()
+        super().close()
 
     def begin_upgrade(self) -> None:
         # A broker takes its lock before it reads the format. So one that the check does not see

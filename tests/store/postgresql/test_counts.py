@@ -2,6 +2,7 @@ import psycopg
 
 from stompbroker.core.ports.store import QueueRecord
 from stompbroker.store.postgresql import counts as merging
+from tests.store.postgresql.support import BROKERS
 from tests.store.support import A, B, commit, counts, delete, key, row, run_sql, stored
 
 VERSIONS = "SELECT xmin::text FROM queues UNION ALL SELECT xmin::text FROM store_state"
@@ -35,6 +36,17 @@ def test_changes_are_merged_when_they_are_old_or_many(database, url, clock, monk
     clock.now += 1
     database.do_chore()
     assert (run_sql(url, depth), database.space.size) == ([(0, 0)], 0)
+
+
+def test_counts_are_merged_at_a_stop_and_after_a_crash(database, url, open_store):
+    commit(database, inserts=[row(1)])
+    database.close()
+    assert run_sql(url, f"SELECT depth FROM queues WHERE id = {A}") == [(1,)]
+
+    crashing = open_store(url)
+    commit(crashing, inserts=[row(2)])
+    run_sql(url, f"SELECT pg_terminate_backend(pid, 30000) {BROKERS}")
+    assert counts(open_store(url))[A] == (2, 0)
 
 
 def test_a_queue_inherits_no_counts_from_an_earlier_use_of_its_id(database, url, open_store):
