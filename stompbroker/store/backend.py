@@ -1,7 +1,7 @@
 """What differs between the databases, and how statements reach the driver.
 
 Statements are SQLAlchemy Core constructs, compiled once and then run straight on the driver's
-connection, because a commit has no time for more.
+connection, because SQLAlchemy's work for each execution would slow every commit.
 """
 
 from abc import ABC, abstractmethod
@@ -39,24 +39,26 @@ Query = Select[*tuple[Any, ...]]
 
 
 def number(name: str) -> Expression:
+    """A named parameter that takes an integer."""
     return bindparam(name, type_=BigInteger)
 
 
 def blob(name: str) -> Expression:
+    """A named parameter that takes bytes."""
     return bindparam(name, type_=LargeBinary)
 
 
 class Change(NamedTuple):
-    """All that most commits do, in this order."""
+    """The changes that make up most commits. They are applied in the order of the fields."""
 
     inserts: Sequence[Row] = ()
-    body_sources: dict[int, int] | None = None  # these name only rows that are already stored
+    body_sources: dict[int, int] | None = None  # Each source is a row that is already stored.
     deletes: Collection[int] = ()
-    counts: Sequence[list[int]] = ()  # a queue, and what to add to its depth and its delayed
+    counts: Sequence[list[int]] = ()  # Each is [queue, added to depth, added to delayed].
 
 
 class Statement:
-    """Takes its values by name."""
+    """A compiled statement, which takes its parameters by name."""
 
     def __init__(self, backend: "Backend", construct: ClauseElement) -> None:
         compiled = construct.compile(dialect=backend.dialect)
@@ -94,7 +96,7 @@ class Backend(ABC):
     def execute(self, sql: str, values: Sequence[object] = ()) -> list[Any]: ...
 
     @abstractmethod
-    def explain(self, error: BaseException) -> StoreError:
+    def translate_error(self, error: BaseException) -> StoreError:
         """What the driver's error means for the store."""
 
     @property
@@ -145,13 +147,13 @@ class Backend(ABC):
                 connection.exec_driver_sql(self.begin)
                 yield connection
         except DBAPIError as error:
-            raise self.explain(error.orig or error) from error
+            raise self.translate_error(error.orig or error) from error
 
     # Pieces of statements
 
     @abstractmethod
     def pack(self, numbers: Iterable[int]) -> str:
-        """Any count of numbers as one value, so that one statement serves all counts."""
+        """Encodes a list as one parameter, so that one statement serves lists of any length."""
 
     @abstractmethod
     def among(self, wanted: Expression, name: str) -> Expression:
@@ -166,7 +168,7 @@ class Backend(ABC):
         """Where some bytes begin in others, from 1, or 0."""
 
     @abstractmethod
-    def in_queue(self) -> Query:
+    def keys_in_queue(self) -> Query:
         """The keys of `queue` with `after < key <= upto`, in order, by the queue's index."""
 
     def listed_in_queue(self) -> Expression:
@@ -183,11 +185,11 @@ class Backend(ABC):
 
     @abstractmethod
     def upsert(self, table: Table, changing: Sequence[str] = ()) -> Insert:
-        """An insert which, of a row that exists, sets only these columns."""
+        """An insert that updates only the columns `changing` if the row already exists."""
 
     @staticmethod
     def on_conflict(insert: Any, changing: Sequence[str]) -> Insert:
-        """Both dialects' inserts have these methods, but no common class."""
+        """Builds an upsert. The two dialects' inserts have the same methods but no common class."""
         changes = {name: insert.excluded[name] for name in changing}
         upsert: Insert = (
             insert.on_conflict_do_update(index_elements=insert.table.primary_key, set_=changes)
@@ -209,7 +211,7 @@ class Backend(ABC):
         return lambda **values: sorted(statement.run(**values))
 
     def distinct(self, column: Expression) -> set[int]:
-        """The values of a column that leads an index, at one step each however many rows."""
+        """The distinct values of an index's first column, at one index look-up for each."""
         least = select(column).order_by(column).limit(1)
         found = select(least.where(column >= 0).scalar_subquery().label("id")).cte(recursive=True)
         following = least.where(column > found.c.id).correlate(found).scalar_subquery()
@@ -218,11 +220,11 @@ class Backend(ABC):
 
     @abstractmethod
     def read_body(self, key: int, size: int) -> bytes:
-        """Of a row that exists."""
+        """Reads one large body. The row must exist."""
 
     @abstractmethod
     def apply(self, change: Change) -> None:
-        """All of it or none, and as one statement unless it is large."""
+        """Applies the change atomically, in one statement unless it is large."""
 
     @abstractmethod
     def drop_queues(self, ids: list[int]) -> None:
@@ -234,7 +236,7 @@ class Backend(ABC):
     def measure(self) -> Usage: ...
 
     def make_room(self, use_reserve: bool) -> None:  # noqa: B027
-        """Does what it can for a write that did not fit."""
+        """Frees what disk space it can, after a write has failed for lack of it."""
 
     def do_chore(self, busy: bool) -> bool:
         """Does one slice of the database's own upkeep. True if more remains."""

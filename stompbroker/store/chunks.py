@@ -1,4 +1,4 @@
-"""Cutting rows into runs that are small enough for one statement."""
+"""Cutting rows into chunks that are small enough for one statement."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -10,13 +10,13 @@ from stompbroker.core.ports.store import Row
 _HEADERS, _SIZE = attrgetter("headers"), attrgetter("size")
 
 
-def weight(rows: Sequence[Row]) -> int:
+def total_bytes(rows: Sequence[Row]) -> int:
     return sum(map(_SIZE, rows)) + sum(map(len, map(_HEADERS, rows)))
 
 
 def split(rows: Sequence[Row], most_rows: int, most_bytes: int) -> Iterator[Sequence[Row]]:
-    """At least one run. A row that is larger than `most_bytes` stands alone."""
-    if len(rows) <= most_rows and weight(rows) <= most_bytes:
+    """Yields at least one chunk. A row larger than `most_bytes` gets a chunk of its own."""
+    if len(rows) <= most_rows and total_bytes(rows) <= most_bytes:
         yield rows
         return
     before = [0, *accumulate(map(add, map(_SIZE, rows), map(len, map(_HEADERS, rows))))]
@@ -28,6 +28,6 @@ def split(rows: Sequence[Row], most_rows: int, most_bytes: int) -> Iterator[Sequ
         start = end
 
 
-def is_oversized(run: Sequence[Row], most_bytes: int) -> bool:
-    """True for a run that is one row, which brings a body larger than this."""
-    return len(run) == 1 and run[0].size > most_bytes and run[0].body is not None
+def is_oversized(chunk: Sequence[Row], most_bytes: int) -> bool:
+    """True if the chunk is a single row that carries a body larger than `most_bytes`."""
+    return len(chunk) == 1 and chunk[0].size > most_bytes and chunk[0].body is not None

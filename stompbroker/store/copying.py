@@ -22,7 +22,7 @@ from stompbroker.store.writer import Writer
 
 PAGE_ROWS = 1000
 
-# Takes the messages copied so far, and how many there are.
+# This is called with the number of messages copied so far, and their total.
 Progress = Callable[[int, int], None]
 
 
@@ -51,7 +51,7 @@ def back_up(url: str, path: Path) -> None:
                 if source.shared:
                     _copy(source, f"{SQLITE}{draft}", lambda copied, total: None)
                 else:
-                    # As bytes, since a folder's name need not be UTF-8.
+                    # The path is passed as bytes, since a folder's name need not be UTF-8.
                     source.execute("VACUUM INTO CAST(? AS TEXT)", [bytes(draft.absolute())])
             except StoreError as error:
                 reason = "there is no room for it" if isinstance(error, NoRoom) else error
@@ -106,7 +106,7 @@ def _pages(source: Backend, opening: Opening) -> Iterator[list[Row]]:
 
 
 def _count(store: Backend, opening: Opening) -> list[int]:
-    """By the rows themselves, not by the counts that are kept."""
+    """Counts each queue's rows themselves, without trusting the stored counts."""
     messages = schema.messages.c
     count = store.prepare(
         select(func.count()).where(
@@ -118,7 +118,7 @@ def _count(store: Backend, opening: Opening) -> list[int]:
 
 def _publish(draft: Path, path: Path) -> None:
     try:
-        os.link(draft, path)  # unlike a rename, never replaces a file
+        os.link(draft, path)  # Unlike a rename, this never replaces a file.
     except OSError:
         # Some file systems have no links.
         path.touch(exist_ok=False)

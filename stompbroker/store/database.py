@@ -28,7 +28,7 @@ from stompbroker.store.schema import FIRST_REVISION, REVISION, queues, store_sta
 from stompbroker.store.space import Space
 from stompbroker.store.writer import Writer
 
-# A row's numbers and index entries, for estimating between measurements.
+# A row's numbers and index entries take about this much. It is used between measurements.
 ROW_BYTES = 100
 # A batch that deletes may use the disk's reserve if it adds no more than this, as a NACK does.
 MOST_ADDED_FROM_RESERVE = 1 << 20
@@ -68,18 +68,18 @@ class Database:
 
     def commit(self, batch: Batch) -> str | None:
         """None once the batch is on disk, or why none of it was written."""
-        added = chunks.weight(batch.inserts) + ROW_BYTES * len(batch.inserts)
-        drains = not added or (bool(batch.deletes) and added <= MOST_ADDED_FROM_RESERVE)
+        added = chunks.total_bytes(batch.inserts) + ROW_BYTES * len(batch.inserts)
+        may_use_reserve = not added or (bool(batch.deletes) and added <= MOST_ADDED_FROM_RESERVE)
         try:
             if self._garbage.dropped:
                 for queue in self._garbage.dropped.intersection(batch.queues):
                     self._garbage.clear(queue)
             try:
-                self._making_room(lambda: self._writer.write(batch), drains)
+                self._write_or_make_room(lambda: self._writer.write(batch), may_use_reserve)
             except NoRoom:
                 if not (batch.deletes and batch.inserts):
                     raise
-                # Moves that never fitted would hold up every ACK behind them.
+                # A move that cannot fit would block every later ACK, so free its old row first.
                 bodies = self.load_bodies(sorted(set(batch.body_sources.values())))
                 self._writer.write_into_freed_space(batch, bodies)
         except NotWritten as error:
@@ -100,7 +100,7 @@ class Database:
         return swept
 
     def try_sweep(self, sweep: Sweep) -> Swept | None:
-        """None after a slice of work that gave no answer yet."""
+        """Gives None if it only deleted garbage that was in the way. Then ask again."""
         try:
             return self._reader.sweep(sweep)
         except NotWritten:
@@ -113,18 +113,19 @@ class Database:
     def do_chore(self, busy: bool = False) -> bool:
         """One bounded slice of background work. True if more remains.
 
-        While `busy` with commits, the file is slower to give up its free pages.
+        `busy` says that commits are arriving. A SQLite file is then less eager to shrink.
         """
         space = self.space
         space.refresh_if_stale()
-        # Messages need the space more. The gap keeps an index from being built only to be dropped.
+        # Header indexes give way to messages when space is short. The two thresholds differ so
+        # that an index is not built only to be dropped.
         plenty = min(space.size // 4, PLENTY_OF_ROOM)
         self._indexes.may_grow = space.room > plenty
         if space.room < plenty // 4:
             self._indexes.discard_all()
         try:
             if self._garbage:
-                self._making_room(self._garbage.delete_slice, drains=True)
+                self._write_or_make_room(self._garbage.delete_slice, may_use_reserve=True)
                 space.refresh()
             return bool(self._garbage) or self._indexes.do_chore() or self._backend.do_chore(busy)
         except NotWritten:
@@ -135,8 +136,8 @@ class Database:
     def close(self) -> None:
         self._backend.close()
 
-    def _making_room(self, write: Callable[[], None], drains: bool) -> None:
-        for use_reserve in (False, True) if drains else (False,):
+    def _write_or_make_room(self, write: Callable[[], None], may_use_reserve: bool) -> None:
+        for use_reserve in (False, True) if may_use_reserve else (False,):
             try:
                 return write()
             except NoRoom:

@@ -15,7 +15,7 @@ from stompbroker.store.schema import SEQUENCE, messages
 SLICE_ROWS = 1000
 SLICE_BYTES = 4 << 20
 
-# Literals, since the planner must see that the index of transient rows applies.
+# These are literals, not parameters, so that the planner sees that the partial index applies.
 _TRANSIENT = messages.c.durability == literal_column("0")
 _SEQUENCE: Expression = literal_column(SEQUENCE)
 
@@ -49,16 +49,16 @@ class Garbage:
         if self.has_stale_rows:
             self.has_stale_rows = not self.delete_some(self._stale_rows())
         else:
-            # Many at once, since temporary queues can come and go with every request.
+            # A slice covers many queues, since temporary ones can come and go with every request.
             self._delete_from(list(islice(self.dropped, SLICE_ROWS)))
 
     def clear(self, queue: int) -> None:
-        """At once, for an id that is about to be used again."""
+        """Deletes all of a dropped queue's rows now, because its id is about to be used again."""
         while queue in self.dropped:
             self._delete_from([queue])
 
     def delete_some(self, found: Sequence[Sequence[int]]) -> bool:
-        """Takes keys with their sizes. True if that was all of them, and less than a slice."""
+        """Deletes one slice of these (key, size) pairs. True if no more can remain."""
         totals = accumulate(size for _, size in found)
         count = max(sum(total <= SLICE_BYTES for total in totals), 1)
         if found:

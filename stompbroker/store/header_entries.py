@@ -5,13 +5,12 @@ from functools import cache
 
 from sqlalchemy import delete, exists, func, select, tuple_
 
-from stompbroker.store import narrowing
+from stompbroker.store import header_search
 from stompbroker.store.backend import Backend, blob, number
-from stompbroker.store.schema import header_entries as entries
-from stompbroker.store.schema import messages
+from stompbroker.store.schema import header_entries, messages
 
 DELETE_ROWS = 2000
-# A segment is purged in this many parts. A prime, so that no stride of keys fills just one.
+# A segment is purged in this many parts. It is prime, so that evenly spaced keys spread over all.
 PURGE_PARTS = 11
 
 
@@ -20,30 +19,34 @@ class Entries:
         self._backend = backend
         self._reader = cache(self._prepare_reader)
         prefix, key = blob("prefix"), messages.c.key
-        value = narrowing.value_after(backend, prefix)
+        value = header_search.value_after(backend, prefix)
         made = select(number("index"), number("start"), value, key).where(
             backend.listed_in_queue(),
             backend.position(prefix, messages.c.headers) > 0,
         )
-        self._add = backend.prepare(backend.upsert(entries).from_select(list(entries.c), made))
+        self._add = backend.prepare(
+            backend.upsert(header_entries).from_select(list(header_entries.c), made)
+        )
 
-        of_index = entries.c.index_id == number("index")
-        of_segment = (of_index, entries.c.segment == number("start"))
+        of_index = header_entries.c.index_id == number("index")
+        of_segment = (of_index, header_entries.c.segment == number("start"))
         self._count = backend.prepare(select(func.count()).where(*of_segment))
         # With an OFFSET, PostgreSQL looks each key up instead of reading all the messages.
-        row = select(key).where(key == entries.c.key).correlate(entries).offset(0)
-        part = entries.c.key % PURGE_PARTS == number("part")
-        self._purge = backend.prepare(delete(entries).where(*of_segment, part, ~exists(row)))
-        place = (entries.c.segment, entries.c.value, entries.c.key)
+        row = select(key).where(key == header_entries.c.key).correlate(header_entries).offset(0)
+        part = header_entries.c.key % PURGE_PARTS == number("part")
+        self._purge = backend.prepare(delete(header_entries).where(*of_segment, part, ~exists(row)))
+        place = (header_entries.c.segment, header_entries.c.value, header_entries.c.key)
         self._edge = backend.prepare(
             select(*place).where(of_index).order_by(*place).offset(DELETE_ROWS - 1).limit(1)
         )
         edge = tuple_(number("start"), blob("value"), number("key"))
-        self._delete_to = backend.prepare(delete(entries).where(of_index, tuple_(*place) <= edge))
-        self._delete_all = backend.prepare(delete(entries).where(of_index))
+        self._delete_to = backend.prepare(
+            delete(header_entries).where(of_index, tuple_(*place) <= edge)
+        )
+        self._delete_all = backend.prepare(delete(header_entries).where(of_index))
 
     def index_ids(self) -> set[int]:
-        return self._backend.distinct(entries.c.index_id)
+        return self._backend.distinct(header_entries.c.index_id)
 
     def add(self, index: int, start: int, queue: int, prefix: bytes, keys: Sequence[int]) -> None:
         packed = self._backend.pack(keys)
@@ -53,7 +56,7 @@ class Entries:
         self, index: int, starts: Sequence[int], values: Sequence[bytes], **bounds: int
     ) -> list[int]:
         """The first `limit` keys with `after < key <= upto` that have one of these values."""
-        wanted = narrowing.bind_values("wanted", values)
+        wanted = header_search.bind_values("wanted", values)
         read = self._reader(len(values))
         return [
             key
@@ -68,7 +71,7 @@ class Entries:
         return int(self._count.value(index=index, start=start))
 
     def delete_slice(self, index: int) -> bool:
-        """True if more may remain."""
+        """Deletes some of an index's entries. True if more may remain."""
         for start, value, key in self._edge.run(index=index):
             self._delete_to.run(index=index, start=start, value=value, key=key)
             return True
@@ -76,9 +79,11 @@ class Entries:
         return False
 
     def _prepare_reader(self, width: int) -> Callable[..., list[Sequence[int]]]:
-        key = entries.c.key
+        key = header_entries.c.key
         found = select(key).where(
-            entries.c.index_id == number("index"), key > number("after"), key <= number("upto")
+            header_entries.c.index_id == number("index"),
+            key > number("after"),
+            key <= number("upto"),
         )
-        wanted = narrowing.values_named("wanted", width)
+        wanted = header_search.values_named("wanted", width)
         return self._backend.number_reader(self._backend.first_entries(found, wanted))

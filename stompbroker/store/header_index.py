@@ -5,7 +5,7 @@ at a time, where one large tree would take a page write for every random value.
 
 Invariant: each row of the queue up to `built` has an entry, or its key is in `pending`. Entries
 may outlive their rows, so a look-up gives candidates. A commit only notes keys in memory; chores
-do the writing, and a message that is soon consumed is never entered. No index outlives its run.
+do the writing, and a message that is soon consumed is never entered. A restart drops every index.
 """
 
 from bisect import bisect_left, bisect_right
@@ -18,9 +18,10 @@ from stompbroker.core.ports import keys
 from stompbroker.core.ports.store import UNCOUNTED, Batch, Scan
 from stompbroker.store.backend import Backend
 from stompbroker.store.header_entries import PURGE_PARTS, Entries
-from stompbroker.store.narrowing import Needles
+from stompbroker.store.header_search import SearchTerm
 
-# An index is built after this many searches, each past many rows, and past this many in all.
+# An index is built after SEARCHES searches that skipped ROWS_IN_ALL rows between them. A scan
+# counts only if it skipped at least MANY_ROWS.
 SEARCHES, MANY_ROWS, ROWS_IN_ALL = 3, 500, 20_000
 IDLE_SECONDS = 300.0
 MOST_INDEXES = 32
@@ -36,7 +37,7 @@ _RANKS = range(keys.START, keys.LAST, 1 << keys.SEQUENCE_BITS)
 
 @dataclass
 class _Segment:
-    start: int  # it covers the keys from here to the next one's start
+    start: int  # It covers the keys from here to the next segment's start.
     highest: int = 0
     entered: int = 0
     gone: int = 0
@@ -50,7 +51,7 @@ class _Index:
     prefix: bytes
     used_at: float
     built: int = keys.START
-    # Each rank grows at its own tail, so no segment spans two.
+    # New keys arrive at the end of each rank, so every rank starts with a segment of its own.
     segments: list[_Segment] = field(default_factory=lambda: [*map(_Segment, _RANKS)])
     pending: set[int] = field(default_factory=set)
 
@@ -60,16 +61,18 @@ class _Index:
 
 @dataclass
 class _Demand:
+    """How much a header that has no index yet has been searched for."""
+
     used_at: float = 0.0
     searches: int = 0
     rows: int = 0
-    positions: dict[int, int] = field(default_factory=dict)  # by the hash of a search's values
+    positions: dict[int, int] = field(default_factory=dict)  # A hash of the values is the key.
 
 
 class HeaderIndexes:
     def __init__(self, backend: Backend, first_id: int, clock: Callable[[], float]) -> None:
         self._entries = Entries(backend)
-        self._keys = backend.number_reader(backend.in_queue().limit(SLICE_ROWS))
+        self._keys = backend.number_reader(backend.keys_in_queue().limit(SLICE_ROWS))
         self._ids = count(first_id)
         self._clock = clock
         self._indexes: dict[tuple[int, bytes], _Index] = {}
@@ -77,7 +80,7 @@ class HeaderIndexes:
         self._discarded = self._entries.index_ids()
         self.may_grow = True
 
-    def note_search(self, scan: Scan, terms: Sequence[Needles], passed_rows: int) -> None:
+    def note_search(self, scan: Scan, terms: Sequence[SearchTerm], passed_rows: int) -> None:
         if passed_rows < MANY_ROWS or not self.may_grow:
             return
         for prefix, values in terms:
@@ -106,7 +109,7 @@ class HeaderIndexes:
                 self._discard(name)
                 continue
             pending.update([r.key for r in batch.inserts if r.queue == queue and r.key <= built])
-            # Amendments and uncounted deletes name no queue. Too many keys here do no harm.
+            # An amendment names no queue, so its key may be another queue's. That does no harm.
             pending.update([key for key in batch.amendments if key <= built])
             for key, owner in batch.deletes.items():
                 if key in pending:
@@ -114,7 +117,7 @@ class HeaderIndexes:
                 elif owner in (queue, UNCOUNTED) and key <= built:
                     index.segments[index.place_of(key)].gone += 1
 
-    def look_up(self, scan: Scan, terms: Sequence[Needles]) -> tuple[list[int], int] | None:
+    def look_up(self, scan: Scan, terms: Sequence[SearchTerm]) -> tuple[list[int], int] | None:
         """The candidates after `scan.after`, and the key up to which there are no others."""
         # With several terms, most candidates may fail another.
         limit = scan.limit if len(terms) == 1 else max(scan.limit, SLICE_ROWS)

@@ -12,7 +12,8 @@ from stompbroker.store.sqlite.backend import SQLite, WritableSQLite
 SQLITE = "sqlite:///"
 POSTGRESQL = "postgresql://"
 
-# read: beside a broker. hold: read, and keep brokers out. fill and serve: also make or upgrade it.
+# "read" takes no lock, so it works beside a broker. "hold" reads and keeps brokers out. "fill", for
+# the target of a copy, and "serve" take the lock, and make or upgrade the store.
 Purpose = Literal["read", "hold", "fill", "serve"]
 
 

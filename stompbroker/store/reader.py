@@ -1,6 +1,6 @@
 """Pages, sweeps and bodies. Each read is bounded in the rows it examines and the bytes it gives.
 
-A read first finds keys and weights, and then fetches the rows that fit. The usual page, with no
+A read first finds keys and sizes, and then fetches the rows that fit. The usual page, with no
 terms and small rows, does both in one statement.
 """
 
@@ -12,20 +12,20 @@ from itertools import accumulate
 from sqlalchemy import and_, case, func, literal_column, select, tuple_
 
 from stompbroker.core.ports.store import ANY_BODY, Page, Row, Scan, Sweep, Swept
-from stompbroker.store import narrowing
+from stompbroker.store import header_search
 from stompbroker.store.backend import Backend, Query, number
 from stompbroker.store.garbage import SLICE_ROWS, Garbage, is_current
 from stompbroker.store.header_index import HeaderIndexes
 from stompbroker.store.schema import messages
 
 PAGE_BYTES = 2 << 20
-# What one scan may search, which takes about 10 ms.
-STRETCH_BYTES = 8 << 20
+# One scan searches at most this many bytes, which takes about 10 ms.
+SEARCH_BYTES = 8 << 20
 
 _KEY, _SIZE = messages.c.key, messages.c.size
 _WANTED = number("max_body") >= _SIZE
 _ROW = (*list(messages.c)[:-1], case((_WANTED, messages.c.body)).label("body"))
-_WEIGHT = (func.length(messages.c.headers) + case((_WANTED, _SIZE), else_=0)).label("weight")
+_BYTES = (func.length(messages.c.headers) + case((_WANTED, _SIZE), else_=0)).label("bytes")
 
 _Numbers = list[Sequence[int]]
 
@@ -35,37 +35,37 @@ class Reader:
         self._backend = backend
         self._garbage = garbage
         self._indexes = indexes
-        first = backend.in_queue().limit(number("limit"))
-        total = select(func.sum(first.add_columns(_WEIGHT).subquery().c.weight)).scalar_subquery()
+        first = backend.keys_in_queue().limit(number("limit"))
+        total = select(func.sum(first.add_columns(_BYTES).subquery().c.bytes)).scalar_subquery()
         count = case((total <= PAGE_BYTES, number("limit")), else_=0)
-        self._light_page = backend.row_reader(first.with_only_columns(*_ROW).limit(count))
+        self._small_page = backend.row_reader(first.with_only_columns(*_ROW).limit(count))
         self._rows = backend.row_reader(select(*_ROW).where(backend.among(_KEY, "keys")))
-        self._stretch = backend.number_reader(_stretch(backend.in_queue()))
+        self._search_range = backend.number_reader(_search_range(backend.keys_in_queue()))
         self._sizes = backend.number_reader(select(_KEY, _SIZE).where(backend.among(_KEY, "keys")))
         self._finder = cache(self._prepare_finder)
-        self._timed = cache(self._prepare_timed)
+        self._by_time = cache(self._prepare_by_time)
 
     def scan(self, scan: Scan) -> Page:
         queue, after, upto, limit, max_body, terms = scan
         if after >= upto or queue in self._garbage.dropped:
             return Page([], upto)
         asked = {"queue": queue, "after": after, "limit": limit, "max_body": max_body}
-        needles = narrowing.needles_of(terms)
+        needles = header_search.search_terms(terms)
         candidates, examined = None, 0
         if needles and self._indexes and (listed := self._indexes.look_up(scan, needles)):
             candidates, upto = listed
             examined = len(candidates)
         elif needles or self._garbage.has_stale_rows:
-            [(examined, most, last)] = self._stretch(queue=queue, after=after, upto=upto)
+            [(examined, most, last)] = self._search_range(queue=queue, after=after, upto=upto)
             upto = last if examined == most else upto
-        elif rows := self._light_page(upto=upto, **asked):
+        elif rows := self._small_page(upto=upto, **asked):
             return Page(rows, rows[-1].key if len(rows) == limit else upto)
         else:
             examined = limit
         if not examined:
             return Page([], upto)
 
-        shape, wanted = narrowing.bind(needles)
+        shape, wanted = header_search.bind(needles)
         found = self._finder(shape, candidates is not None)(
             upto=upto,
             keys=self._backend.pack(candidates or ()),
@@ -81,7 +81,7 @@ class Reader:
     def sweep(self, sweep: Sweep) -> Swept | None:
         """None if garbage hid the answer. Some of it is then deleted, so ask again."""
         count = sweep.limit + 1 + (SLICE_ROWS if self._garbage else 0)
-        entries = self._timed(sweep.column)(
+        entries = self._by_time(sweep.column)(
             time=sweep.after[0],
             after=sweep.after[1],
             limit=count,
@@ -90,13 +90,13 @@ class Reader:
             first_sequence=self._garbage.first_sequence,
         )
         visible = [entry for entry in entries if entry[-1]]
-        come = [entry[1:3] for entry in visible[: sweep.limit] if entry[0] <= sweep.now]
+        due = [entry[1:3] for entry in visible[: sweep.limit] if entry[0] <= sweep.now]
         # What lies beyond the entries is no earlier than the last of them.
         beyond = entries[-1][0] if len(entries) == count else 0
         if not visible and 0 < beyond <= sweep.now:
             self._garbage.delete_some([(entry[1], entry[3]) for entry in entries])
             return None
-        rows = self._fetch(come, sweep.max_body)
+        rows = self._fetch(due, sweep.max_body)
         rows.sort(key=lambda row: getattr(row, sweep.column))
         return Swept(rows, visible[len(rows)][0] if len(rows) < len(visible) else beyond)
 
@@ -109,31 +109,31 @@ class Reader:
         return bodies
 
     def _fetch(self, found: _Numbers, max_body: int) -> list[Row]:
-        """The rows for these keys and weights, up to the one that passes PAGE_BYTES."""
+        """The rows for these keys and sizes, up to the one that passes PAGE_BYTES."""
         if not found:
             return []
-        count = bisect_left(list(accumulate(weight for _, weight in found)), PAGE_BYTES) + 1
+        count = bisect_left(list(accumulate(size for _, size in found)), PAGE_BYTES) + 1
         keys = self._backend.pack(key for key, _ in found[:count])
         rows = self._rows(keys=keys, max_body=min(max_body, PAGE_BYTES))
         if found[:count][-1][1] > PAGE_BYTES:
-            # Too large to be copied with the others.
+            # The last body was too large to fetch with the others, so it is read by itself.
             for place, row in enumerate(rows):
                 if row.body is None and row.size <= max_body:
                     rows[place] = row._replace(body=self._backend.read_body(row.key, row.size))
         return rows
 
-    def _prepare_finder(self, shape: narrowing.Shape, listed: bool) -> Callable[..., _Numbers]:
-        keys = self._backend.in_queue()
+    def _prepare_finder(self, shape: header_search.Shape, listed: bool) -> Callable[..., _Numbers]:
+        keys = self._backend.keys_in_queue()
         if listed:
             keys = select(_KEY).where(self._backend.listed_in_queue()).order_by(_KEY)
-        found = keys.where(*narrowing.conditions(self._backend, shape), is_current())
-        return self._backend.number_reader(found.add_columns(_WEIGHT).limit(number("limit")))
+        found = keys.where(*header_search.conditions(self._backend, shape), is_current())
+        return self._backend.number_reader(found.add_columns(_BYTES).limit(number("limit")))
 
-    def _prepare_timed(self, column: str) -> Callable[..., _Numbers]:
+    def _prepare_by_time(self, column: str) -> Callable[..., _Numbers]:
         time = messages.c[column]
         visible = and_(~self._backend.among(messages.c.queue, "dropped"), is_current())
         return self._backend.number_reader(
-            select(time, _KEY, _WEIGHT, _SIZE, case((visible, 1), else_=0).label("visible"))
+            select(time, _KEY, _BYTES, _SIZE, case((visible, 1), else_=0).label("visible"))
             .where(tuple_(time, _KEY) > tuple_(number("time"), number("after")))
             .where(time > literal_column("0"))
             .order_by(time, _KEY)
@@ -141,13 +141,13 @@ class Reader:
         )
 
 
-def _stretch(keys: Query) -> Query:
+def _search_range(keys: Query) -> Query:
     """How many rows one search will cover, how many it could, and the last one's key.
 
-    The first row stands for the cost of all. A large body is stored apart, and is not read.
+    The first row's size is taken as typical. A large body is stored apart, and is not read.
     """
     cost = 300 + func.length(messages.c.headers) + case((_SIZE < 4000, _SIZE), else_=4000)
-    sample = keys.with_only_columns(1 + STRETCH_BYTES // cost).limit(1).scalar_subquery()
+    sample = keys.with_only_columns(1 + SEARCH_BYTES // cost).limit(1).scalar_subquery()
     most = func.coalesce(sample, 1)
     covered = keys.limit(most).subquery()
     return select(func.count(), most.label("most"), func.coalesce(func.max(covered.c.key), 0))

@@ -90,7 +90,7 @@ messages = Table(
     Column("size", BigInteger, nullable=False),
     Column("headers", LargeBinary, nullable=False),
     Column("body", LargeBinary, nullable=False),
-    # Always true, but it keeps PostgreSQL from searching this whole index for a bare key.
+    # The condition is always true. It keeps PostgreSQL from searching this index for a bare key.
     Index("messages_by_queue", "queue", "key", postgresql_where=text("queue IS NOT NULL")),
     _partial_index("messages_by_due", "due > 0", "due", "key"),
     _partial_index("messages_by_expiry", "expires > 0", "expires", "key"),

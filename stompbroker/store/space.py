@@ -11,9 +11,9 @@ REFUSAL_SECONDS = 1.0
 
 
 class Limit(NamedTuple):
-    left: int  # by how much the store may still grow
-    room: int  # how much of that may be written at once
-    shortage: str
+    left: int  # The store may still grow by this many bytes.
+    room: int  # This much of it may be written in one commit.
+    shortage: str  # An ERROR names the limit in these words.
 
 
 class Usage(NamedTuple):
@@ -59,7 +59,7 @@ class Space:
             self.refresh()
 
     def changed(self, added: int) -> None:
-        """After a commit. What it deleted is not known, so near a limit each one is measured."""
+        """Accounts for a commit. What it freed is unknown, so near a limit it measures again."""
         room = self.room - added
         if room <= self._stale_below or room < self.size // 8 or self._clock() >= self._stale_at:
             self.refresh()

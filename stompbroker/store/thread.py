@@ -111,7 +111,7 @@ class StoreThread:
         """A commit, a read and a chore take turns, so none waits for more than one of each."""
         chore_at = worked_at = committed_at = 0.0
         while True:
-            # Before anything is looked at, so that no later request or close can be missed.
+            # Wake-ups are cleared first, so that a request or close that comes later is not missed.
             while not self._wakeups.empty():
                 self._wakeups.get()
             if self._closing:

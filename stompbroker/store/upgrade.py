@@ -10,7 +10,7 @@ _READ_REVISION = select(table(schema.VERSION_TABLE, column("version_num")))
 
 
 def read_revision(backend: Backend) -> str | None:
-    """None for an empty database. Refuses one that this program cannot use."""
+    """Gives the format, or None for an empty database. Refuses what this program cannot use."""
     tables = backend.table_names()
     if schema.VERSION_TABLE not in tables:
         # A PostgreSQL database may serve other programs too; a SQLite file is ours alone.
@@ -39,7 +39,7 @@ def upgrade(backend: Backend) -> None:
     """All revisions are one transaction, so a crash leaves the old schema whole."""
     if (revision := read_revision(backend)) == schema.REVISION:
         return
-    # Imported only here: it would slow every start and stay in memory.
+    # Alembic is imported only here, since it would slow every start and stay in memory.
     from alembic import command
     from alembic.config import Config
 

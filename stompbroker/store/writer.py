@@ -32,9 +32,9 @@ class Writer:
         self._set_epoch = backend.prepare(update(store_state).values(epoch=number("epoch")))
 
     def write(self, batch: Batch) -> None:
-        """All of it or none."""
+        """Writes all of the batch, or none of it."""
         backend = self._backend
-        inserts, sources = _take_bodies_at_hand(batch.inserts, batch.body_sources)
+        inserts, sources = _resolve_body_sources(batch.inserts, batch.body_sources)
         change = Change(inserts, sources, batch.deletes, _count(inserts, batch.deletes))
         if not (batch.queues or batch.amendments or batch.dropped_queues or batch.epoch):
             backend.apply(change)
@@ -43,7 +43,7 @@ class Writer:
             self._save_queues(list(batch.queues.values()))
             if inserts or batch.deletes:
                 backend.apply(change)
-            # After the deletes comes to the same, since a row that has gone is not amended.
+            # Amending after the deletes gives the same result, since a deleted row is skipped.
             amendments = list(batch.amendments.items())
             for start in range(0, len(amendments), _AMENDMENTS_AT_ONCE):
                 self._amend_rows(dict(amendments[start : start + _AMENDMENTS_AT_ONCE]))
@@ -53,8 +53,8 @@ class Writer:
                 self._set_epoch.run(epoch=batch.epoch)
 
     def write_into_freed_space(self, batch: Batch, bodies: dict[int, bytes]) -> None:
-        """As `write`, but old rows go first. So it needs `bodies` of the stored body sources."""
-        rows, sources = _take_bodies_at_hand(batch.inserts, batch.body_sources)
+        """Like `write`, but deletes first. `bodies` holds the bodies that inserts take over."""
+        rows, sources = _resolve_body_sources(batch.inserts, batch.body_sources)
         whole = [
             row._replace(body=bodies[sources[row.key]]) if row.body is None else row for row in rows
         ]
@@ -108,10 +108,13 @@ def _queue_columns(record: QueueRecord) -> dict[str, object]:
     }
 
 
-def _take_bodies_at_hand(
+def _resolve_body_sources(
     rows: list[Row], sources: dict[int, int]
 ) -> tuple[Sequence[Row], dict[int, int]]:
-    """Leaves only sources that are already stored: one statement may not see its own rows."""
+    """Copies bodies between a batch's own rows, since a statement may not see its own inserts.
+
+    The sources that remain are rows that are already stored.
+    """
     if not sources:
         return rows, sources
     earlier: dict[int, Row] = {}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from stompbroker.core.ports.store import Batch, QueueRecord, Row, Scan, StoredQueue
 from stompbroker.selector import Term
-from stompbroker.store import Database, header_index, narrowing
+from stompbroker.store import Database, header_index, header_search
 from tests.store.support import read_all, run_sql
 
 DATA = Path(__file__).parents[1] / "data"
@@ -94,7 +94,7 @@ def write(url):
     with closing(Database.open(url)) as database:
         assert database.commit(Batch(records, KEPT + GARBAGE)) is None
         scan = Scan(ORDERS, 0, DELAYED, 9, 9)
-        search = narrowing.needles_of([Term("JMSXGroupID", frozenset("g"))])
+        search = header_search.search_terms([Term("JMSXGroupID", frozenset("g"))])
         for _ in range(header_index.SEARCHES):
             database._indexes.note_search(scan, search, header_index.ROWS_IN_ALL)
         assert database.do_chore()

@@ -30,7 +30,7 @@ def small_scale(monkeypatch):
     for name, value in (scaled | {"FEW_PENDING": 5}).items():
         monkeypatch.setattr(header_index, name, value)
     monkeypatch.setattr(header_entries, "DELETE_ROWS", 70)
-    monkeypatch.setattr(reader, "STRETCH_BYTES", 40_000)
+    monkeypatch.setattr(reader, "SEARCH_BYTES", 40_000)
 
 
 def reply(number, value=None, **fields):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from stompbroker.core.ports import keys
 from stompbroker.core.ports.store import TRANSIENT, Scan, Sweep
 from stompbroker.store.reader import PAGE_BYTES
-from stompbroker.store.sqlite import folding
+from stompbroker.store.sqlite import packed_results
 from stompbroker.wire import decode_headers
 from tests.store.support import (
     ANY_BODY,
@@ -55,8 +55,8 @@ def test_any_bytes_come_back_as_they_went_in(database, bodies, head):
 def test_a_sqlite_that_cannot_fold_binary_data_is_read_row_by_row(
     sqlite_url, open_store, monkeypatch
 ):
-    monkeypatch.setattr(folding, "IS_BINARY_SAFE", "SELECT 0")
-    monkeypatch.delattr(folding, "fold_rows")
+    monkeypatch.setattr(packed_results, "IS_BINARY_SAFE", "SELECT 0")
+    monkeypatch.delattr(packed_results, "pack_rows")
     database = with_queues(open_store(sqlite_url))
     rows = [row(n, body=body) for n, body in enumerate(AWKWARD_BODIES)]
     commit(database, inserts=rows)
@@ -99,7 +99,7 @@ names = st.sampled_from(["a", "ba", "a:\n", "message-id"])
     messages=st.lists(st.dictionaries(names, texts), max_size=12),
     wanted=st.lists(st.tuples(names, st.lists(texts, min_size=1, max_size=9)), max_size=3),
 )
-def test_narrowing_never_skips_a_match(database, messages, wanted):
+def test_a_search_never_skips_a_match(database, messages, wanted):
     rows = [row(n, headers=headers) for n, headers in enumerate(messages)]
     commit(database, inserts=rows)
     found = read_all(database, terms=[term(name, *values) for name, values in wanted], limit=3)
@@ -110,7 +110,7 @@ def test_narrowing_never_skips_a_match(database, messages, wanted):
 
 
 @pytest.mark.parametrize("count", [1, 3, 20, 256])
-def test_narrowing_skips_other_values_other_headers_and_bodies(database, count):
+def test_a_search_skips_other_values_other_headers_and_bodies(database, count):
     near = [{"id": "10"}, {"id": "01"}, {"xid": "1"}, {"x": "\nid:1\n"}, {}]
     rows = [row(n, body=b"\nid:1\n", headers=h) for n, h in enumerate([*near, {"id": "1"}])]
     commit(database, inserts=rows)

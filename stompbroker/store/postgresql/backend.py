@@ -111,7 +111,7 @@ class PostgreSQL(Session):
     def position(self, part: Expression, whole: Expression) -> Expression:
         return func.pg_catalog.position(whole, part, type_=Integer)
 
-    def in_queue(self) -> Query:
+    def keys_in_queue(self) -> Query:
         # With a plain `=`, the planner may walk the primary key through every queue's rows.
         queue, key = messages.c.queue, messages.c.key
         of_queue = queue == any_(postgresql.array([number("queue")]))
@@ -137,26 +137,26 @@ class PostgreSQL(Session):
 
     def apply(self, change: Change) -> None:
         inserts, sources, deletes, _ = change
-        runs = list(chunks.split(inserts, _MOST_ROWS, _MOST_BYTES))
+        parts = list(chunks.split(inserts, _MOST_ROWS, _MOST_BYTES))
         # The parts of one statement do not see each other's rows.
         deletes_own_rows = deletes and any(row.key in deletes for row in inserts)
         if (
-            len(runs) == 1
+            len(parts) == 1
             and not deletes_own_rows
-            and not chunks.is_oversized(runs[0], _MOST_BYTES)
+            and not chunks.is_oversized(parts[0], _MOST_BYTES)
         ):
             self._apply_whole(change)
             return
         with self.transaction():
-            for run in runs:
-                if not chunks.is_oversized(run, _MOST_BYTES):
-                    self._apply_whole(Change(run, sources))
-                elif run[0].size > _LARGEST_BODY:
+            for part in parts:
+                if not chunks.is_oversized(part, _MOST_BYTES):
+                    self._apply_whole(Change(part, sources))
+                elif part[0].size > _LARGEST_BODY:
                     raise NotWritten("a value is too large for the store")
                 elif large_bodies.can_send_in_parts(self):
-                    large_bodies.insert(self, run[0])
+                    large_bodies.insert(self, part[0])
                 else:
-                    self._apply_whole(Change(run))
+                    self._apply_whole(Change(part))
             self._apply_whole(change._replace(inserts=()))
 
     def read_body(self, key: int, size: int) -> bytes:

@@ -90,7 +90,7 @@ class Session(Backend):
             self._cursor.execute(sql, values or None)
             rows: list[Any] = self._cursor.fetchall() if self._cursor.pgresult.nfields else []
         except psycopg.Error as error:
-            reason = self.explain(error)
+            reason = self.translate_error(error)
             if isinstance(reason, NotWritten):
                 self._lease.reply_received()
             else:
@@ -111,7 +111,7 @@ class Session(Backend):
             self.execute("SELECT 1")  # This renews the lease, which the wait has used up.
         return rows
 
-    def explain(self, error: BaseException) -> StoreError:
+    def translate_error(self, error: BaseException) -> StoreError:
         state = getattr(error, "sqlstate", None) or ""
         reason = str(error).partition("\n")[0]
         if self.connection.closed or state.startswith(_TRANSIENT_STATES):

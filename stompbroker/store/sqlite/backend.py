@@ -15,7 +15,7 @@ from stompbroker.store.backend import Backend, Change, Expression, Query, number
 from stompbroker.store.errors import NoRoom, NotWritten, StoreError
 from stompbroker.store.schema import messages, metadata
 from stompbroker.store.space import UNLIMITED, Usage
-from stompbroker.store.sqlite import changes, folding
+from stompbroker.store.sqlite import changes, packed_results
 from stompbroker.store.sqlite.disk import BUSY_MILLISECONDS, DISK_FULL, Disk, file_size_limit
 from stompbroker.store.sqlite.lock import LockFile
 from stompbroker.store.upgrade import read_revision, upgrade
@@ -25,15 +25,15 @@ OLDEST_VERSION = (3, 33)
 CHECKED_BYTES = 16 << 20
 
 _SERVING = ("journal_mode = WAL", "synchronous = FULL")
-# A copy must be whole in the one file. A WAL that finds no room there stays beside it, silently.
+# A copy must end up whole in one file. On a full disk, SQLite would silently leave part in a WAL.
 _FILLING = ("journal_mode = DELETE", "synchronous = EXTRA")
 _SETTINGS = (
-    "fullfsync = ON",  # macOS needs it to reach the disk
+    "fullfsync = ON",  # Without this, a sync on macOS does not reach the disk.
     "secure_delete = OFF",
     "temp_store = MEMORY",
     "cache_size = -8192",
 )
-# After these the WAL holds no commit record. After any other I/O error it might.
+# After these errors the commit is surely not in the WAL. After any other I/O error it might be.
 _NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE}
 
 
@@ -58,8 +58,8 @@ class SQLite(Backend):
         self.connection = None
         try:
             if mode == "rwc" and os.path.exists(path):
-                # Read-only, since even closing a writer would change a file that we refuse. But
-                # only a writer can roll back the journal of a crash in a copy or the switch to WAL.
+                # The check is read-only, since even closing a writer would change a file that we
+                # refuse. But only a writer can roll back a journal that a crash has left.
                 crashed = os.path.exists(f"{os.path.realpath(path)}-journal")
                 with closing(SQLite(path, mode="rw" if crashed else "ro")) as reader:
                     reader.check()
@@ -83,10 +83,10 @@ class SQLite(Backend):
         try:
             rows: list[Any] = self.connection.execute(sql, values).fetchall()
         except (sqlite3.Error, OverflowError) as error:
-            raise self.explain(error) from error
+            raise self.translate_error(error) from error
         return rows
 
-    def explain(self, error: BaseException) -> StoreError:
+    def translate_error(self, error: BaseException) -> StoreError:
         code = getattr(error, "sqlite_errorcode", 0)
         if code in _NO_ROOM:
             if (limit := file_size_limit()) != UNLIMITED:
@@ -121,7 +121,7 @@ class SQLite(Backend):
     def check(self) -> None:
         """Finds what damage it can without reading a backlog."""
         size = os.path.getsize(self.label)
-        if size == 1:  # SQLite would take it for an empty database
+        if size == 1:  # SQLite would take it for an empty database.
             raise StoreError(f"{self.label} is not a stompbroker store")
         if read_revision(self) is None:
             return
@@ -146,7 +146,7 @@ class SQLite(Backend):
     def position(self, part: Expression, whole: Expression) -> Expression:
         return func.instr(whole, part)
 
-    def in_queue(self) -> Query:
+    def keys_in_queue(self) -> Query:
         key = messages.c.key
         in_range = (key > number("after"), key <= number("upto"))
         return select(key).where(messages.c.queue == number("queue"), *in_range).order_by(key)
@@ -155,21 +155,21 @@ class SQLite(Backend):
         return self.on_conflict(sqlite.insert(table), changing)
 
     def row_reader(self, query: Query) -> Callable[..., list[Row]]:
-        if not self.execute(folding.IS_BINARY_SAFE)[0][0]:
+        if not self.execute(packed_results.IS_BINARY_SAFE)[0][0]:
             return super().row_reader(query)
-        statement = self.prepare(folding.fold_rows(query))
-        return lambda **values: folding.unfold_rows(statement.value(**values))
+        statement = self.prepare(packed_results.pack_rows(query))
+        return lambda **values: packed_results.unpack_rows(statement.value(**values))
 
     def number_reader(self, query: Query) -> Callable[..., list[Sequence[int]]]:
-        statement = self.prepare(folding.fold_numbers(query))
-        return lambda **values: folding.unfold_numbers(statement.value(**values))
+        statement = self.prepare(packed_results.pack_numbers(query))
+        return lambda **values: packed_results.unpack_numbers(statement.value(**values))
 
     def read_body(self, key: int, size: int) -> bytes:
         try:
             with self.connection.blobopen("messages", "body", key, readonly=True) as stored:
                 body: bytes = stored.read()
         except sqlite3.Error as error:
-            raise self.explain(error) from error
+            raise self.translate_error(error) from error
         return body
 
     def apply(self, change: Change) -> None:
@@ -191,7 +191,7 @@ class WritableSQLite(SQLite):
         assert self._lock is not None
         try:
             if not self.table_names():
-                self.execute("PRAGMA auto_vacuum = INCREMENTAL")  # has no effect after WAL
+                self.execute("PRAGMA auto_vacuum = INCREMENTAL")  # It must precede WAL mode.
             for setting in (*(_FILLING if filling else _SERVING), *_SETTINGS):
                 self.execute(f"PRAGMA {setting}")
             upgrade(self)

@@ -48,20 +48,20 @@ SET_UP = (
 
 def apply(store: Backend, change: Change) -> None:
     last = [*_LAST_ROW, store.pack(change.deletes), str(change.counts or [])]
-    runs = list(chunks.split(change.inserts, _SIZES[-1] - 1, _MOST_BYTES))
-    if len(runs) == 1 and not chunks.is_oversized(runs[0], _MOST_BYTES):
-        _insert(store, _flatten(runs[0], change) + last)
+    parts = list(chunks.split(change.inserts, _SIZES[-1] - 1, _MOST_BYTES))
+    if len(parts) == 1 and not chunks.is_oversized(parts[0], _MOST_BYTES):
+        _insert(store, _flatten(parts[0], change) + last)
         return
     with store.transaction():
-        for run in runs:
-            if chunks.is_oversized(run, _MOST_BYTES):  # the view would copy it twice more
+        for part in parts:
+            if chunks.is_oversized(part, _MOST_BYTES):  # The view would copy it twice more.
                 try:
-                    store.execute(_INSERT_LARGE, run[0])
+                    store.execute(_INSERT_LARGE, part[0])
                 finally:
                     if store.in_transaction:
-                        store.execute(_INSERT_LARGE, _PADDING)  # frees its copy of the body
+                        store.execute(_INSERT_LARGE, _PADDING)  # This frees SQLite's copy.
             else:
-                _insert(store, _flatten(run, change))
+                _insert(store, _flatten(part, change))
         _insert(store, last)
 
 

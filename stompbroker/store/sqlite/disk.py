@@ -19,9 +19,9 @@ DISK_FULL = "the store's disk is full"
 LEAST_WAL, MOST_WAL = 128 << 10, 4 << 20
 MOST_KEPT_FREE = 32 << 20
 SHRINK_PAGES = 512
-# While commits come, free pages are soon used again, and moving the others would slow them.
-# So the file must then be this many times too large, at this many looks in a row.
-BUSY_SHRINK_RATIO, BUSY_SHRINK_LOOKS = 16, 20
+# While commits arrive, free pages are soon used again, and shrinking would slow the commits.
+# So the file then shrinks only if it is this many times too large at this many checks in a row.
+BUSY_SHRINK_RATIO, BUSY_SHRINK_CHECKS = 16, 20
 
 _PAGES = "SELECT page_count << 32 | freelist_count FROM pragma_page_count, pragma_freelist_count"
 
@@ -43,7 +43,7 @@ class Disk:
         self._file_limit = 0
         self._used = self._free = self._wal = 0
         self._shrinking = False
-        self._sparse_looks = 0
+        self._sparse_checks = 0
 
     def measure(self) -> Usage:
         if self._lock.is_removed():
@@ -58,9 +58,9 @@ class Disk:
         return Usage(self._used, limits)
 
     def follow_file_limit(self) -> int:
-        """Also before each write, since one page past a limit just lowered would block the WAL."""
+        """Adapts to `ulimit -f`. Each write calls this: a page past the limit blocks the WAL."""
         if self._file_limit != (limit := file_size_limit()):
-            self._fit(limit)
+            self._apply_limits(limit)
         return limit
 
     def make_room(self, use_reserve: bool) -> None:
@@ -70,27 +70,27 @@ class Disk:
 
     def shrink(self, busy: bool) -> bool:
         sparse = self._free > max(self._wal // 4, self._used * (BUSY_SHRINK_RATIO if busy else 1))
-        self._sparse_looks = self._sparse_looks + 1 if sparse else 0
-        if self._shrinking or self._sparse_looks > (BUSY_SHRINK_LOOKS if busy else 0):
+        self._sparse_checks = self._sparse_checks + 1 if sparse else 0
+        if self._shrinking or self._sparse_checks > (BUSY_SHRINK_CHECKS if busy else 0):
             try:
                 # `execute` would stop after the first page.
                 self._store.connection.executescript(f"PRAGMA incremental_vacuum({SHRINK_PAGES})")
             except sqlite3.Error as error:
-                raise self._store.explain(error) from error
+                raise self._store.translate_error(error) from error
             self._count_pages()
             self._shrinking = self._free > 0
             if not self._shrinking:
-                self._checkpoint()  # only this cuts the file
+                self._checkpoint()  # The file gets shorter only at a checkpoint.
             return self._shrinking
         if not busy and _size_of(f"{self._path}-wal") > 2 * self._wal and self._checkpoint():
-            self._store.execute("PRAGMA busy_timeout = 0")  # do not wait for a backup
+            self._store.execute("PRAGMA busy_timeout = 0")  # Do not wait for a running backup.
             try:
                 self._store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             finally:
                 self._store.execute(f"PRAGMA busy_timeout = {BUSY_MILLISECONDS}")
         return False
 
-    def _fit(self, file_limit: int) -> None:
+    def _apply_limits(self, file_limit: int) -> None:
         self._file_limit = file_limit
         smallest = min(self._max_size // 4, file_limit // 4, self._disk_size // 32)
         self._wal = max(LEAST_WAL, min(smallest, MOST_WAL))

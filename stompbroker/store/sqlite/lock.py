@@ -37,14 +37,14 @@ class LockFile:
         return taken
 
     def is_removed(self) -> bool:
-        """Then it keeps nobody out."""
+        """True if the file has been deleted, after which it keeps nobody out."""
         return os.fstat(self._file).st_nlink == 0
 
     def measure_disk(self) -> os.statvfs_result:
         return os.fstatvfs(self._file)
 
     def reserve(self, size: int) -> None:
-        """Holds this many bytes of the disk, or none if they are not to be had."""
+        """Holds this many bytes of the disk, or none if the disk has too few."""
         try:
             os.ftruncate(self._file, 0)
             if size and hasattr(os, "posix_fallocate"):

@@ -1,4 +1,4 @@
-"""A selector's terms as conditions on a row's header block."""
+"""Turns a selector's terms into SQL conditions, so that a scan skips rows that cannot match."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -11,25 +11,26 @@ from stompbroker.store.schema import messages
 from stompbroker.wire import escape
 
 MOST_TERMS = 2
-# Values that agree this far are told apart by the matcher alone.
+# Only this much of a value is compared here. The selector itself tests the rest.
 VALUE_BYTES = 100
 # A term's values are repeated up to one of these counts, which bounds the number of statements.
 _WIDTHS = (1, 4, 32, 256)
-# Up to here it is quicker to search for each line than to cut the value out.
+# With this few values, searching for each header line is quicker than extracting the value.
 _MOST_SEARCHES = 4
 _NEWLINE = literal(b"\n", LargeBinary)
 
+# The number of values in each term. Searches of one shape share a prepared statement.
 Shape = tuple[int, ...]
 
 
-class Needles(NamedTuple):
+class SearchTerm(NamedTuple):
     """A matching row's headers hold `prefix` followed by one of `values`."""
 
     prefix: bytes
-    values: tuple[bytes, ...]  # each with its newline; as many as one of _WIDTHS
+    values: tuple[bytes, ...]  # Each ends in a newline, and their number is one of _WIDTHS.
 
 
-def needles_of(terms: Iterable[Term]) -> list[Needles]:
+def search_terms(terms: Iterable[Term]) -> list[SearchTerm]:
     """The terms that can be searched for, those with the fewest values first."""
     found = []
     for term in terms:
@@ -38,8 +39,8 @@ def needles_of(terms: Iterable[Term]) -> list[Needles]:
             values = sorted(_encode(value) + b"\n" for value in term.values)
             width = next(width for width in _WIDTHS if width >= len(values))
             values += values[:1] * (width - len(values))
-            found.append(Needles(start + _encode(term.header) + b":", tuple(values)))
-    return sorted(found, key=lambda needles: len(needles.values))
+            found.append(SearchTerm(start + _encode(term.header) + b":", tuple(values)))
+    return sorted(found, key=lambda term: len(term.values))
 
 
 def _encode(text: str) -> bytes:
@@ -73,7 +74,7 @@ def conditions(backend: Backend, shape: Shape) -> list[Expression]:
     return found
 
 
-def bind(terms: Sequence[Needles]) -> tuple[Shape, dict[str, bytes]]:
+def bind(terms: Sequence[SearchTerm]) -> tuple[Shape, dict[str, bytes]]:
     """The shape of the conditions for these terms, and their parameters."""
     parameters: dict[str, bytes] = {}
     for term, (prefix, values) in enumerate(terms[:MOST_TERMS]):
@@ -81,4 +82,4 @@ def bind(terms: Sequence[Needles]) -> tuple[Shape, dict[str, bytes]]:
             parameters |= {f"wanted_{term}_{n}": prefix + value for n, value in enumerate(values)}
         else:
             parameters |= {f"prefix_{term}": prefix, **bind_values(f"wanted_{term}", values)}
-    return tuple(len(needles.values) for needles in terms[:MOST_TERMS]), parameters
+    return tuple(len(term.values) for term in terms[:MOST_TERMS]), parameters

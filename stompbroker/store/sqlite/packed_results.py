@@ -1,7 +1,7 @@
-"""A whole result as one value.
+"""Packs a query's whole result into one value.
 
 `sqlite3` gives up the GIL at every row and every column, and a busy reactor is slow to hand it
-back. So SQLite joins a page into `NUMBERS;LAYOUT;BYTES`, and C code takes that apart.
+back. So SQLite joins a page into `NUMBERS;LAYOUT;BYTES`, and `json` and `struct` unpack it.
 """
 
 import json
@@ -21,7 +21,7 @@ _NUMBERS = Row._fields.index("headers")
 _SIZE = Row._fields.index("size")
 
 
-def fold_rows(query: Query) -> Query:
+def pack_rows(query: Query) -> Query:
     *fields, headers, wanted_body = query.subquery().c
     body = func.coalesce(wanted_body, b"")
     numbers = func.group_concat(func.printf(",".join(["%d"] * _NUMBERS), *fields))
@@ -30,11 +30,11 @@ def fold_rows(query: Query) -> Query:
     return select(cast(func.printf("[%s];%s;", numbers, layout).op("||")(pieces), LargeBinary))
 
 
-def unfold_rows(folded: bytes) -> list[Row]:
-    layout_at = folded.index(b";") + 1
-    pieces_at = folded.index(b";", layout_at) + 1
-    numbers = json.loads(folded[: layout_at - 1])
-    pieces = Struct(folded[layout_at : pieces_at - 1]).unpack_from(folded, pieces_at)
+def unpack_rows(packed: bytes) -> list[Row]:
+    layout_at = packed.index(b";") + 1
+    pieces_at = packed.index(b";", layout_at) + 1
+    numbers = json.loads(packed[: layout_at - 1])
+    pieces = Struct(packed[layout_at : pieces_at - 1]).unpack_from(packed, pieces_at)
     bodies, sizes = pieces[1::2], numbers[_SIZE::_NUMBERS]
     if sum(map(len, bodies)) != sum(sizes):
         sized = zip(bodies, sizes, strict=True)
@@ -43,11 +43,11 @@ def unfold_rows(folded: bytes) -> list[Row]:
     return sorted(map(tuple.__new__, repeat(Row), fields))
 
 
-def fold_numbers(query: Query) -> Query:
+def pack_numbers(query: Query) -> Query:
     columns = query.subquery().c
     row = func.printf(f"[{','.join(['%d'] * len(columns))}]", *columns)
     return select(func.printf("[%s]", func.group_concat(row)))
 
 
-def unfold_numbers(folded: str) -> list[Sequence[int]]:
-    return sorted(json.loads(folded))
+def unpack_numbers(packed: str) -> list[Sequence[int]]:
+    return sorted(json.loads(packed))
