@@ -15,6 +15,7 @@ from twisted.python.failure import Failure
 from stompbroker.admin.hosting import Console
 from stompbroker.config import Settings
 from stompbroker.core.broker import Broker
+from stompbroker.core.engine.agenda import Steps
 from stompbroker.server.clock import ReactorClock
 from stompbroker.server.listeners import ListenError, Listeners
 from stompbroker.server.logins import Logins
@@ -138,7 +139,7 @@ class Service:
 
     def _end(self, term: Term) -> Deferred[None]:
         self._console.operations.detach()
-        term.broker.stop()
+        term.broker.agenda.stop()
         return self._in_thread(term.store.close)
 
     def _in_thread(self, work: Callable[[], T]) -> Deferred[T]:
@@ -173,12 +174,7 @@ class Service:
             return
         for session in term.sessions:
             session.shut_down()
-        journal = term.broker.journal
-
-        def commit(done: Callable[[], None]) -> None:
-            journal.when_committed(journal.latest, done)
-            term.broker.advance()
-
+        commit = partial(_when_drained, term.broker)
         if not (committed := await self._within(COMMIT_PATIENCE, commit)):
             self.failure = self.failure or "stopped before its last changes were committed"
         await self._within(CLIENT_PATIENCE, partial(self._when_all_sent, list(term.sessions)))
@@ -215,3 +211,16 @@ class Service:
         self._reactor.callLater(seconds, finish, False)
         wait(lambda: self._reactor.callLater(0, finish, True))
         return outcome
+
+
+def _when_drained(broker: Broker, done: Callable[[], None]) -> None:
+    """Call back once every connection has given back its messages, and that is committed."""
+
+    def steps() -> Steps:
+        for peer in list(broker.peers.values()):
+            yield peer.when_gone
+        yield broker.journal.when_all_committed
+        done()
+
+    broker.agenda.spawn(steps())
+    broker.agenda.advance()

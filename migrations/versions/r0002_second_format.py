@@ -37,6 +37,7 @@ def upgrade() -> None:
     op.add_column("queues", options)
     with op.batch_alter_table("store_state") as state:
         state.add_column(sa.Column("fence", sa.BigInteger, nullable=False, server_default="0"))
+        state.add_column(sa.Column("clock_skew", sa.BigInteger, nullable=False, server_default="0"))
         state.create_primary_key("store_state_pkey", ["epoch"])
     op.create_table(
         "count_changes",

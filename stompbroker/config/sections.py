@@ -128,6 +128,9 @@ class Limits:
     max_transaction_size: int = setting(
         "128MB", size(), "Most that all the open transactions of one connection may hold."
     )
+    max_transaction_messages: int | None = setting(
+        "", optional(count()), "Most copies that one COMMIT may make. Empty: no limit."
+    )
     max_selector_length: int = setting("8192", count(), "Most characters in a selector.")
     # Selectors are parsed and evaluated by recursion, which must stay within Python's limit.
     max_selector_depth: int = setting(
@@ -149,6 +152,11 @@ class Policy:
         "Unacknowledged messages per consumer; 0 pulls, auto adapts. "
         "Empty: queue 1000, durable 100, topic 32767.",
     )
+    max_prefetch: int | Literal["auto"] | None = setting(
+        "",
+        optional(values.max_prefetch),
+        "A number or auto. Caps every consumer, whatever its own header says. Empty: no cap.",
+    )
     window_size: int | None = setting(
         "",
         values.window_size,
@@ -169,6 +177,11 @@ class Policy:
         "1s, 5s, 30s, 2m, 10m, 1h",
         values.delays,
         "The wait after each NACK; the next NACK dead-letters. Empty: the first one does.",
+    )
+    group_retry: Literal["wait", "skip"] = setting(
+        "wait",
+        choice("wait", "skip"),
+        "While a message waits for its retry, the rest of its group will wait, or skip past it.",
     )
     max_crashes: int = setting(
         "10", count(), "Lost connections after which the message they held is dead-lettered."

@@ -83,6 +83,12 @@ def prefetch(text: str) -> int | Literal["auto"]:
     return quantities.count(least=0)(text)
 
 
+def max_prefetch(text: str) -> int | Literal["auto"]:
+    if (cap := prefetch(text)) == 0:
+        raise ValueError("expected at least 1, or auto")
+    return cap
+
+
 def window_size(text: str) -> int | None:
     # -1 is how the consumer-window-size header spells "no cap".
     return None if text == "-1" else optional(quantities.size(least=0))(text)

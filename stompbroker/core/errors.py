@@ -9,10 +9,6 @@ class Full(Refused):
     """The request was sound, but the store or the queue has no room for it now."""
 
 
-class TooSoon(Full):
-    """It will fit once what waits for the disk is committed, and can then be asked again."""
-
-
 def quoted(value: str) -> str:
     """A user's text, short and on one line, for an error or a log."""
     return repr(value if len(value) <= 120 else value[:117] + "...")

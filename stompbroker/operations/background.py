@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from stompbroker.core.broker import Broker
+from stompbroker.core.connection.connection import connections_of
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.ports.clock import Timer
 
@@ -24,7 +25,7 @@ class Timers:
         self.closed = False
 
     def later(self, delay: float, callback: Callable[[], None]) -> Timer:
-        return self._broker.later(delay, lambda: None if self.closed else callback())
+        return self._broker.agenda.later(delay, lambda: None if self.closed else callback())
 
 
 class PeriodicTask:
@@ -56,6 +57,6 @@ class PeriodicTask:
 def all_subscriptions(broker: Broker) -> list[Subscription]:
     return [
         each
-        for connection in broker.connections.values()
+        for connection in connections_of(broker).values()
         for each in connection.subscriptions.values()
     ]

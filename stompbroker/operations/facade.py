@@ -79,7 +79,7 @@ class Operations:
             try:
                 work(state, answer)
             finally:
-                state.broker.advance()
+                state.broker.agenda.advance()
 
         return self._caller.ask(run)
 

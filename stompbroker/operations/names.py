@@ -6,7 +6,7 @@ separates the parts of a composite destination. So the name of every other kind 
 """
 
 from stompbroker.core.broker import Broker
-from stompbroker.core.connection.connection import Connection
+from stompbroker.core.connection.connection import Connection, connections_of
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.subscription import Subscription
@@ -49,9 +49,9 @@ def find_topic(broker: Broker, name: str) -> Topic:
 
 
 def find_connection(broker: Broker, connection_id: str) -> Connection:
-    if connection_id not in broker.connections:
+    if connection_id not in connections_of(broker):
         raise NotFound(f"there is no connection {quoted(connection_id)}")
-    return broker.connections[connection_id]
+    return connections_of(broker)[connection_id]
 
 
 def consumer_id(subscription: Subscription) -> str:
@@ -60,7 +60,7 @@ def consumer_id(subscription: Subscription) -> str:
 
 def find_consumer(broker: Broker, identifier: str) -> Subscription:
     connection_id, _, number = identifier.partition(".")
-    connection = broker.connections.get(connection_id)
+    connection = connections_of(broker).get(connection_id)
     if connection is None or number not in connection.subscriptions:
         raise NotFound(f"there is no consumer {quoted(identifier)}")
     return connection.subscriptions[number]

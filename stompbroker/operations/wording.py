@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.headers.flow import Refusal
 from stompbroker.operations.names import consumer_id
@@ -50,7 +51,7 @@ def who(subscription: Subscription) -> str:
     return f"{consumer_id(subscription)}{f' ({one_line(known_as)})' if known_as else ''}"
 
 
-def refusal(reason: Refusal, subscription: Subscription) -> str:
+def refusal(reason: Refusal, subscription: Subscription, queue: Queue | None = None) -> str:
     """Say in a sentence why a subscription takes no more messages."""
     match reason:
         case Refusal.STARTING:
@@ -59,9 +60,13 @@ def refusal(reason: Refusal, subscription: Subscription) -> str:
             return "The queue is paused."
         case Refusal.EXCLUSIVE:
             return "Another consumer has the queue exclusively."
+        case Refusal.ISOLATING:
+            return "A message that may have killed other consumers goes to its connection alone."
         case Refusal.NOT_PULLING:
             never = "" if subscription.pulls else ", and it has never pulled"
             return f"Its prefetch is 0, so it gets messages only while it pulls{never}."
+        case Refusal.WINDOW if subscription.refusal() is not Refusal.WINDOW:
+            return "It holds as many of this queue's messages as max_prefetch allows."
         case Refusal.WINDOW:
             held = counted(len(subscription.held), "unacknowledged message")
             return f"It holds {held}, and its prefetch is {subscription.prefetch:,}."
@@ -71,6 +76,8 @@ def refusal(reason: Refusal, subscription: Subscription) -> str:
             held = size(subscription.held_bytes)
             return f"It holds {held}, which leaves too little of its {size(window)} window."
         case Refusal.RATE:
-            return f"It is limited to {subscription.max_rate:g} a second."
+            own = subscription.refusal() is Refusal.RATE
+            rate = subscription.max_rate if own or queue is None else queue.policy.max_rate
+            return f"It is limited to {rate:g} a second." if rate else "A queue limits its rate."
         case Refusal.SOCKET:
             return "It is not reading its socket fast enough."

@@ -29,7 +29,6 @@ class Heartbeat:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self.last_heard = self.last_written = clock.monotonic()
-        self.listening = True  # silence does not count while the broker is not reading
         self._beat_timer: Timer | None = None
         self._watch_timer: Timer | None = None
 
@@ -45,12 +44,14 @@ class Heartbeat:
 
         self._beat_timer = self._clock.call_later(gap, check)
 
-    def watch(self, interval: int, on_silence: Callable[[], None]) -> None:
+    def watch(
+        self, interval: int, excused: Callable[[], bool], on_silence: Callable[[], None]
+    ) -> None:
         patience = 2 * interval / 1000
 
         def check(looked: bool = False) -> None:
             left = self.last_heard + patience - self._clock.monotonic()
-            if left > 0 or not self.listening:
+            if left > 0 or excused():
                 self._watch_timer = self._clock.call_later(left if left > 0 else patience, check)
             elif not looked:
                 self._watch_timer = self._clock.call_later(_SECOND_LOOK, lambda: check(True))

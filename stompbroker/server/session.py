@@ -1,131 +1,166 @@
-"""One client's conversation, from CONNECT to the close, over any transport."""
+"""One client's socket, over any transport: the handshake, heart-beats and back-pressure.
 
-from __future__ import annotations
+From CONNECTED on, its frames are the business of the core's `Connection`.
+"""
 
 import logging
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
-from stompbroker.config import User
+from stompbroker.config import Limits, User
+from stompbroker.core.broker import Broker
 from stompbroker.core.connection.connection import Connection
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.ports.clock import Timer
 from stompbroker.server import handshake
 from stompbroker.server.heartbeat import Heartbeat
+from stompbroker.server.logins import Logins
 from stompbroker.server.outbox import Outbox
-from stompbroker.server.requests import Requests
 from stompbroker.server.transport.link import Link
-from stompbroker.wire import FrameError, FrameReader, encode_frame
-
-if TYPE_CHECKING:
-    from stompbroker.server.sessions import Sessions
+from stompbroker.wire import Frame, FrameError, FrameLimits, FrameReader, encode_frame
 
 log = logging.getLogger("stompbroker.server")
 
 # Nobody gets to make the broker buffer much before logging in.
 BODY_BEFORE_CONNECT = 64 * 1024
-# A client is not read from while this much waits for it to read, or this many receipts are owed.
+# A client's frames are not acted on while this much waits for it to read.
 MOST_UNREAD = 1024 * 1024
-MOST_OWED = 20_000
+# While its frames wait, the socket is read up to this much, so that its heart-beats are heard.
+READ_AHEAD = 256 * 1024
+
+
+def frame_limits(limits: Limits) -> FrameLimits:
+    return FrameLimits(limits.max_body, limits.max_headers, limits.max_header_size)
 
 
 class Session:
-    def __init__(self, sessions: Sessions, link: Link) -> None:
-        self._sessions = sessions
+    def __init__(
+        self, broker: Broker, logins: Logins, link: Link, on_lost: Callable[["Session"], None]
+    ) -> None:
+        self._broker = broker
+        self._agenda = broker.agenda
+        self._logins = logins
         self._link = link
-        self.broker = sessions.broker
-        self._outbox = Outbox(self)
-        self._heartbeat = Heartbeat(self.broker.clock)
-        limits = sessions.frame_limits
+        self._on_lost = on_lost
+        self._outbox = Outbox(broker.agenda, self._write)
+        self._heartbeat = Heartbeat(broker.clock)
+        limits = frame_limits(broker.settings.limits)
         self._reader = FrameReader(
             replace(limits, max_body=min(limits.max_body, BODY_BEFORE_CONNECT))
         )
-        self._connection: Connection | None = None
-        self._requests: Requests | None = None
+        self.connection: Connection | None = None
         self._connect_receipt: str | None = None
-        self._pauses: set[str] = set()  # the reasons for not reading
+        self._logging_in = False
+        self._frames_waiting = False  # the connection has yet to act on some
+        self._reading = True
         self._unread: int | None = None  # bytes written since the socket backed up
+        self._unsent = 0  # at the last look for a sign of life
         self._input_ended = False
         self._ended = False  # no more frames are acted on
         self._writable = True
-        timeout = self.broker.settings.limits.connect_timeout
-        self._connect_timer: Timer | None = self.broker.later(timeout, self._connect_timed_out)
+        timeout = broker.settings.limits.connect_timeout
+        self._connect_timer: Timer | None = self._agenda.later(timeout, self._connect_timed_out)
 
     # From the transport
 
     def receive(self, data: bytes) -> None:
-        if not self._ended:
-            self._heartbeat.last_heard = self.broker.clock.monotonic()
-            self._reader.feed(data)
-            self._act_on_frames()
+        if self._ended:
+            return
+        self._heartbeat.last_heard = self._broker.clock.monotonic()
+        self._reader.feed(data)
+        self._frames_waiting = True
+        self._go_on()
+        if self._frames_waiting and not self._ended and self._reader.buffered > READ_AHEAD:
+            self._set_reading(False)
 
     def input_ended(self) -> None:
         """The client will send no more, though it may still read what it is owed."""
         self._input_ended = True
-        self._act_on_frames()
+        self._go_on()
+
+    def _go_on(self) -> None:
+        if self.connection is None:
+            self._read_connect()
+        if self.connection is not None:
+            if self._input_ended:
+                self.connection.input_ended("lost")
+            self.connection.wake()
+        self._agenda.advance()
 
     def connection_lost(self) -> None:
         self._writable = False
         self.socket_backed_up()  # frames may still be held, and meanwhile it must be given nothing
-        self._sessions.discard(self)
+        self._on_lost(self)
         self.input_ended()
 
     def socket_backed_up(self) -> None:
         self._unread = self._unread or 0
-        if self._connection is not None:
-            self._connection.backed_up = True
+        if self.connection is not None:
+            self.connection.backed_up = True
 
     def socket_drained(self) -> None:
         self._unread = None
-        self._resume("unread")
-        if self._connection is not None:
-            self._connection.socket_drained()
-            self.broker.advance()
+        if self.connection is not None:
+            self.connection.socket_drained()
+            self._agenda.advance()
 
-    # Frames
+    # For the connection
 
-    def _act_on_frames(self) -> None:
-        if self._holding_frames:
-            return
-        try:
-            if self._connection is None and not self._ended:
-                self._read_connect()
-            if self._requests is not None and not self._ended:
-                self._read_requests(self._requests)
-        except Refused as refusal:
-            self.fail(str(refusal), receipt=self._receipt)
-        except FrameError as error:
-            self.fail(str(error), receipt=error.receipt)
-        except Exception:
-            log.exception("a frame from %s could not be handled", self._link.peer)
-            self.fail("the broker could not handle this frame; see its log", receipt=self._receipt)
-        if self._input_ended and not self._holding_frames and not self._ended:
-            self._end(crashed=True)
-            self._outbox.confirm(0, self._close)
-        self.broker.advance()
+    def frames(self) -> Iterator[Frame]:
+        return self._reader.frames()
 
-    def _read_requests(self, requests: Requests) -> None:
-        finished = requests.act_on(self._reader)
-        if self._connection is not None and self._connection.closed:
-            self._end(crashed=False)
-        elif not finished or self._outbox.owed > MOST_OWED:
-            self._wait_for_disk()
+    def caught_up(self) -> None:
+        self._frames_waiting = False
+        if not self._reading:
+            self._set_reading(True)
 
-    @property
-    def _holding_frames(self) -> bool:
-        return "login" in self._pauses or "disk" in self._pauses
+    def write_receipts(self, receipts: list[str]) -> None:
+        self._outbox.add_receipts(receipts)
 
-    @property
-    def _receipt(self) -> str | None:
-        """Asked for by the frame in hand."""
-        return self._connect_receipt if self._requests is None else self._requests.receipt
+    def ending(self, error: Refused | None) -> None:
+        if error is not None:
+            log.warning("closing the connection from %s: %s", self._link.peer, error)
+        self._ended = True
+        self._cancel_connect_timer()
+        self._heartbeat.stop()
+
+    def close(self, error: Refused | None, receipt: str | None) -> None:
+        if error is not None:
+            headers = {"message": str(error)}
+            if receipt is not None:
+                headers["receipt-id"] = receipt
+            if self.connection is None:
+                headers["version"] = ",".join(handshake.VERSIONS)
+            # Before CONNECTED the client's version is unsettled, and all can read 1.0.
+            self._outbox.add(encode_frame("ERROR", headers, version=self._reader.version))
+        self._outbox.flush()
+        if self._writable:
+            self._writable = False
+            self._link.close()
 
     # Connecting
 
     def _read_connect(self) -> None:
-        if (frame := next(self._reader.frames(), None)) is None:
+        if self._ended or self._logging_in:
             return
+        try:
+            if (frame := next(self._reader.frames(), None)) is not None:
+                self._take_connect(frame)
+            elif self._input_ended:
+                self.shut_down()
+            else:
+                self.caught_up()
+        except FrameError as error:
+            self._refuse(str(error), error.receipt)
+        except Refused as refusal:
+            self._refuse(str(refusal), self._connect_receipt)
+        except Exception:
+            log.exception("a frame from %s could not be handled", self._link.peer)
+            failure = "the broker could not handle this frame; see its log"
+            self._refuse(failure, self._connect_receipt)
+
+    def _take_connect(self, frame: Frame) -> None:
         command, headers, _ = frame
         self._connect_receipt = headers.get("receipt")
         if command not in ("CONNECT", "STOMP"):
@@ -133,17 +168,17 @@ class Session:
         trimmed = {name: value.strip() for name, value in headers.items()}
         agreement = handshake.agree(trimmed)
         self._outbox.version = agreement.version
-        logins = self._sessions.logins
-        if logins.admits_anonymously(headers):
+        if self._logins.admits_anonymously(headers):
             self._admit(trimmed, agreement, None)
         else:
-            self._pause("login")
-            logins.check(headers, self._link.peer, partial(self._logged_in, trimmed, agreement))
+            self._logging_in = True
+            logged_in = partial(self._logged_in, trimmed, agreement)
+            self._logins.check(headers, self._link.peer, logged_in)
 
     def _logged_in(
         self, headers: dict[str, str], agreement: handshake.Agreement, verdict: User | Refused
     ) -> None:
-        self._resume("login")
+        self._logging_in = False
         if self._ended:
             return
         try:
@@ -151,28 +186,35 @@ class Session:
                 raise verdict
             self._admit(headers, agreement, verdict)
         except Refused as refusal:
-            self.fail(str(refusal), receipt=self._receipt)
-        self._act_on_frames()
+            self._refuse(str(refusal), self._connect_receipt)
+        self._go_on()
 
     def _admit(
         self, headers: dict[str, str], agreement: handshake.Agreement, user: User | None
     ) -> None:
-        client = self._connection = Connection(self.broker, self._outbox, headers, user)
-        self._requests = Requests(client, self._outbox, self._close)
-        version = self._reader.version = agreement.version
-        client.details = {"peer": self._link.peer, "transport": self._link.kind, "version": version}
-        client.details["heart_beat"] = f"{agreement.our_beat},{agreement.their_beat}"
-        self._reader.limits = self._sessions.frame_limits
+        version = agreement.version
+        connection = Connection(self._broker, self, self._outbox, headers, user, version)
+        connection.backed_up = self._unread is not None
+        connection.details = {
+            "peer": self._link.peer,
+            "transport": self._link.kind,
+            "version": version,
+            "heart_beat": f"{agreement.our_beat},{agreement.their_beat}",
+        }
+        self.connection = connection
+        self._reader.version = version
+        self._reader.limits = frame_limits(self._broker.settings.limits)
         self._cancel_connect_timer()
-        self._outbox.add(handshake.connected(agreement, client.id, headers))
+        self._outbox.add(handshake.connected(agreement, connection.id, headers))
         if agreement.our_beat:
             self._heartbeat.beat(agreement.our_beat, self._write_beat)
         if agreement.their_beat:
-            self._heartbeat.watch(agreement.their_beat, self.broker.reply(self._fell_silent))
+            fell_silent = self._agenda.event(self._fell_silent)
+            self._heartbeat.watch(agreement.their_beat, self._silence_excused, fell_silent)
 
     def _connect_timed_out(self) -> None:
         self._connect_timer = None
-        timeout = self.broker.settings.limits.connect_timeout
+        timeout = self._broker.settings.limits.connect_timeout
         cause = ": the frame has no NUL at its end" if self._reader.awaiting_nul else ""
         self.fail(f"not connected within connect_timeout ({timeout:g} s){cause}")
 
@@ -183,77 +225,67 @@ class Session:
 
     # Writing, and back-pressure
 
-    def write(self, frames: list[bytes], size: int) -> None:
+    def _write(self, frames: list[bytes], size: int) -> None:
         if not self._writable:
             return
-        if not self.broker.store.holds_lock():
+        if not self._broker.store.holds_lock():
             # Another broker may be serving, so nothing said from here can be trusted.
             self.abort()
             return
         if self._unread is not None:
             self._unread += size
-            if self._unread > MOST_UNREAD:
-                self._pause("unread")
-        self._heartbeat.last_written = self.broker.clock.monotonic()
+            if self._unread > MOST_UNREAD and self.connection is not None:
+                self.connection.suspended = True
+        self._heartbeat.last_written = self._broker.clock.monotonic()
         self._link.write(frames)
 
     def _write_beat(self) -> None:
         if self._unread is None:
-            self.write([b"\n"], 1)
+            self._write([b"\n"], 1)
 
-    def _wait_for_disk(self) -> None:
-        """Take no more frames from a client that outruns the disk, until the disk catches up."""
+    def _set_reading(self, reading: bool) -> None:
+        self._reading = reading
+        self._heartbeat.last_heard = self._broker.clock.monotonic()
+        self._link.set_reading(reading)
 
-        def go_on() -> None:
-            self._resume("disk")
-            self._act_on_frames()
+    def _silence_excused(self) -> bool:
+        """Beats cannot be heard while the socket is not read.
 
-        def in_a_turn_of_its_own() -> None:
-            self.broker.later(0, go_on)
-
-        self._pause("disk")
-        self.broker.journal.when_committed(self.broker.journal.latest, in_a_turn_of_its_own)
-
-    def _pause(self, reason: str) -> None:
-        self._pauses.add(reason)
-        self._heartbeat.listening = False
-        self._link.set_reading(False)
-
-    def _resume(self, reason: str) -> None:
-        if reason in self._pauses:
-            self._pauses.remove(reason)
-            if not self._pauses:
-                self._heartbeat.listening = True
-                self._heartbeat.last_heard = self.broker.clock.monotonic()
-                self._link.set_reading(True)
+        If that is because the client itself does not read, only its reading shows that it lives.
+        """
+        if self._reading or self._input_ended:
+            return self._input_ended
+        if self.connection is None or not self.connection.suspended:
+            return True
+        before, self._unsent = self._unsent, self._link.unsent
+        return self._unsent != before
 
     # Ending
 
-    def fail(
-        self, reason: str, *, receipt: str | None = None, crashed: bool = False, again: bool = False
-    ) -> None:
-        """The receipts that are owed, one ERROR, and the close.
+    def fail(self, reason: str, *, crashed: bool = False) -> None:
+        if self.connection is None:
+            self._refuse(reason, None)
+        else:
+            self.connection.fail(reason, lost=crashed)
+            self._agenda.advance()
 
-        `again` is for when what was owed has been cancelled, an earlier close with it.
-        """
-        if self._ended and not again:
-            return
-        log.warning("closing the connection from %s: %s", self._link.peer, reason)
-        self._end(crashed)
-        headers = {"message": reason}
-        if receipt is not None:
-            headers["receipt-id"] = receipt
-        if self._connection is None:
-            headers["version"] = ",".join(handshake.VERSIONS)
-        # Before CONNECTED the client's version is unsettled, and all can read 1.0.
-        error = encode_frame("ERROR", headers, version=self._reader.version)
-        self._outbox.confirm(0, partial(self._close, error))
+    def _refuse(self, reason: str, receipt: str | None) -> None:
+        """Before CONNECTED nothing is owed, so the ERROR goes at once."""
+        if not self._ended:
+            self.ending(error := Refused(reason))
+            self.close(error, receipt)
+
+    def _fell_silent(self) -> None:
+        self.fail("no heart-beat for two intervals", crashed=True)
 
     def shut_down(self) -> None:
         """The broker is stopping. That is nobody's crash, and no ERROR: clients just reconnect."""
-        if not self._ended:
-            self._end(crashed=False)
-            self._outbox.confirm(0, self._close)
+        if self.connection is not None:
+            self.connection.input_ended("orderly")
+            self._ended = True
+        elif not self._ended:
+            self.ending(None)
+            self.close(None, None)
 
     @property
     def unsent(self) -> int:
@@ -262,21 +294,3 @@ class Session:
     def abort(self) -> None:
         self._writable = False
         self._link.abort()
-
-    def _fell_silent(self) -> None:
-        self.fail("no heart-beat for two intervals", crashed=True)
-
-    def _end(self, crashed: bool) -> None:
-        self._ended = True
-        self._cancel_connect_timer()
-        self._heartbeat.stop()
-        if self._connection is not None:
-            self._connection.close(crashed)
-
-    def _close(self, last_frame: bytes = b"") -> None:
-        if last_frame:
-            self._outbox.add(last_frame)
-        self._outbox.flush()
-        if self._writable:
-            self._writable = False
-            self._link.close()

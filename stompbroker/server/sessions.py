@@ -6,7 +6,6 @@ from stompbroker.core.broker import Broker
 from stompbroker.server.logins import Logins
 from stompbroker.server.session import Session
 from stompbroker.server.transport.link import Link
-from stompbroker.wire import FrameLimits
 
 # A refused connection stays a moment to read its ERROR. Past this many, they are just dropped.
 MOST_REFUSED = 100
@@ -16,8 +15,6 @@ class Sessions:
     def __init__(self, broker: Broker, logins: Logins) -> None:
         self.broker = broker
         self.logins = logins
-        limits = broker.settings.limits
-        self.frame_limits = FrameLimits(limits.max_body, limits.max_headers, limits.max_header_size)
         self._open: dict[Session, None] = {}
         self._refused: set[Session] = set()
 
@@ -25,7 +22,7 @@ class Sessions:
         return iter(list(self._open))
 
     def open(self, link: Link) -> Session:
-        session = Session(self, link)
+        session = Session(self.broker, self.logins, link, self.discard)
         most = self.broker.settings.limits.max_connections
         if len(self._open) < most:
             self._open[session] = None

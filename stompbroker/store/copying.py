@@ -84,7 +84,8 @@ def _copy(source: Backend, target_url: str, progress: Progress) -> tuple[int, in
         expected = _count(source, opening)
         total, copied = sum(expected), 0
         writer = Writer(target)
-        writer.write(Batch(queues=records, epoch=max(opening.epoch, present.epoch) - 1))
+        epoch = max(opening.epoch, present.epoch) - 1
+        writer.write(Batch(queues=records, epoch=epoch, clock_skew=opening.clock_skew))
         for rows in _pages(source, opening):
             writer.write(Batch(inserts=rows))
             copied += len(rows)

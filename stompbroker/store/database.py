@@ -165,4 +165,5 @@ def read_opening(backend: Backend, revision: str = REVISION) -> Opening:
             number, kind, address, *flags, topic, selector, bool(no_local), options
         )
         found.append(StoredQueue(record, depth, delayed))
-    return Opening(epoch + 1, found)
+    skew = literal(0) if revision == FIRST_REVISION else store_state.c.clock_skew
+    return Opening(epoch + 1, found, backend.prepare(select(skew)).value())

@@ -46,13 +46,15 @@ class Reader:
         self._by_time = cache(self._prepare_by_time)
 
     def scan(self, scan: Scan) -> Page:
-        queue, after, upto, limit, max_body, terms = scan
+        queue, after, upto, limit, max_body, terms, keys = scan
         if after >= upto or queue in self._garbage.dropped:
             return Page([], upto)
         asked = {"queue": queue, "after": after, "limit": limit, "max_body": max_body}
         needles = header_search.search_terms(terms)
         candidates, examined = None, 0
-        if needles and self._indexes and (listed := self._indexes.look_up(scan, needles)):
+        if keys:
+            candidates, examined = list(keys), len(keys)
+        elif needles and self._indexes and (listed := self._indexes.look_up(scan, needles)):
             candidates, upto = listed
             examined = len(candidates)
         elif needles or self._garbage.has_stale_rows:

@@ -45,6 +45,8 @@ store_state = Table(
     Column("message_bytes", BigInteger, nullable=False),
     # Each writer raises this on PostgreSQL, which shuts out the one before it.
     Column("fence", BigInteger, nullable=False, server_default="0"),
+    # Milliseconds by which the wall clock has stepped in all. See `core/engine/timeline.py`.
+    Column("clock_skew", BigInteger, nullable=False, server_default="0"),
 )
 
 # On PostgreSQL, these amounts are still to be added to `queues` and to `message_bytes`.

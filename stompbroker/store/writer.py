@@ -30,13 +30,15 @@ class Writer:
             .values(headers=headers, crashes=crashes)
         )
         self._set_epoch = backend.prepare(update(store_state).values(epoch=number("epoch")))
+        self._set_skew = backend.prepare(update(store_state).values(clock_skew=number("skew")))
 
     def write(self, batch: Batch) -> None:
         """Writes all of the batch, or none of it."""
         backend = self._backend
         inserts, sources = _resolve_body_sources(batch.inserts, batch.body_sources)
         change = Change(inserts, sources, batch.deletes, _count(inserts, batch.deletes))
-        if not (batch.queues or batch.amendments or batch.dropped_queues or batch.epoch):
+        state = batch.epoch or batch.clock_skew is not None
+        if not (batch.queues or batch.amendments or batch.dropped_queues or state):
             backend.apply(change)
             return
         with backend.transaction():
@@ -51,6 +53,8 @@ class Writer:
                 backend.drop_queues(batch.dropped_queues)
             if batch.epoch:
                 self._set_epoch.run(epoch=batch.epoch)
+            if batch.clock_skew is not None:
+                self._set_skew.run(skew=batch.clock_skew)
 
     def write_into_freed_space(self, batch: Batch, bodies: dict[int, bytes]) -> None:
         """Like `write`, but deletes first. `bodies` holds the bodies that inserts take over."""

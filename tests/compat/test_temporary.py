@@ -69,8 +69,5 @@ def test_send_after_the_owner_has_gone(ask, join, differs):
     asker, reply_to = ask()
     asker.disconnect()
 
-    def refusal():
-        outcome = join().outcome("SEND", destination=reply_to)
-        return outcome != "receipt" and outcome
-
-    assert wait_until(refusal) == differs(ours="error and close", activemq="error")
+    expected = differs(ours="receipt", activemq="error")
+    assert wait_until(lambda: join().outcome("SEND", destination=reply_to) == expected)

@@ -13,6 +13,7 @@ from stompbroker.wire import FrameLimits, FrameReader, decode_headers
 from tests.support.clock import ManualClock
 
 START = 1_800_000_000  # a whole minute
+UPTIME = 4096  # far from the wall clock, so that mixing the two readings shows
 
 
 class LateStore:
@@ -70,7 +71,10 @@ class Got(NamedTuple):
 
 
 class Visitor:
-    """A client and its outlet. Each request is one turn, and then the store catches up."""
+    """A client and its outlet. Each request is one turn, and then the store catches up.
+
+    Requests bypass the frame loop, so a refusal is raised here and the connection stays open.
+    """
 
     def __init__(self, world, headers, user=None):
         self.world = world
@@ -79,7 +83,8 @@ class Visitor:
         self.error = None
         self.on_delivery = None
         self._ids = count(1)
-        self.connection = Connection(world.broker, self, headers, user)
+        self.connection = Connection(world.broker, self, self, headers, user)
+        self._requests = self.connection.requests
 
     def writer(self, subscription):
         def write(message, token):
@@ -93,58 +98,73 @@ class Visitor:
     def mark(self, subscription, headers):
         self.marks.append(headers)
 
-    def flush(self):
-        """Deliveries are in the inbox already."""
+    def frames(self):
+        return iter(())
 
-    def fail(self, reason, *, crashed=False):
-        self.error = reason
-        self.connection.close(crashed)
+    def caught_up(self):
+        """There is no socket to read on."""
 
-    refuse = fail
+    def ending(self, error):
+        self.error = error and str(error)
 
-    def _ask(self, method, headers, more, *arguments):
-        result = method({k: str(v) for k, v in {**dict(headers), **more}.items()}, *arguments)
+    def close(self, error=None, receipt=None, *, crashed=False):
+        """The test ends the connection with this, and the core calls it when that is done."""
+        if not self.connection.closed:
+            self.connection.input_ended("lost" if crashed else "orderly")
+            self.world.turn()
+
+    def request(self, command, headers, body=b""):
+        """Carry out one frame to its end, with no turn after it."""
+        headers = {name: str(value) for name, value in headers.items()}
+        for wait in self._requests.act(command, headers, body) or ():
+            if wait is not None:
+                wait(lambda: None)
+                self.world.settle()
+        self._requests.publisher.wait = None
+        step, self._requests.after_receipt = self._requests.after_receipt, None
+        return step
+
+    def _ask(self, command, headers, more, body=b""):
+        step = self.request(command, {**dict(headers), **more}, body)
         self.world.turn()
-        return result
+        if step is not None:
+            step()
+            self.world.turn()
 
     def send(self, destination, body="", headers=(), /, **more):
         body = body.encode() if isinstance(body, str) else body
-        self._ask(self.connection.send, headers, {"destination": destination, **more}, body)
+        self._ask("SEND", headers, {"destination": destination, **more}, body)
 
     def subscribe(self, destination, headers=(), /, *, prefetch=None, **more):
         wanted = {"id": next(self._ids), "ack": "client-individual", "destination": destination}
         if prefetch is not None:
             wanted["activemq.prefetchSize"] = prefetch
-        subscription = self._ask(self.connection.subscribe, {**wanted, **dict(headers)}, more)
-        subscription.start()
+        start = self.request("SUBSCRIBE", {**wanted, **dict(headers), **more})
         self.world.turn()
-        return subscription
+        start()
+        self.world.turn()
+        return start.__self__
 
     def unsubscribe(self, subscription, headers=()):
-        self._ask(self.connection.unsubscribe, headers, {"id": subscription.options.id})
+        self._ask("UNSUBSCRIBE", headers, {"id": subscription.options.id})
 
     def ack(self, got, **more):
-        self._ask(self.connection.ack, {"id": f"{got.token}.{got.subscription.number}"}, more)
+        self._ask("ACK", {"id": f"{got.token}.{got.subscription.number}"}, more)
 
     def nack(self, got, **more):
-        self._ask(self.connection.nack, {"id": f"{got.token}.{got.subscription.number}"}, more)
+        self._ask("NACK", {"id": f"{got.token}.{got.subscription.number}"}, more)
 
     def pull(self, subscription, **more):
-        self._ask(self.connection.pull, {"subscription": subscription.options.id}, more).start()
-        self.world.turn()
+        self._ask("SEND", {"destination": "/pull", "subscription": subscription.options.id}, more)
 
     def begin(self, name="t"):
-        self._ask(self.connection.begin, {"transaction": name}, {})
+        self._ask("BEGIN", {"transaction": name}, {})
 
     def commit(self, name="t"):
-        self._ask(self.connection.commit, {"transaction": name}, {})
+        self._ask("COMMIT", {"transaction": name}, {})
 
     def abort(self, name="t"):
-        self._ask(self.connection.abort, {"transaction": name}, {})
-
-    def close(self, crashed=False):
-        self.connection.close(crashed)
-        self.world.turn()
+        self._ask("ABORT", {"transaction": name}, {})
 
     def take(self):
         """What has come since the last call."""
@@ -191,18 +211,26 @@ class World:
     def __init__(self, folder, settings=""):
         self.settings = loads(settings, folder=folder)
         self.prompt = True
+        self.failures = []
         self._open(START)
 
     def _open(self, now):
-        self.clock = ManualClock(wall=now, monotonic=now)
+        self.clock = ManualClock(wall=now, monotonic=UPTIME)
         database = Database.open(self.settings.store.url)
         self.store = LateStore(database)
         self.broker = Broker(self.settings, self.store, database.opening, self.clock)
+        self.broker.agenda.on_failure = self.failures.append
         self.turn()
 
     def close(self):
-        self.broker.stop()
+        self.broker.agenda.stop()
         self.store.database.close()
+        self.check()
+
+    def check(self):
+        """The agenda survives a task that raises, but a test must not."""
+        if self.failures:
+            raise self.failures.pop(0)
 
     def crash(self):
         """Lose all that the store has not yet written, and start again."""
@@ -210,8 +238,9 @@ class World:
         self._open(self.clock.wall())
 
     def restart(self):
-        for client in list(self.broker.connections.values()):
-            client.close()
+        for connection in list(self.broker.peers.values()):
+            connection.input_ended("orderly")
+        self.settle()
         self.broker.journal.hurry()
         self.settle()
         self.crash()
@@ -226,11 +255,11 @@ class World:
         if self.prompt:
             self.settle()
         else:
-            self.broker.advance()
+            self.broker.agenda.advance()
 
     def settle(self):
         """Run until only the passing of time could change anything."""
-        self.broker.advance()
+        self.broker.agenda.advance()
         for _ in range(20_000):
             self.clock.advance(0)
             if self.store.replies:
@@ -238,7 +267,7 @@ class World:
             elif self.store.jobs:
                 self.store.work()
             else:
-                return
+                return self.check()
         raise AssertionError("the core never comes to rest")
 
     def wait(self, seconds):

@@ -43,7 +43,7 @@ def test_two_copies_of_one_message_are_acknowledged_one_by_one(world):
     client.send("/queue/a,/queue/b", "x")
     (message_id,) = {got.headers["message-id"] for got in client.take()}
     for left in (1, 0, 0):
-        client.connection.ack({"message-id": message_id})
+        client.request("ACK", {"message-id": message_id})
         assert world.queue("/queue/a").depth + world.queue("/queue/b").depth == left
     assert client.connection.forgiven == 1
 
@@ -94,8 +94,8 @@ def test_a_temporary_queue_goes_with_its_owner_and_frees_its_memory(world):
     other.send(reply_to, "reply")
     owner.close()
     assert world.broker.memory.used == 0
-    with pytest.raises(Refused, match="has gone"):
-        other.send(reply_to, "late")
+    other.send(reply_to, "late")
+    assert (other.connection.forgiven, world.broker.memory.used) == (1, 0)
 
 
 def test_a_late_ack_does_not_settle_another_subscriptions_copy(world):
@@ -104,16 +104,16 @@ def test_a_late_ack_does_not_settle_another_subscriptions_copy(world):
     client.send("/queue/a,/queue/b", "x")
     client.unsubscribe(ended)
     message_id = client.take()[0].headers["message-id"]
-    client.connection.ack({"message-id": message_id, "subscription": ended.options.id})
+    client.request("ACK", {"message-id": message_id, "subscription": ended.options.id})
     assert (len(other.held), client.connection.forgiven) == (1, 1)
 
 
 def test_a_subscription_that_ended_before_its_receipt_never_starts(world):
     client = world.connect()
     client.send("/queue/q", "x")
-    browser = client.connection.subscribe({"id": "b", "destination": "/queue/q", "browser": "true"})
-    client.unsubscribe(browser)
-    browser.start()
+    start = client.request("SUBSCRIBE", {"id": "b", "destination": "/queue/q", "browser": "true"})
+    client.request("UNSUBSCRIBE", {"id": "b"})
+    start()
     world.settle()
     assert client.inbox == client.marks == []
 

@@ -3,7 +3,7 @@ from itertools import count
 import pytest
 
 from stompbroker.core.engine.journal import ALWAYS_MOVABLE
-from stompbroker.core.errors import Refused, TooSoon
+from stompbroker.core.errors import Refused
 from stompbroker.core.ports import keys
 from stompbroker.server.logins import Logins
 from stompbroker.server.sessions import Sessions
@@ -113,7 +113,7 @@ def test_a_transaction_past_max_length_is_refused_whole(make_world):
 
 
 def test_a_run_that_outlasts_its_epoch_reuses_no_number_after_a_restart(world):
-    world.broker.sequence = count(keys.first_sequence(2) - 5)
+    world.broker.context.sequence = count(keys.first_sequence(2) - 5)
     world.wait(2)
     client = world.connect()
     for n in range(10):
@@ -206,7 +206,7 @@ class TestWithNoRoomOnTheDisk:
         session.receive(b"SUBSCRIBE\nid:1\ndestination:/queue/q\nack:client\n\n\0")
         world.settle()
         _, (_, last, _) = link.take()
-        *_, client = world.broker.connections.values()
+        *_, client = world.broker.peers.values()
         frame = f"NACK\nid:{last['ack']}\nrequeue:false\n"
         if transacted:
             session.receive(f"BEGIN\ntransaction:t\n\n\0{frame}transaction:t\n\n\0".encode())
@@ -236,9 +236,8 @@ class TestWithNoRoomOnTheDisk:
         *_, fifth, sixth = client.take()
         world.store.failure = "the disk is full"
         client.nack(fifth)
-        with pytest.raises(Refused, match="the disk is full") as refusal:
+        with pytest.raises(Refused, match="the disk is full"):
             client.nack(sixth)
-        assert not isinstance(refusal.value, TooSoon)
 
     def test_expiry_goes_in_small_steps_and_leaves_what_is_too_large_until_later(self, world):
         expires = int(world.clock.wall() * 1000) + 1000

@@ -71,7 +71,7 @@ def test_a_nack_in_the_dead_letter_queue_waits_and_loses_nothing(make_world):
     assert client.inbox[0].headers["destination"] == "/queue/graves"
 
 
-def test_only_the_oldest_message_is_charged_for_a_lost_connection(make_world):
+def test_only_lost_connections_count_and_the_count_survives_a_restart(make_world):
     world = make_world("[queue:q]\nmax_crashes = 3")
     for body in ("poison", "innocent"):
         world.connect().send(Q, body)
@@ -79,7 +79,7 @@ def test_only_the_oldest_message_is_charged_for_a_lost_connection(make_world):
         assert world.queue(Q).depth == 2
         client = world.connect()
         client.subscribe(Q)
-        client.close(crashed)
+        client.close(crashed=crashed)
         world.restart()
     assert [dead.text for dead in dead_letters(world)] == ["poison"]
     assert world.queue(Q).depth == 1

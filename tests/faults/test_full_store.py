@@ -72,7 +72,9 @@ def test_a_transaction_that_does_not_fit_changes_nothing(store, start_broker, co
 
     assert "max_size" in peer.error()
     assert drain(connect(broker), f"{queue}.out") == []
-    assert [message.text for message in drain(connect(broker), queue)] == ["input"]
+    # After a full store, the oldest message that the connection held sits out a second.
+    returned = wait_until(lambda: drain(connect(broker), queue))
+    assert [message.text for message in returned] == ["input"]
 
 
 @pytest.mark.parametrize("when", ["from the start", "while serving"])

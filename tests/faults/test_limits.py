@@ -19,6 +19,7 @@ max_header_size = 1KB
 max_subscriptions = 3
 max_transactions = 2
 max_transaction_size = 200KB
+max_transaction_messages = 6
 max_selector_length = 100
 max_selector_depth = 5
 [queue:short.>]
@@ -86,6 +87,18 @@ def test_max_transaction_size_covers_all_that_a_connection_has_open(broker, conn
     peer.write("SEND", {}, bytes(90 * KB), destination=queue, transaction="a")
     assert "max_transaction_size" in peer.error()
     assert len(drain(connect(broker), queue)) == 1
+
+
+def test_max_transaction_messages_counts_the_copies(broker, connect, queue):
+    peer = connect(broker)
+    for name, sends in (("within", 3), ("past", 4)):
+        peer.write("BEGIN", transaction=name)
+        for _ in range(sends):
+            peer.send(f"{queue}.a,{queue}.b", name, transaction=name)
+    peer.request("COMMIT", transaction="within")
+    peer.write("COMMIT", transaction="past")
+    assert "max_transaction_messages" in peer.error()
+    assert [message.text for message in drain(connect(broker), f"{queue}.a")] == ["within"] * 3
 
 
 @pytest.mark.parametrize(

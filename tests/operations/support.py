@@ -24,7 +24,7 @@ class OperatedWorld(World):
         client = self.connect()
         for n in range(count):
             frame = {"destination": destination, "n": n, **dict(headers), **more}
-            client.connection.send({name: str(value) for name, value in frame.items()}, b"%d" % n)
+            client.request("SEND", frame, b"%d" % n)
         client.close()
 
     def consumer(self, destination=QUEUE, headers=(), /, **more):

@@ -70,6 +70,21 @@ def test_a_null_is_a_header_left_out(peer, queue, null):
     assert not {"JMSXGroupSeq", "scheduledJobId", "browser"} & set(headers)
 
 
+@pytest.mark.parametrize(("count", "timeout"), [("None", "0.5"), ("", "null"), ("1.0", "")])
+def test_a_pull_takes_nulls_and_floats(peer, queue, count, timeout):
+    for body in "ab":
+        peer.send(queue, body)
+    pulled = peer.pull(peer.subscribe(queue, prefetch=0), count, timeout)
+    assert [message.text for message in pulled] == ["a"]
+
+
+def test_a_nack_with_a_null_requeue_is_retried(peer, queue):
+    peer.send(queue, "again")
+    peer.subscribe(queue)
+    peer.nack(peer.receive(), requeue="undefined")
+    assert peer.receive().text == "again"
+
+
 def test_floats_on_a_send_reach_the_consumer_as_integers(peer, queue):
     expires = int(time.time() * 1000) + HOUR
     peer.send(queue, expires=f"{expires}.4", priority=7.0, timestamp="1.7982e12", JMSXGroupSeq=2.0)

@@ -1,267 +1,359 @@
-"""One connection as the core sees it. Each method takes a frame's headers, or raises `Refused`."""
+"""One connected client: frames in, receipts out, and its end.
 
-from __future__ import annotations
+The receipt rule: a RECEIPT goes out only when all that its frame, and the frames before it on
+this connection, changed is committed. Receipts keep their order, and an ERROR comes after them.
+"""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Protocol, cast
 
 from stompbroker.config import User
-from stompbroker.core.connection import durables
-from stompbroker.core.connection.envelope import Envelope
+from stompbroker.core.broker import Broker
+from stompbroker.core.connection.requests import Requests
 from stompbroker.core.connection.rights import Rights
-from stompbroker.core.connection.routes import Routes
-from stompbroker.core.connection.transaction import Answer, Transaction
-from stompbroker.core.delivery.browser import Browser
-from stompbroker.core.delivery.destination import Destination
-from stompbroker.core.delivery.message import OVERHEAD, Message
-from stompbroker.core.delivery.pull import Pull
-from stompbroker.core.delivery.queue_subscription import QueueSubscription
-from stompbroker.core.delivery.subscription import Subscription
-from stompbroker.core.delivery.topic_subscription import TopicSubscription
-from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.delivery.message import Message
+from stompbroker.core.delivery.peer import MessageOutlet, Peer
+from stompbroker.core.delivery.queue.returns import Ending
+from stompbroker.core.engine.agenda import Resumable, Steps, Wait
+from stompbroker.core.errors import Full, Refused, quoted
+from stompbroker.core.headers.address import Address
 from stompbroker.core.headers.flow import flow_from_headers
-from stompbroker.core.headers.subscribe import Options, durable_name, read_options
-from stompbroker.core.headers.values import flag, required
-from stompbroker.core.ports.clock import Outlet
+from stompbroker.wire import Frame, FrameError
 
-if TYPE_CHECKING:
-    from stompbroker.core.broker import Broker
+log = logging.getLogger("stompbroker.server")
+
+# No more frames are acted on while this many receipts are owed.
+MOST_OWED = 20_000
+
+# The ids of some receipts, or something to do at its place among the receipts.
+Confirmation = list[str] | Callable[[], None]
 
 
-class Connection:
+class Client(Protocol):
+    """The other end of a connection: a socket's session, the console's send, or a test."""
+
+    def frames(self) -> Iterator[Frame]:
+        """Those that have arrived. The caller may stop at any one, and ask again later."""
+
+    def caught_up(self) -> None:
+        """All frames so far have been acted on."""
+
+    def write_receipts(self, receipts: list[str]) -> None: ...
+
+    def ending(self, error: Refused | None) -> None:
+        """No more frames will be acted on. What is owed still follows, and then `close`."""
+
+    def close(self, error: Refused | None, receipt: str | None) -> None: ...
+
+
+class Connection(Peer):
     def __init__(
-        self, broker: Broker, outlet: Outlet, headers: dict[str, str], user: User | None = None
+        self,
+        broker: Broker,
+        client: Client,
+        outlet: MessageOutlet,
+        headers: dict[str, str],
+        user: User | None = None,
+        version: str = "1.2",
     ) -> None:
-        self.broker = broker
-        self.outlet = outlet
-        self.flow = flow_from_headers(headers)
-        self.client_id = headers.get("client-id") or None
-        if self.client_id in broker.client_ids:
-            raise Refused(f"client-id {quoted(self.client_id or '')} is already connected")
+        """`headers` are those of CONNECT."""
+        client_id = headers.get("client-id") or None
+        if client_id in broker.client_ids and not broker.client_ids[client_id].leaving:
+            raise Refused(f"client-id {quoted(client_id)} is already connected")
         # Unique over all runs. With no colon, dot or hyphen: other ids are built on it.
-        self.id = f"{next(broker.sequence):x}"
+        connection_id = f"{next(broker.context.sequence):x}"
+        super().__init__(connection_id, outlet, user, client_id, flow_from_headers(headers))
+        self._broker, self._agenda, self._journal = broker, broker.agenda, broker.journal
+        self._client = client
         self.rights = Rights(self.id, user)
-        self.routes = Routes(self)
-        self.subscriptions: dict[str, Subscription] = {}  # by number
-        self._by_id: dict[str, Subscription] = {}
-        self.transactions: dict[str, Transaction] = {}
-        self._transacted_size = 0
-        self.send_ticket = 0  # the commit that its latest send waits for
-        self.backed_up = False
-        self.closed = False
+        self.requests = Requests(broker, self, self.rights, version)
+        self.subscriptions = self.requests.subscriptions.by_number
+        self.transactions = self.requests.transactions
         self.connected_at = broker.clock.wall()
-        self.details: dict[str, str] = {}  # from the server, for operators
-        self.sent = self.forgiven = self._subscriptions_made = 0
-        broker.connections[self.id] = self
-        if self.client_id is not None:
-            broker.client_ids[self.client_id] = self
 
-    def send(self, headers: dict[str, str], body: bytes) -> None:
-        transaction = self._transaction(headers) if "transaction" in headers else None
-        envelope = Envelope(headers, body)
-        if "reply-to" in headers:
-            headers["reply-to"] = self.routes.reply_to(headers["reply-to"])
-        if transaction is None:
-            messages = self.copies(envelope)
-            self.broker.check_room(messages)
-            self.broker.accept(messages, self)
-            self.broker.received += 1
-        else:
-            self.routes.for_send(envelope.destination)
-            size = len(body) + sum(len(name) + len(value) for name, value in headers.items())
-            self._grow(transaction, OVERHEAD + size)
-            transaction.sends.append(envelope)
+        self._steps: Steps | None = None  # of an unfinished frame, or of closing
+        self._work: Resumable | None = None
+        self._blocked = False  # by back-pressure
+        self.suspended = False  # because the client does not read
+        self._behind_since: float | None = None  # while frames may be waiting for the broker
+        self._time_behind = 0.0
 
-    def copies(self, envelope: Envelope) -> list[Message]:
-        route = self.routes.for_send(envelope.destination)
-        self.sent += 1
-        message_id = f"{self.id}-{self.sent}"
-        now = int(self.broker.clock.wall() * 1000)
-        if len(route) > 1:
-            envelope.headers["original-destination"] = envelope.destination
-        messages = []
-        for destination in route:
-            messages += destination.copies(envelope.message(destination, message_id, now))
-        return messages
+        self._receipt: str | None = None  # asked for by the frame in hand
+        self._earned: list[str] = []  # by the frames of this turn so far
+        self._ticket = 0  # covers all that this connection's frames have changed
+        self._changes = 0  # the journal's count when that was last brought up to date
+        self._owed: deque[tuple[int, Confirmation]] = deque()
+        self._owed_count = 0
+        self._withdrawn = False
 
-    def subscribe(self, headers: dict[str, str]) -> Subscription:
-        """The subscription takes nothing until it is started."""
-        limits = self.broker.settings.limits
-        options = read_options(headers, self.id, limits)
-        if options.id in self._by_id:
-            raise Refused(f"subscription id {quoted(options.id or '')} is already in use")
-        if len(self.subscriptions) >= limits.max_subscriptions:
-            raise Refused(f"more subscriptions than max_subscriptions ({limits.max_subscriptions})")
-        for name in options.addresses:
-            self.rights.check_subscribe(name)
-        subscription, named = self._make_subscription(options)
-        self.subscriptions[subscription.number] = subscription
-        if options.id is not None:
-            self._by_id[options.id] = subscription
-        self.broker.directory.connect(subscription, named)
-        return subscription
+        self._input_ending: Ending | None = None
+        self._error: tuple[Refused, str | None] | None = None
+        self._when_gone: list[Callable[[], None]] | None = []
+        broker.peers[self.id] = self
+        if client_id is not None:
+            broker.client_ids[client_id] = self
 
-    def _make_subscription(self, options: Options) -> tuple[Subscription, list[Destination]]:
-        first = options.addresses[0]
-        policy = self.broker.settings.policy(first.kind, first.name)
-        if options.durable_name is not None and first.kind == "topic":
-            queue = durables.resume(self, options, options.durable_name)
-            return QueueSubscription(self, options, policy, durable=True), [queue]
-        if options.durable_name is not None:
-            self._forgive()
-        named = [self.routes.open(name) for name in options.addresses if not name.wildcard]
-        kind = (
-            TopicSubscription
-            if first.kind == "topic"
-            else Browser
-            if options.browser
-            else QueueSubscription
-        )
-        return kind(self, options, policy), named
+    # For subscriptions and operators
 
-    def next_subscription_number(self) -> str:
-        self._subscriptions_made += 1
-        return str(self._subscriptions_made)
+    @property
+    def sent(self) -> int:
+        return self.requests.publisher.sent
 
-    def unsubscribe(self, headers: dict[str, str]) -> None:
-        name = durable_name(headers)
-        if headers.get("id"):
-            ending = [self._by_id[headers["id"]]] if headers["id"] in self._by_id else []
-        elif name is not None and not headers.get("destination"):
-            ending = [s for s in self.subscriptions.values() if s.options.durable_name == name]
-        else:
-            text = (headers.get("destination") or required(headers, "id")).strip()
-            everyone = self.subscriptions.values()
-            ending = [each for each in everyone if each.options.destination.strip() == text]
-        on_queue = any(each.options.addresses[0].kind == "queue" for each in ending)
-        for subscription in ending:
-            del self.subscriptions[subscription.number]
-            self._by_id.pop(subscription.options.id or "", None)
-            subscription.close()
-        removed = name is not None and not on_queue and durables.remove(self, name)
-        if not ending and not removed:
-            self._forgive()
+    @property
+    def forgiven(self) -> int:
+        return self.requests.forgiven
 
-    def pull(self, headers: dict[str, str]) -> Pull:
-        """The pull does nothing until it is started."""
-        name = required(headers, "subscription")
-        if name not in self._by_id:
-            raise Refused(f"subscription {quoted(name)} does not exist")
-        return Pull(self._by_id[name], headers)
+    def may_read(self, name: Address) -> bool:
+        return self.rights.may_read(name)
 
-    def ack(self, headers: dict[str, str]) -> None:
-        self._answer(headers, None)
+    def unsettled(self) -> list[Message]:
+        return self.requests.unsettled()
 
-    def nack(self, headers: dict[str, str]) -> None:
-        self._answer(headers, flag("requeue", headers.get("requeue", "true")))
+    def time_unheard(self) -> float:
+        since = self._behind_since
+        return self._time_behind + (0 if since is None else self._broker.clock.monotonic() - since)
 
-    def _answer(self, headers: dict[str, str], requeue: bool | None) -> None:
-        transaction = self._transaction(headers) if "transaction" in headers else None
-        found = self._find_delivery(headers)
-        if found is None:
-            self._forgive()
-            return
-        subscription, token = found
-        if transaction is not None:
-            self._grow(transaction, OVERHEAD)
-            transaction.answers.append(Answer(subscription, subscription.take(token), requeue))
-            return
-        if requeue is not None:
-            self.broker.journal.check_move(subscription.covered_by(token))
-        for _, (message, _, _) in subscription.take(token):
-            if requeue is None:
-                subscription.settle(message)
-            else:
-                subscription.reject(message, requeue)
+    def reconfigure(self) -> Steps:
+        self.requests.routes.forget()
+        for subscription in list(self.subscriptions.values()):
+            subscription.configure()
+            subscription.wake()
+            yield None
 
-    def _find_delivery(self, headers: dict[str, str]) -> tuple[Subscription, str] | None:
-        """Either header may hold a message-id, or an ack id: a token, a dot, a subscription."""
-        for name in ("id", "message-id"):
-            token, _, number = headers.get(name, "").partition(".")
-            if number:
-                subscription = self.subscriptions.get(number)
-                if subscription is not None and token in subscription.held:
-                    return subscription, token
-            elif token:
-                for subscription in self._named_by(headers):
-                    if (found := subscription.token_for(token)) is not None:
-                        return subscription, found
-        if "id" not in headers and "message-id" not in headers:
-            raise Refused("the id header (message-id before STOMP 1.2) is missing")
-        return None
+    # From the client
 
-    def _named_by(self, headers: dict[str, str]) -> Iterable[Subscription]:
-        """Copies share a message-id, so an ACK for an ended subscription must reach no other."""
-        name = headers.get("subscription")
-        if not name:
-            return self.subscriptions.values()
-        return [self._by_id[name]] if name in self._by_id else []
-
-    def _forgive(self) -> None:
-        self.forgiven += 1
-        self.broker.forgiven += 1
-
-    def begin(self, headers: dict[str, str]) -> None:
-        name = required(headers, "transaction")
-        if name in self.transactions:
-            raise Refused(f"transaction {quoted(name)} has already begun")
-        most = self.broker.settings.limits.max_transactions
-        if len(self.transactions) >= most:
-            raise Refused(f"more open transactions than max_transactions ({most})")
-        self.transactions[name] = Transaction(self)
-
-    def commit(self, headers: dict[str, str]) -> None:
-        self._open_transaction(required(headers, "transaction")).commit()
-        self._end_transaction(headers["transaction"])
-
-    def abort(self, headers: dict[str, str]) -> None:
-        self._open_transaction(required(headers, "transaction")).abort()
-        self._end_transaction(headers["transaction"])
-
-    def _transaction(self, headers: dict[str, str]) -> Transaction | None:
-        # stomper writes the header even when it has nothing to put in it.
-        return self._open_transaction(headers["transaction"]) if headers["transaction"] else None
-
-    def _open_transaction(self, name: str) -> Transaction:
-        if name not in self.transactions:
-            raise Refused(f"transaction {quoted(name)} is not open")
-        return self.transactions[name]
-
-    def _grow(self, transaction: Transaction, size: int) -> None:
-        most = self.broker.settings.limits.max_transaction_size
-        if self._transacted_size + size > most:
-            raise Refused(f"open transactions hold more than max_transaction_size ({most} bytes)")
-        self._transacted_size += size
-        transaction.size += size
-
-    def _end_transaction(self, name: str) -> None:
-        self._transacted_size -= self.transactions.pop(name).size
+    def wake(self) -> None:
+        """There are frames to act on, or receipts to write."""
+        self._agenda.schedule(self)
 
     def socket_drained(self) -> None:
-        self.backed_up = False
+        self.backed_up, self.suspended = self._input_ending == "orderly" or self.closed, False
+        self.wake()
         for subscription in self.subscriptions.values():
             subscription.wake()
 
-    def close(self, crashed: bool = False) -> None:
-        """Abort, and give back all that is held. A crash counts against the oldest of it."""
+    def input_ended(self, ending: Ending) -> None:
+        """It closes once it has acted on the frames that have arrived."""
+        self._input_ending = self._input_ending or ending
+        self.leaving = True
+        self.backed_up = self.backed_up or ending == "orderly"
+        self.wake()
+
+    # Frames
+
+    def serve(self) -> None:
+        if self._owed:
+            self._pay()
+        self._changes = self._journal.changes
+        try:
+            if self._work is None or self._continue_work():
+                self._act_on_frames()
+        except Refused as refusal:
+            self._end("full" if isinstance(refusal, Full) else "lost", refusal, self._receipt)
+        except FrameError as error:
+            self._end("lost", Refused(str(error)), error.receipt)
+        except Exception as error:
+            self._agenda.on_failure(error)
+            failure = Refused("the broker could not handle this frame; see its log")
+            self._end("lost", failure, self._receipt)
+        self._confirm_earned()
+
+    def _act_on_frames(self) -> None:
+        if self.closed or self._blocked or (self.suspended and self._input_ending is None):
+            return
+        agenda, journal, requests = self._agenda, self._journal, self.requests
+        publisher = requests.publisher
+        for command, headers, body in self._client.frames():
+            receipt = self._receipt = headers.pop("receipt", None)
+            if command == "DISCONNECT":
+                self._end("orderly", disconnected=True)
+                return
+            if (steps := requests.act(command, headers, body)) is None:
+                if receipt is not None:
+                    self._earned.append(receipt)
+            else:
+                self._begin_work(self._finish_frame(command, steps))
+                if not self._continue_work():
+                    return
+            if journal.worth_starting:
+                self._confirm_earned()
+                journal.submit()
+            if publisher.wait is not None:
+                self._block()
+                return
+            if agenda.out_of_time():
+                self._fall_behind()
+                agenda.resume_later(self)
+                return
+        if self._behind_since is not None:
+            self._time_behind, self._behind_since = self.time_unheard(), None
+        if self._input_ending is not None:
+            self._end(self._input_ending)
+        elif self._owed_count > MOST_OWED:
+            publisher.wait = journal.when_all_committed
+            self._block()
+        else:
+            self._client.caught_up()
+
+    def _finish_frame(self, command: str, steps: Steps) -> Steps:
+        yield from steps
+        requests = self.requests
+        if self._receipt is not None:
+            self._earned.append(self._receipt)
+        if requests.after_receipt is not None:
+            step, requests.after_receipt = requests.after_receipt, None
+            self._confirm_earned()
+            # For a pull or a new subscription, what this client has sent counts as there.
+            self._confirm(self.send_ticket, step)
+        if command == "NACK" and self._journal.congested:
+            requests.publisher.wait = self._journal.when_all_committed
+
+    def _begin_work(self, steps: Steps) -> None:
+        self._steps, self._work = steps, Resumable(self._agenda, steps, self)
+
+    def _continue_work(self) -> bool:
+        """Whether it has ended. Later frames wait until then."""
+        assert self._work is not None
+        if not self._work.run():
+            self._fall_behind()
+            return False
+        self._steps = self._work = None
+        if self.requests.publisher.wait is not None and not self.closed:
+            self._block()
+        return not self._blocked
+
+    def _block(self) -> None:
+        wait: Wait | None = self.requests.publisher.wait
+        assert wait is not None
+        self.requests.publisher.wait, self._blocked = None, True
+        self._fall_behind()
+        wait(self._unblock)
+
+    def _unblock(self) -> None:
+        self._blocked = False
+        self.wake()
+
+    def _fall_behind(self) -> None:
+        if self._behind_since is None:
+            self._behind_since = self._broker.clock.monotonic()
+
+    # Receipts
+
+    def _confirm_earned(self) -> None:
+        """The receipts of one turn wait together, for all that this connection has changed."""
+        journal = self._journal
+        if journal.changes != self._changes:
+            self._changes, self._ticket = journal.changes, journal.latest
+        if self._earned:
+            earned, self._earned = self._earned, []
+            if not self._withdrawn:
+                self._confirm(self._ticket, earned)
+
+    def _confirm(self, ticket: int, confirmation: Confirmation) -> None:
+        """Carry it out once this ticket is committed and all that was owed before it is done."""
+        owed = self._owed
+        if not owed and ticket <= self._journal.committed:
+            self._carry_out(confirmation)
+            return
+        self._owed_count += _count(confirmation)
+        new_ticket = not owed or ticket > owed[-1][0]
+        owed.append((ticket if new_ticket else owed[-1][0], confirmation))
+        if new_ticket:
+            self._journal.when_committed(ticket, self.wake)
+
+    def _pay(self) -> None:
+        owed, committed = self._owed, self._journal.committed
+        while owed and owed[0][0] <= committed:
+            _, confirmation = owed.popleft()
+            self._owed_count -= _count(confirmation)
+            self._carry_out(confirmation)
+
+    def _carry_out(self, confirmation: Confirmation) -> None:
+        if isinstance(confirmation, list):
+            self._client.write_receipts(confirmation)
+        else:
+            confirmation()
+
+    # Ending
+
+    def fail(self, reason: str, *, lost: bool = False) -> None:
+        self._end("lost" if lost else "orderly", Refused(reason))
+
+    def sends_withdrawn(self, reason: str) -> None:
+        if self._withdrawn:
+            return
+        self._withdrawn = True
+        self._pay()
+        unpaid = next((each[0] for _, each in self._owed if isinstance(each, list)), None)
+        self._owed.clear()
+        self._owed_count = 0
+        if not self.closed:
+            self._end("full", Full(reason), unpaid)
+            return
+        self._error = Full(reason), unpaid
+        self._client.ending(self._error[0])
+        if self._when_gone is None:
+            self._close()
+
+    def when_gone(self, callback: Callable[[], None]) -> None:
+        if self._when_gone is None:
+            callback()
+        else:
+            self._when_gone.append(callback)
+
+    def _end(
+        self,
+        ending: Ending,
+        error: Refused | None = None,
+        receipt: str | None = None,
+        disconnected: bool = False,
+    ) -> None:
+        """`receipt` is for the ERROR. `disconnected` says that the frame in hand is DISCONNECT."""
         if self.closed:
             return
-        self.closed = True
-        for transaction in self.transactions.values():
-            transaction.abort()
-        self.transactions.clear()
-        subscriptions = list(self.subscriptions.values())
-        holding = [
-            each for each in subscriptions if isinstance(each, QueueSubscription) and each.held
-        ]
-        if crashed and holding:
-            min(holding, key=lambda each: next(iter(each.held.values()))[2]).charge_crash()
-        self.subscriptions.clear()
-        self._by_id.clear()
-        # Last first, so that exclusivity is not handed from each to the next.
-        for subscription in reversed(subscriptions):
-            subscription.close()
-        self.routes.close()
-        del self.broker.connections[self.id]
-        if self.client_id is not None:
-            del self.broker.client_ids[self.client_id]
+        self.closed = self.leaving = self.backed_up = True
+        # The traceback would keep the frame, and its body, for as long as this connection.
+        self._error = None if error is None else (error.with_traceback(None), receipt)
+        self._client.ending(error)
+        self._begin_work(self._closing(self._steps, ending, disconnected))
+        self.wake()
+
+    def _closing(self, unfinished: Steps | None, ending: Ending, disconnected: bool) -> Steps:
+        if unfinished is not None:
+            with suppress(Refused):
+                yield from unfinished
+        self._confirm_earned()
+        try:
+            yield from self.requests.close(ending)
+        except Exception as error:
+            self._agenda.on_failure(error)
+        if disconnected and self._receipt is not None:
+            self._earned.append(self._receipt)
+            self._ticket = self._journal.latest  # also covers what ack:auto has settled
+        self._confirm_earned()
+        self._confirm(self.send_ticket if disconnected and not self._withdrawn else 0, self._close)
+        self._leave()
+
+    def _leave(self) -> None:
+        broker = self._broker
+        del broker.peers[self.id]
+        if self.client_id is not None and broker.client_ids.get(self.client_id) is self:
+            del broker.client_ids[self.client_id]
+        callbacks, self._when_gone = self._when_gone or [], None
+        for callback in callbacks:
+            callback()
+
+    def _close(self) -> None:
+        self._client.close(*self._error or (None, None))
+
+
+def _count(confirmation: Confirmation) -> int:
+    return len(confirmation) if isinstance(confirmation, list) else 1
+
+
+def connections_of(broker: Broker) -> dict[str, Connection]:
+    """By id. The floors below this one know them only as peers."""
+    return cast("dict[str, Connection]", broker.peers)

@@ -1,9 +1,6 @@
 """From the headers of a SEND to those of a MESSAGE."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.errors import Refused
 from stompbroker.core.headers import schedule
@@ -11,9 +8,6 @@ from stompbroker.core.headers.values import milliseconds, whole_number, without_
 from stompbroker.core.ports.keys import DEFAULT_PRIORITY
 from stompbroker.core.ports.store import PERSISTENT, PERSISTENT_BY_REQUEST, TRANSIENT
 from stompbroker.wire import encode_headers
-
-if TYPE_CHECKING:
-    from stompbroker.core.delivery.destination import Destination
 
 # Only the broker may set these on a MESSAGE, so a client that forwards one cannot forge them.
 _DROPPED = frozenset(
@@ -113,6 +107,8 @@ class Envelope:
         if headers:
             block += encode_headers(headers, "1.2")
         due = schedule.first_due(headers, now) if self._scheduled else 0
+        if due and not schedule.follows_wall_clock(headers, now):
+            due = destination.context.timeline.as_delay(due)
         message = Message(
             destination, message_id, block, body, size, durability, now, self._expires, due
         )

@@ -1,7 +1,6 @@
 """What one connection may send to and read."""
 
 from stompbroker.config import User
-from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.address import Address, split_consumer_queue
 
@@ -31,9 +30,9 @@ class Rights:
         if not self._may_send(name):
             raise Refused(f"{self._refusal('send to', name)}, so reply-to may not name it")
 
-    def may_read(self, destination: Destination) -> bool:
+    def may_read(self, name: Address) -> bool:
         """For each destination that a wildcard matches."""
-        return destination.name is not None and self._may_subscribe(destination.name)
+        return self._may_subscribe(name)
 
     def _may_send(self, name: Address) -> bool:
         return self.user is None or name.temporary or self.user.may_send(name.kind, name.name)

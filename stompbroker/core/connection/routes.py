@@ -1,68 +1,93 @@
 """Where one connection's destination names lead, and the temporary ones that it owns."""
 
-from __future__ import annotations
+from collections.abc import Callable, Generator
 
-from typing import TYPE_CHECKING
-
+from stompbroker.core.connection.rights import Rights
 from stompbroker.core.delivery.destination import Destination
+from stompbroker.core.delivery.peer import Peer
+from stompbroker.core.engine.agenda import Steps, Wait
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.address import Address, parse_addresses
-
-if TYPE_CHECKING:
-    from stompbroker.core.connection.connection import Connection
+from stompbroker.core.registry.directory import Directory, joined
 
 MOST_REMEMBERED = 1000
 
 
 class Routes:
-    def __init__(self, client: Connection) -> None:
-        self._connection = client
-        self._directory = client.broker.directory
+    def __init__(
+        self, directory: Directory, peer: Peer, rights: Rights, forgive: Callable[[], None]
+    ) -> None:
+        self._directory = directory
+        self._peer = peer
+        self._rights = rights
+        self._forgive = forgive
         self._known: dict[str, list[Destination]] = {}
-        self.temporary: set[Address] = set()
 
-    def for_send(self, text: str) -> list[Destination]:
+    def known(self, text: str) -> list[Destination] | None:
+        """Where a SEND goes, if that was worked out before and still holds."""
         route = self._known.get(text)
-        if route is not None:
-            for destination in route:
-                if destination.gone:
-                    break
-            else:
-                return route
-        names = parse_addresses(text, self._connection.id)
+        for destination in route or ():
+            if destination.gone:
+                return None
+        return route
+
+    def check(self, text: str) -> tuple[Address, ...]:
+        names = parse_addresses(text, self._peer.id)
         for name in names:
             if name.wildcard:
                 raise Refused(f"destination {quoted(text)} is a wildcard, which cannot be sent to")
-            self._connection.rights.check_send(name)
+            self._rights.check_send(name)
+        return names
+
+    def resolve(self, text: str) -> Generator[Wait | None, None, tuple[list[Destination], bool]]:
+        """Where a SEND goes, and whether it is a composite.
+
+        A caller that gives up takes its temporary destination with it. That is no fault of whoever
+        answers, so the answer is dropped.
+        """
+        if (route := self.known(text)) is not None:
+            return route, len(route) > 1
+        names, route = self.check(text), []
+        for name in names:
+            if self._has_gone(name):
+                self._forgive()
+            else:
+                route.append(destination := self.open(name))
+                yield from joined(destination)
+            yield None
         if len(self._known) >= MOST_REMEMBERED:
             self._known.clear()
-        route = self._known[text] = [self.open(name) for name in names]
-        return route
+        if len(route) == len(names):
+            self._known[text] = route
+        return route, len(names) > 1
+
+    def _has_gone(self, name: Address) -> bool:
+        foreign = name.temporary and not name.belongs_to(self._peer.id)
+        return foreign and self._directory.find(name) is None
 
     def open(self, name: Address) -> Destination:
-        if name.belongs_to(self._connection.id):
-            self.temporary.add(name)
-        elif name.temporary and self._directory.find(name) is None:
-            raise Refused(f"destination {quoted(str(name))} has gone with its owner's connection")
+        if name.belongs_to(self._peer.id):
+            self._peer.temporary.add(name)
         return self._directory.open(name)
 
     def reply_to(self, text: str) -> str:
         """The header as others must see it to reach a temporary destination."""
-        if not text.strip() or (self._connection.rights.user is None and "/temp-" not in text):
+        if not text.strip() or (self._rights.user is None and "/temp-" not in text):
             return text
-        names = parse_addresses(text, self._connection.id)
+        names = parse_addresses(text, self._peer.id)
         for name in names:
-            self._connection.rights.check_reply_to(name)
-            if name.belongs_to(self._connection.id):
+            self._rights.check_reply_to(name)
+            if name.belongs_to(self._peer.id):
                 self.open(name)
         return ",".join(map(str, names)) if any(name.temporary for name in names) else text
 
-    def as_owner_sees(self, reply_to: str) -> str:
-        return reply_to.replace(
-            f"/remote-temp-queue/{self._connection.id}-", "/temp-queue/"
-        ).replace(f"/remote-temp-topic/{self._connection.id}-", "/temp-topic/")
+    def forget(self) -> None:
+        """The rights by which the routes were checked have changed."""
+        self._known.clear()
 
-    def close(self) -> None:
-        for name in self.temporary:
+    def close(self) -> Steps:
+        self.forget()
+        for name in sorted(self._peer.temporary):
             if (destination := self._directory.find(name)) is not None:
                 self._directory.delete(destination)
+            yield None

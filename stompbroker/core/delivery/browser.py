@@ -6,16 +6,16 @@ from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
-from stompbroker.config import Policy
-from stompbroker.core.delivery.subscription import Delivery, Subscription
+from stompbroker.core.delivery.subscription import Subscription
+from stompbroker.core.engine.context import Context
 from stompbroker.core.headers.flow import Refusal
 from stompbroker.core.headers.subscribe import Options
 from stompbroker.core.ports import keys
 
 if TYPE_CHECKING:
-    from stompbroker.core.connection.connection import Connection
     from stompbroker.core.delivery.destination import Destination
     from stompbroker.core.delivery.message import Message
+    from stompbroker.core.delivery.peer import Peer
     from stompbroker.core.delivery.queue.queue import Queue
 
 BROWSER_PREFETCH = 500
@@ -24,9 +24,9 @@ BROWSER_PREFETCH = 500
 class Browser(Subscription):
     """Goes through its queues one after another, up to the messages there when it began."""
 
-    def __init__(self, client: Connection, options: Options, policy: Policy) -> None:
-        super().__init__(client, options, policy, BROWSER_PREFETCH)
-        self._last_sequence = next(self.broker.sequence)
+    def __init__(self, context: Context, peer: Peer, number: str, options: Options) -> None:
+        super().__init__(context, peer, number, options, BROWSER_PREFETCH)
+        self._last_sequence = next(self.context.sequence)
         self._queues: deque[Queue] = deque()
         self._position = keys.START
         self._page: deque[Message] = deque()
@@ -40,12 +40,8 @@ class Browser(Subscription):
     def leave(self, destination: Destination) -> None:
         """A queue that has gone reads as empty."""
 
-    def _hold(self, delivery: Delivery) -> str:
-        message, at, turn = delivery
-        return super()._hold((message.without_body(), at, turn))
-
     def wake(self) -> None:
-        self.broker.stirred[self] = None
+        self.context.agenda.schedule(self)
 
     def upcoming(self) -> Iterator[Refusal | None]:
         if not self._ended:
@@ -58,8 +54,11 @@ class Browser(Subscription):
             if (refusal := self.refusal(self._page[0].size)) is not None:
                 self.wait_out(refusal)
                 return
-            self.deliver(self._page.popleft(), self.broker.clock.wall())
-        if self._queues:
+            self.deliver(self._page.popleft(), self.context.clock.monotonic())
+        if self._queues and self._queues[0].releasing and not self._queues[0].gone:
+            # What was confirmed before the SUBSCRIBE must be shown.
+            self.context.agenda.resume_later(self)
+        elif self._queues:
             self._read(self._queues[0])
         else:
             self._ended = True
@@ -71,14 +70,14 @@ class Browser(Subscription):
         queue.backlog.look(self._position, keys.END, queue.policy.page_size, self._take, terms)
 
     def _take(self, messages: list[Message], reached: int) -> None:
-        now = self.broker.clock.wall()
-        self._page.extend(
-            message
-            for message in messages
-            if message.key & keys.SEQUENCE_MASK < self._last_sequence
-            and not message.expired(now)
-            and self.selects(message)
-        )
+        now = self.context.clock.wall()
+        for message in messages:
+            earlier = message.key & keys.SEQUENCE_MASK < self._last_sequence
+            if earlier and not message.expired(now) and self.selects(message):
+                self._page.append(message)
+            if self.selector is not None and self.context.agenda.far_out_of_time():
+                reached = message.key
+                break
         self._position = reached
         if reached == keys.END:
             self._queues.popleft()

@@ -4,15 +4,32 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from stompbroker.config import Policy
+from stompbroker.core.engine.agenda import Steps
+from stompbroker.core.engine.context import Context
 from stompbroker.core.headers.address import Address
 from stompbroker.wire import escape
 
 if TYPE_CHECKING:
-    from stompbroker.core.broker import Broker
     from stompbroker.core.delivery.message import Message
+    from stompbroker.core.delivery.peer import Peer
+    from stompbroker.core.delivery.queue.queue import Queue
+    from stompbroker.core.delivery.topic import Topic
+
+
+@dataclass(frozen=True)
+class Services:
+    """All that a destination needs from the floors above it."""
+
+    queue_named: Callable[[str], Queue]  # made if need be
+    schedule_for: Callable[[Topic], Queue]
+    peer_with_client_id: Callable[[str], Peer | None]
+    watch_due: Callable[[Message], None]
+    watch_expiry: Callable[[Message], None]
 
 
 class Destination(ABC):
@@ -23,8 +40,16 @@ class Destination(ABC):
 
     spills = False  # whether its messages go to the store when memory is short
 
-    def __init__(self, broker: Broker, address: str, name: Address | None, policy: Policy) -> None:
-        self.broker = broker
+    def __init__(
+        self,
+        context: Context,
+        services: Services,
+        address: str,
+        name: Address | None,
+        policy: Policy,
+    ) -> None:
+        self.context = context
+        self.services = services
         self.address = address  # unique among destinations
         self.name = name  # None for one that clients cannot name
         self.label = name.label if name else address
@@ -32,50 +57,95 @@ class Destination(ABC):
         self.temporary = bool(name and name.temporary)
         self.policy = policy
         self.max_length: int | None = None
-        self.pending: deque[Message] = deque()
+        self.pending: deque[Message] = deque()  # accepted, and not yet released
+        self.reserved = 0  # admitted within `max_length`, and not yet accepted
+        self.ticket = 0  # the last commit that a pending message waits for
+        self._awaited_ticket = 0
+        # While a release is interrupted: the senders that wait for it to end.
+        self.held_up: list[Callable[[], None]] | None = None
         self.readers: dict[Reader, bool] = {}  # True if it names this one, not a wildcard
+        self.joining: Steps | None = None  # while wildcard readers are still being joined to it
         self.gone = False
         self.enqueued = 0
         self.expired = 0
+        self.refused = 0  # sends that `max_length` had no room for
 
-    def copies(self, message: Message) -> list[Message]:
-        """What sending `message` here amounts to, each copy with its own destination."""
-        return [message]
-
-    @abstractmethod
-    def accept(self, message: Message) -> None:
-        """Give the message its key, and queue it for release."""
-
-    @abstractmethod
-    def _release(self, messages: list[Message]) -> None: ...
+    def reconfigure(self, policy: Policy) -> None:
+        self.policy = policy
 
     @property
     def length(self) -> int:
-        return len(self.pending)
+        return len(self.pending) + self.reserved
 
     @property
     def idle(self) -> bool:
         """Whether forgetting it would lose nothing."""
         return not self.length and not any(self.readers.values())
 
-    def release(self, committed: int) -> None:
-        pending = self.pending
-        messages = []
-        while pending and pending[0].ticket <= committed:
-            message = pending.popleft()
-            message.sender = None
-            messages.append(message)
-        if messages and not self.gone:
-            self._release(messages)
+    @property
+    def releasing(self) -> bool:
+        """Whether it has messages that wait only for the agenda."""
+        return bool(self.pending) and self.pending[0].ticket <= self.context.journal.committed
+
+    def copies_into(self, copies: list[Message], message: Message) -> Steps | None:
+        """Add what sending `message` here amounts to, each copy with its own destination.
+
+        If that is much work, it is done by the steps that are returned.
+        """
+        copies.append(message)
+        return None
+
+    @abstractmethod
+    def accept(self, message: Message) -> None:
+        """Give the message its key, and add it to `pending`."""
+
+    @abstractmethod
+    def _release(self) -> bool:
+        """Release what is committed. False if the time ran out first."""
+
+    def serve(self) -> None:
+        if not self.gone and not self._release():
+            self.held_up = self.held_up or []
+            self.context.agenda.resume_later(self)
+            return
+        if self.held_up is not None:
+            callbacks, self.held_up = self.held_up, None
+            for callback in callbacks:
+                callback()
+        if self.pending and not self.gone and self.pending[0].ticket != self._awaited_ticket:
+            self._awaited_ticket = self.pending[0].ticket
+            self.context.journal.when_committed(self._awaited_ticket, self.wake)
+
+    def wake(self) -> None:
+        self.context.agenda.schedule(self)
+
+    def when_released(self, callback: Callable[[], None]) -> None:
+        if self.held_up is None:
+            callback()
+        else:
+            self.held_up.append(callback)
+
+    def withdraw_sends(self) -> list[Message]:
+        """Take back what clients have sent and is not committed."""
+        committed = self.context.journal.committed
+        pending, withdrawn = list(self.pending), []
+        self.pending.clear()
+        for message in pending:
+            if message.sender is not None and message.ticket > committed:
+                withdrawn.append(message)
+            else:
+                self.pending.append(message)
+        self.wake()
+        return withdrawn
 
 
 class Reader(ABC):
     """Joined to every destination that its addresses name or match, now or later."""
 
     addresses: tuple[Address, ...]
-    destinations: dict[Destination, None]
+    joined: dict[Destination, None]
 
-    def may_read(self, destination: Destination) -> bool:
+    def may_read(self, name: Address) -> bool:
         return True
 
     @abstractmethod

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from stompbroker.core.engine.journal import ROW_OVERHEAD
 from stompbroker.core.ports.store import Row
 from stompbroker.selector import Selector
 from stompbroker.wire import decode_headers, encode_headers
 
 if TYPE_CHECKING:
-    from stompbroker.core.connection.connection import Connection
     from stompbroker.core.delivery.destination import Destination
+    from stompbroker.core.delivery.peer import Peer
     from stompbroker.core.delivery.queue.lane import Lane
     from stompbroker.core.delivery.queue.queue import Queue
     from stompbroker.core.delivery.subscription import Subscription
@@ -23,6 +24,7 @@ OVERHEAD = 1100
 
 _ID_START = len("message-id:")
 _GROUP_LINE = b"\nJMSXGroupID:"
+_COUNT_LINE = b"\nJMSXDeliveryCount:"
 
 FIRST_DELIVERY: Mapping[str, str | None] = {"redelivered": None, "JMSXDeliveryCount": None}
 
@@ -38,6 +40,7 @@ class Message:
         "_blocks",
         "_bodiless",
         "_headers",
+        "backlogs",
         "block",
         "body",
         "body_source",
@@ -52,7 +55,6 @@ class Message:
         "holder",
         "id",
         "key",
-        "laggards",
         "lanes",
         "nacks",
         "sender",
@@ -89,10 +91,10 @@ class Message:
         self.stored = False  # it has a row, or the journal is writing one
         self.body_source = 0  # for a copy made without the body: the key of the row that has it
         self.ticket = 0  # the commit that it waits for
-        self.sender: Connection | None = None  # until then: whom to tell if that commit fails
+        self.sender: Peer | None = None  # until then: whom to tell if that commit fails
         self.lanes: list[Lane] = []  # those whose buffer it is in
         self.holder: Subscription | None = None  # while it is in flight
-        self.laggards = 0  # topic subscribers in whose backlog it is
+        self.backlogs = 0  # how many topic subscribers have it in their backlog
         self.group: str | None = None
         self.sent_headers: dict[str, str] | None = None  # the sender's own, if still at hand
         self._headers: dict[str, str] | None = None
@@ -133,17 +135,18 @@ class Message:
         return self.destination  # type: ignore[return-value]
 
     @property
+    def row_size(self) -> int:
+        return ROW_OVERHEAD + len(self.block) + self.size
+
+    @property
     def headers(self) -> dict[str, str]:
         if self._headers is None:
             self._headers = decode_headers(self.block)
         return self._headers
 
-    def set_body(self, body: bytes | None) -> int:
-        """Load or drop the body. Returns by how much the footprint has grown."""
-        growth = len(body or b"") - len(self.body or b"")
+    def set_body(self, body: bytes | None) -> None:
+        self.footprint += len(body or b"") - len(self.body or b"")
         self.body = body
-        self.footprint += growth
-        return growth
 
     def header(self, name: str) -> str | None:
         sent = self.sent_headers
@@ -163,11 +166,11 @@ class Message:
             self._blocks[version] = encode_headers(self.headers, version)
         return self._blocks[version]
 
-    def expired(self, now: float) -> bool:
-        return 0 < self.expires <= now * 1000
+    def expired(self, wall: float) -> bool:
+        return 0 < self.expires <= wall * 1000
 
     def without_body(self) -> Message:
-        """A stand-in for those who only need to remember it; they all share one."""
+        """The same message without its body. All subscriptions that hold it share this one."""
         if self._bodiless is None:
             self._bodiless = Message(
                 self.destination, self.id, self.block, None, self.size, 0, self.enqueued, 0
@@ -183,9 +186,11 @@ class Message:
         return {"redelivered": "true", "JMSXDeliveryCount": str(count + 1)}
 
     def mark_redelivered(self) -> None:
-        self._headers = {**self.headers, **self.redelivery_headers()}
-        self.block = encode_headers(self._headers, "1.2")
-        self._blocks = None
+        if _COUNT_LINE in self.block:
+            self.block = encode_headers({**self.headers, **self.redelivery_headers()}, "1.2")
+        else:
+            self.block += b"redelivered:true%b2\n" % _COUNT_LINE
+        self._headers = self._blocks = None
 
     def copy(
         self, destination: Destination, changes: Mapping[str, str | None], due: int = 0

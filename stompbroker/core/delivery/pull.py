@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.flow import Refusal
-from stompbroker.core.headers.values import whole_number
+from stompbroker.core.headers.values import milliseconds, optional, whole_number
 
 if TYPE_CHECKING:
     from stompbroker.core.delivery.subscription import Subscription
@@ -18,17 +18,17 @@ _LONGEST_TIMEOUT = 2**40
 
 
 class Pull:
-    """While it waits it is only credit in its subscription's window, and one timer."""
+    """A waiting pull costs only credit in its subscription's window, and one timer."""
 
     def __init__(self, subscription: Subscription, headers: dict[str, str]) -> None:
         if not subscription.pulls_only:
             name = quoted(subscription.options.id or "")
             raise Refused(f"subscription {name} cannot pull: it needs activemq.prefetchSize:0")
         self._subscription = subscription
-        self._broker = subscription.broker
-        self.remaining = whole_number("count", headers.get("count", "1"), least=1)
-        timeout = headers.get("timeout", str(DEFAULT_TIMEOUT))
-        self.timeout = whole_number("timeout", timeout, least=0, most=_LONGEST_TIMEOUT) / 1000
+        self._agenda = subscription.context.agenda
+        self.remaining = whole_number("count", optional(headers, "count") or "1", least=1)
+        timeout = optional(headers, "timeout") or str(DEFAULT_TIMEOUT)
+        self.timeout = milliseconds("timeout", timeout, least=0, most=_LONGEST_TIMEOUT) / 1000
         self._sent = 0
         self._timer: Timer | None = None
 
@@ -42,21 +42,23 @@ class Pull:
         subscription.pulls += 1
         subscription.wake()
         if self.timeout:
-            self._timer = self._broker.later(self.timeout, self._time_up)
+            self._timer = self._agenda.later(self.timeout, self._time_up)
         else:
             self._time_up()
 
     def _time_up(self) -> None:
         self._timer = None
-        self._broker.ripe_pulls[self] = None
+        self._agenda.serve_every_turn(self, True)
 
     def count_one(self) -> None:
         self._sent += 1
         self.remaining -= 1
-        self._broker.ripe_pulls[self] = None
+        self._agenda.serve_every_turn(self, True)
 
-    def review(self) -> None:
+    def serve(self) -> None:
         """End, unless more is there and only the store, the socket or the rate holds it up."""
+        if self._subscription.pull is not self:
+            return
         worth_waiting = {None, Refusal.SOCKET, Refusal.RATE if self._timer else None}
         if not self.remaining or worth_waiting.isdisjoint(self._subscription.upcoming()):
             self.end()
@@ -72,5 +74,5 @@ class Pull:
     def cancel(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._broker.ripe_pulls.pop(self, None)
+        self._agenda.serve_every_turn(self, False)
         self._subscription.pull = None

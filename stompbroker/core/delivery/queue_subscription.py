@@ -2,102 +2,181 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, cast
 
-from stompbroker.config import Policy
 from stompbroker.core.delivery.queue import retries
-from stompbroker.core.delivery.subscription import Subscription
-from stompbroker.core.headers.flow import Refusal
+from stompbroker.core.delivery.subscription import PrefetchCap, Subscription
+from stompbroker.core.engine.agenda import Steps
+from stompbroker.core.engine.context import Context
+from stompbroker.core.headers.flow import AutoPrefetch, Refusal
 from stompbroker.core.headers.subscribe import Options
 
 if TYPE_CHECKING:
-    from stompbroker.core.connection.connection import Connection
     from stompbroker.core.delivery.destination import Destination
     from stompbroker.core.delivery.message import Message
+    from stompbroker.core.delivery.peer import Peer
+    from stompbroker.core.delivery.queue.group_lane import GroupLane
     from stompbroker.core.delivery.queue.lane import Lane
+    from stompbroker.core.delivery.queue.pool import Pool
     from stompbroker.core.delivery.queue.queue import Queue
+    from stompbroker.core.delivery.queue.round_robin import RoundRobin
+    from stompbroker.core.delivery.queue.side_lanes import Isolation
 
 QUEUE_PREFETCH = 1000
 DURABLE_PREFETCH = 100
 
 
 class QueueSubscription(Subscription):
+    """It joins the queues that it names itself, and those of a wildcard through a pool."""
+
+    __slots__ = ("group_lanes", "parked", "pools")
+    _limits_each_queue = True
+
     def __init__(
-        self, client: Connection, options: Options, policy: Policy, durable: bool = False
+        self, context: Context, peer: Peer, number: str, options: Options, durable: bool = False
     ) -> None:
-        super().__init__(client, options, policy, DURABLE_PREFETCH if durable else QUEUE_PREFETCH)
-        self.parked: dict[Lane, None] = {}  # the lanes that have something that it refused
+        self._lanes: dict[Queue, Lane] = {}  # in the queues that it names
+        super().__init__(
+            context, peer, number, options, DURABLE_PREFETCH if durable else QUEUE_PREFETCH
+        )
         self.durable = durable
+        self.pools: list[Pool] = []
+        self.group_lanes: dict[Queue, GroupLane] = {}
+        self.isolations: dict[Queue, Isolation] = {}
+        self.parked: dict[RoundRobin, None] = {}  # those that have something that it refused
+        self.addresses = tuple(name for name in options.addresses if not name.wildcard)
         if durable:
+            self._limits_each_queue = False
+            self.configure()
             # Its queue has only what its selector let in.
             self.addresses, self.selector, self.not_from = (), None, None
+            self.window.by_destination = None
+
+    @property
+    def destinations(self) -> Collection[Destination]:
+        if len(self.pools) == 1 and not self.joined:
+            return self.pools[0].joined
+        return self.joined | {queue: None for pool in self.pools for queue in pool.joined}
 
     @property
     def queues(self) -> list[Queue]:
         return cast("list[Queue]", list(self.destinations))
 
     def join(self, destination: Destination) -> None:
-        cast("Queue", destination).add_consumer(self)
+        queue = cast("Queue", destination)
+        self._lanes[queue] = queue.add_consumer(self)
+        if queue.max_prefetch != self.policy.max_prefetch:
+            self.configure()
 
     def leave(self, destination: Destination) -> None:
-        cast("Queue", destination).remove_consumer(self)
+        queue = cast("Queue", destination)
+        queue.remove_consumer(self, self._lanes.pop(queue))
 
     def lanes(self) -> Iterator[Lane]:
-        for queue in self.queues:
-            yield queue.consumers[self]
-            if self in queue.groups.lanes:
-                yield queue.groups.lanes[self]
+        yield from self._lanes.values()
+        for pool in self.pools:
+            yield from pool.lanes.values()
+        yield from self.group_lanes.values()
 
-    def park(self, lane: Lane, refusal: Refusal | None) -> None:
-        self.parked[lane] = None
-        self.wait_out(refusal)
+    # Limits of single queues
+
+    def _prefetch_cap(self, by_policy: PrefetchCap) -> PrefetchCap:
+        if self.window.by_destination is None:
+            return next((queue.max_prefetch for queue in self._lanes), by_policy)
+        return by_policy
+
+    def _refusal_for(self, queue: Queue) -> Refusal | None:
+        if queue.paused:
+            return Refusal.PAUSED
+        if queue.exclusive is not None and queue.exclusive is not self:
+            return Refusal.EXCLUSIVE
+        isolation = queue.isolations.get(self.connection)
+        if isolation is not None and not isolation.delivering:
+            return Refusal.ISOLATING
+        if (counts := self.window.by_destination) is not None:
+            cap = queue.max_prefetch
+            if cap == "auto":
+                cap = self.auto.prefetch if self.auto else 1
+            if cap and counts.get(queue, 0) >= cap:
+                return Refusal.WINDOW
+            if self._pacer is not None and self._pacer.too_soon(queue):
+                return Refusal.RATE
+        return None
+
+    def count_against(self, queue: Queue, now: float) -> None:
+        """Apply the limits of a restricted queue, which is one of several that it reads."""
+        if queue.policy.max_rate and "max_rate" not in self.asked:
+            self.pacer.count(queue, queue.policy.max_rate, now)
+        if queue.max_prefetch == "auto" and self.auto is None:
+            self.auto = AutoPrefetch()
+
+    def forget(self, queue: Queue) -> None:
+        """It no longer reads this queue."""
+        if queue in self.group_lanes:
+            queue.groups.leave(self)
+        if queue in self.isolations:
+            self.isolations[queue].cancel()
+        if self._pacer is not None:
+            self._pacer.forget(queue)
+
+    # Taking turns
 
     def wake(self) -> None:
+        if self.pools:
+            for pool in self.pools:
+                pool.retry_stalled()
         if not self.parked:
             return
         if len(self.parked) > 1:
-            self.broker.stirred[self] = None
+            self.context.agenda.schedule(self)
         else:
-            (lane,) = self.parked
-            lane.round_robin.unpark(self)
-            self.broker.stirred[lane] = None
+            (round_robin,) = self.parked
+            round_robin.unpark(self)
+            self.context.agenda.schedule(round_robin.source)
 
     def serve(self) -> None:
-        """Go to its lanes in turn while it has room. One that it parks on again goes last."""
+        """Go to its sources in turn while it has room. One that it parks on again goes last."""
+        agenda = self.context.agenda
+        out_of_time = False
         for _ in range(len(self.parked)):
             refusal = self.refusal()
             if refusal is not None or not self.parked:
                 self.wait_out(refusal)
                 return
-            lane = next(iter(self.parked))
-            lane.round_robin.unpark(self)
-            lane.serve()
+            round_robin = next(iter(self.parked))
+            round_robin.unpark(self)
+            if out_of_time:
+                agenda.schedule(round_robin.source)
+            else:
+                round_robin.source.serve()
+                out_of_time = agenda.out_of_time()
 
     def upcoming(self) -> Iterator[Refusal | None]:
         for lane in self.lanes():
-            if lane.buffer or lane.paging:
+            if lane.buffer or lane.paging or lane.queue.releasing or lane.queue.dispatch_holds:
                 yield self.refusal(lane.buffer[0].size if lane.buffer else 0, lane.queue)
+
+    # Messages
+
+    def _to_hold(self, message: Message) -> Message:
+        return message
 
     def settle(self, message: Message) -> None:
         self.acknowledged += 1
-        queue = message.queue
-        queue.acknowledged += 1
-        queue.remove(message)
+        message.queue.remove(message, "acknowledged")
 
     def reject(self, message: Message, requeue: bool) -> Message | None:
         self.rejected += 1
         return retries.reject(message, requeue)
 
-    def give_back(self, messages: list[Message]) -> None:
-        for message in messages:
-            message.queue.give_back(message)
-
     def restore(self, message: Message) -> None:
         message.queue.restore(message)
 
-    def charge_crash(self) -> None:
-        """Its connection was lost while it worked on the oldest message that it holds."""
-        token, (message, _, _) = next(iter(self.held.items()))
-        if retries.charge_crash(message):
-            del self.held[token]
+    def take_unanswered(self) -> list[Message]:
+        return self.window.take_all()
+
+    def clean_up(self) -> Steps:
+        for queue in [*self.isolations, *self.group_lanes]:
+            self.forget(queue)
+            yield None

@@ -1,91 +1,141 @@
-"""A subscription's window: what it holds, and whether it may take more."""
+"""What every subscription has: a window of deliveries, and one answer to "may it take more?"."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from itertools import takewhile
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, Literal
 
-from stompbroker.config import Policy
 from stompbroker.core.delivery.destination import Destination, Reader
-from stompbroker.core.headers.flow import AutoPrefetch, Refusal, flow_from_policy
+from stompbroker.core.delivery.pacing import AckTimeout, Pacer
+from stompbroker.core.delivery.window import Delivery, Taken, Window
+from stompbroker.core.engine.agenda import Steps
+from stompbroker.core.engine.context import Context
+from stompbroker.core.headers.address import Address
+from stompbroker.core.headers.flow import AutoPrefetch, Flow, Refusal, flow_from_policy
 from stompbroker.core.headers.subscribe import Options
 
 if TYPE_CHECKING:
-    from stompbroker.core.connection.connection import Connection
     from stompbroker.core.delivery.message import Message
+    from stompbroker.core.delivery.peer import Peer
     from stompbroker.core.delivery.pull import Pull
     from stompbroker.core.delivery.queue.queue import Queue
-    from stompbroker.core.ports.clock import Timer
 
-# A message in flight: the message, when it was delivered, and its turn among all deliveries.
-Delivery = tuple["Message", float, int]
-Taken = tuple[str, Delivery]  # with its token
-
-# A timer that fires this late still keeps the rate's rhythm; a longer gap starts it afresh.
-RATE_SLACK = 0.005
+PrefetchCap = int | Literal["auto"] | None
 
 
 class Subscription(Reader):
-    # What every delivery reads. CPython slows down past 30 attributes that are not slots.
+    # Every delivery reads these, and CPython slows down past 30 attributes that are not slots.
     __slots__ = (
         "_write",
+        "acknowledged",
         "acknowledges",
-        "broker",
+        "auto",
         "connection",
+        "context",
         "cumulative",
+        "delivered",
         "held",
-        "held_bytes",
+        "last_ack_at",
         "max_rate",
         "prefetch",
         "pull",
         "pulls_only",
         "started",
+        "time_to_ack",
         "turn",
+        "window",
         "window_size",
     )
 
+    _limits_each_queue = False  # whether a policy's limits can hold for one destination alone
+
     def __init__(
-        self, client: Connection, options: Options, policy: Policy, default_prefetch: int
+        self, context: Context, peer: Peer, number: str, options: Options, default_prefetch: int
     ) -> None:
-        self.connection = client
-        self.broker = client.broker
+        self.context = context
+        self.connection = peer
+        self.number = number  # unique on its connection
         self.options = options
-        self.policy = policy
-        self.number = client.next_subscription_number()
         self.addresses = options.addresses
-        self.destinations = {}
+        self.joined = {}
         self.selector = options.selector
-        self.not_from = client.id if options.no_local else None
+        self.not_from = peer.id if options.no_local else None
         self.priority = options.priority
         self.acknowledges = options.ack != "auto"
         self.cumulative = options.ack == "client"
 
-        flow = flow_from_policy(policy, default_prefetch) | client.flow | options.flow
-        prefetch = flow["prefetch"]
-        self.pulls_only: bool = prefetch == 0
-        self.auto = AutoPrefetch() if prefetch == "auto" else None
-        # Neither window applies with ack:auto, since nothing is ever held.
-        self.prefetch = 1 if prefetch == "auto" else prefetch or None
-        self.window_size = flow["window_size"]
-        self.max_rate = flow["max_rate"]
-
-        self.held: dict[str, Delivery] = {}  # by token, oldest first
-        self.held_bytes = 0
+        first, *others = options.addresses
+        self.window = Window(spans_destinations=bool(others) or first.wildcard)
+        self.held = self.window.held
         self.pull: Pull | None = None
-        self.turn = 0
+        self.turn = 0  # the number of its last delivery
         self.started = False
         self.closed = False
-        self._has_twins = False
-        self._next_allowed = 0.0
-        self._rate_timer: Timer | None = None
-        self._ack_timer: Timer | None = None
-        self._write = client.outlet.writer(self)
+        self.auto: AutoPrefetch | None = None
+        self._default_prefetch = default_prefetch
+        self._pacer: Pacer | None = None
+        self._ack_timeout: AckTimeout | None = None
+        self._write = peer.outlet.writer(self)
+        self.configure()
 
-        self.created_at = self.last_ack_at = self.broker.clock.wall()
+        self.created_at = self.last_ack_at = context.clock.monotonic()
         self.delivered = self.acknowledged = self.rejected = self.pulls = self.empty_pulls = 0
         self.time_to_ack: float | None = None  # a moving average
+
+    def configure(self) -> None:
+        """Work out its limits from the settings and its headers. Called again when they change."""
+        settings = self.context.settings
+        policies = [settings.policy(name.kind, name.name) for name in self.options.addresses]
+        self.policy = policies[0]
+        self.asked: Flow = self.connection.flow | self.options.flow
+        flow = flow_from_policy(self.policy, self._default_prefetch)
+        if self._limits_each_queue and len({policy.max_rate for policy in policies}) > 1:
+            flow["max_rate"] = None
+        flow |= self.asked
+        self.pulls_only: bool = flow["prefetch"] == 0
+        # Neither window applies with ack:auto, since nothing is ever held.
+        self.window_size = flow["window_size"]
+        self.max_rate = flow["max_rate"]
+        caps = {policy.max_prefetch for policy in policies}
+        limits = flow["prefetch"], self._prefetch_cap(caps.pop() if len(caps) == 1 else None)
+        self.adapts = "auto" in limits
+        self._most = min((each for each in limits if isinstance(each, int) and each), default=None)
+        if self.adapts and self.auto is None:
+            self.auto = AutoPrefetch()
+        self._set_prefetch()
+
+    def _prefetch_cap(self, by_policy: PrefetchCap) -> PrefetchCap:
+        return by_policy
+
+    def _set_prefetch(self) -> None:
+        self.prefetch = self._most
+        if self.adapts and self.auto is not None:
+            self.prefetch = min(self.auto.prefetch, self._most or self.auto.prefetch)
+
+    @property
+    def destinations(self) -> Collection[Destination]:
+        return self.joined
+
+    @property
+    def held_bytes(self) -> int:
+        return self.window.held_bytes
+
+    @property
+    def pacer(self) -> Pacer:
+        if self._pacer is None:
+            self._pacer = Pacer(self.context, self.wake)
+        return self._pacer
+
+    def may_read(self, name: Address) -> bool:
+        return self.connection.may_read(name)
+
+    def selects(self, message: Message) -> bool:
+        if self.not_from is not None and message.sent_by(self.not_from):
+            return False
+        return self.selector is None or message.matches(self.selector)
+
+    # Delivering
 
     def refusal(self, size: int = 0, queue: Queue | None = None) -> Refusal | None:
         """Why it may not take a message of this size from this queue now, or None if it may.
@@ -94,154 +144,88 @@ class Subscription(Reader):
         """
         if not self.started:
             return Refusal.STARTING
-        if queue is not None:
-            if queue.paused:
-                return Refusal.PAUSED
-            if queue.exclusive is not None and queue.exclusive is not self:
-                return Refusal.EXCLUSIVE
+        if queue is not None and queue.restricted and (refusal := self._refusal_for(queue)):
+            return refusal
         if self.pulls_only and (self.pull is None or not self.pull.remaining):
             return Refusal.NOT_PULLING
         if self.held:
             if self.prefetch is not None and len(self.held) >= self.prefetch:
                 return Refusal.WINDOW
-            window = self.window_size
-            if window is not None and (not window or self.held_bytes + size > window):
+            most = self.window_size
+            if most is not None and (not most or self.window.held_bytes + size > most):
                 return Refusal.BYTE_WINDOW
-        if self.max_rate and self.broker.clock.wall() < self._next_allowed:
+        if self.max_rate and self.pacer.too_soon(None):
             return Refusal.RATE
         if self.connection.backed_up:
             return Refusal.SOCKET
         return None
 
-    def may_read(self, destination: Destination) -> bool:
-        return self.connection.rights.may_read(destination)
-
-    def selects(self, message: Message) -> bool:
-        if self.not_from is not None and message.sent_by(self.not_from):
-            return False
-        return self.selector is None or message.matches(self.selector)
+    def _refusal_for(self, queue: Queue) -> Refusal | None:
+        """The reasons that hold for one queue only."""
+        return None
 
     def start(self) -> None:
         """The SUBSCRIBE is confirmed, so messages may follow."""
         self.started = not self.closed
         self.wake()
 
-    def wait_out(self, refusal: Refusal | None) -> None:
+    def wait_out(self, refusal: Refusal | None, queue: Queue | None = None) -> None:
         """Every other refusal ends with an event that wakes the subscription."""
-        if refusal is Refusal.RATE and self._rate_timer is None:
-            delay = self._next_allowed - self.broker.clock.wall()
-            self._rate_timer = self.broker.later(max(0, delay), self._rate_allows)
-
-    def _rate_allows(self) -> None:
-        self._rate_timer = None
-        self.wake()
+        if refusal is Refusal.RATE:
+            self.pacer.wait(queue)
 
     def deliver(self, message: Message, now: float) -> None:
-        broker = self.broker
-        self.turn = broker.delivered = broker.delivered + 1
+        context = self.context
+        self.turn = context.delivered = context.delivered + 1
         self.delivered += 1
-        token = self._hold((message, now, self.turn)) if self.acknowledges else message.id
-        self._write(message, token)
+        if self.acknowledges:
+            self._write(message, self.window.hold((self._to_hold(message), now, self.turn)))
+            if timeout := message.destination.policy.ack_timeout:
+                self.watch_acks(timeout, now)
+        else:
+            self._write(message, message.id)
         if self.pull is not None:
             self.pull.count_one()
         if self.max_rate:
-            on_time = now - self._next_allowed < RATE_SLACK
-            self._next_allowed = (self._next_allowed if on_time else now) + 1 / self.max_rate
+            self.pacer.count(None, self.max_rate, now)
 
-    def _hold(self, delivery: Delivery) -> str:
-        message = delivery[0]
-        token = message.id
-        if token in self.held:
-            # Copies share a message-id, and one subscription can hold two of them.
-            token = f"{token}~{delivery[2]}"
-            self._has_twins = True
-        self.held[token] = delivery
-        self.held_bytes += message.size
-        if self.policy.ack_timeout and self._ack_timer is None:
-            self._ack_timer = self.broker.later(self.policy.ack_timeout, self._check_ack_timeout)
-        return token
+    def _to_hold(self, message: Message) -> Message:
+        """Only a queue delivers again, so other subscriptions need not keep the body."""
+        return message.without_body()
 
-    def token_for(self, message_id: str) -> str | None:
-        if message_id in self.held:
-            return message_id
-        if self._has_twins:
-            return next((token for token, d in self.held.items() if d[0].id == message_id), None)
-        return None
+    def watch_acks(self, timeout: float, now: float) -> None:
+        if self._ack_timeout is None:
+            self._ack_timeout = AckTimeout(self)
+        self._ack_timeout.watch(timeout, now)
 
-    def take(self, token: str) -> list[Taken]:
-        """Free the window of what an ACK or NACK with this token covers."""
-        held, taken = self.held, []
-        for covered in self._tokens_upto(token) if self.cumulative else (token,):
-            delivery = held.pop(covered)
-            self.held_bytes -= delivery[0].size
-            taken.append((covered, delivery))
-        now = self.broker.clock.wall()
-        _, (_, delivered_at, _) = taken[0]
+    # Answers
+
+    def covered_by(self, token: str) -> list[str]:
+        """The tokens that an ACK or NACK with this one answers."""
+        return self.window.tokens_upto(token) if self.cumulative else [token]
+
+    def take(self, tokens: list[str]) -> list[Taken]:
+        """Free the window of these deliveries, which were answered just now."""
+        take = self.window.take
+        taken = [(token, take(token)) for token in tokens]
+        self.note_answer(taken[0][1], len(taken))
+        return taken
+
+    def note_answer(self, oldest: Delivery, count: int) -> None:
+        now, delivered_at = self.context.clock.monotonic(), oldest[1]
         took, average = now - delivered_at, self.time_to_ack
         self.time_to_ack = took if average is None else average + (took - average) / 8
         if self.auto is not None:
-            busy_for = now - max(delivered_at, self.last_ack_at)
-            self.prefetch = self.auto.observe(max(0, busy_for), len(taken))
+            self.auto.observe(max(0, now - max(delivered_at, self.last_ack_at)), count)
+            self._set_prefetch()
         self.last_ack_at = now
         self.wake()
-        return taken
-
-    def covered_by(self, token: str) -> list[Message]:
-        tokens = self._tokens_upto(token) if self.cumulative else [token]
-        return [self.held[each][0] for each in tokens]
-
-    def _tokens_upto(self, token: str) -> list[str]:
-        return [*takewhile(token.__ne__, self.held), token]
-
-    def hold_again(self, taken: list[Taken]) -> None:
-        """A transaction was aborted: these are unacknowledged again, window or no window."""
-        if self.closed:
-            self.give_back([message for _, (message, _, _) in taken])
-            return
-        for token, delivery in taken:
-            if token == delivery[0].id or token in self.held:
-                self._hold(delivery)
-            else:
-                self.held[token] = delivery
-                self.held_bytes += delivery[0].size
-        self.held = dict(sorted(self.held.items(), key=lambda entry: entry[1][2]))
 
     @property
     def waiting_for_ack_since(self) -> float | None:
         """When it last answered, or was given something to answer, whichever is later."""
-        oldest = next(iter(self.held.values()), None)
+        oldest = next(iter(self.window), None)
         return None if oldest is None else max(oldest[1], self.last_ack_at)
-
-    def _check_ack_timeout(self) -> None:
-        self._ack_timer = None
-        since, timeout = self.waiting_for_ack_since, self.policy.ack_timeout
-        if since is None or timeout is None:
-            return
-        left = since + timeout - self.broker.clock.wall()
-        if left > 0:
-            self._ack_timer = self.broker.later(left, self._check_ack_timeout)
-        else:
-            self.connection.outlet.fail(f"no ACK within ack_timeout ({timeout:g} s)", crashed=True)
-
-    def close(self) -> None:
-        self.closed = True
-        self.started = False
-        for timer in (self._rate_timer, self._ack_timer):
-            if timer is not None:
-                timer.cancel()
-        if self.pull is not None:
-            self.pull.cancel()
-        self.broker.directory.disconnect(self)
-        held, self.held, self.held_bytes = self.held, {}, 0
-        self.give_back([message for message, _, _ in held.values()])
-
-    @abstractmethod
-    def wake(self) -> None:
-        """Something that made it refuse may have changed."""
-
-    @abstractmethod
-    def upcoming(self) -> Iterator[Refusal | None]:
-        """For each source that has a message for it, or is still looking: its refusal of that."""
 
     def settle(self, message: Message) -> None:
         """An ACK takes effect."""
@@ -252,8 +236,35 @@ class Subscription(Reader):
         self.rejected += 1
         return None
 
-    def give_back(self, messages: list[Message]) -> None:
-        """These will not be acknowledged. Only a queue keeps them."""
-
     def restore(self, message: Message) -> None:
         """Undo `settle` or `reject`: their transaction was not committed."""
+
+    # Ending
+
+    def stop(self) -> None:
+        """It takes nothing more. What it answered in an open transaction can still time out."""
+        self.closed = True
+        self.started = False
+        if self._pacer is not None:
+            self._pacer.alarm.cancel()
+        if self._ack_timeout is not None and not self.window.uncommitted:
+            self._ack_timeout.alarm.cancel()
+        if self.pull is not None:
+            self.pull.cancel()
+
+    def take_unanswered(self) -> list[Message]:
+        """Empty its window. Returns the messages that must go back to their queues."""
+        self.window.take_all()
+        return []
+
+    def clean_up(self) -> Steps:
+        """Let go of whatever else it has, once it has stopped."""
+        yield from ()
+
+    @abstractmethod
+    def wake(self) -> None:
+        """Something that made it refuse may have changed."""
+
+    @abstractmethod
+    def upcoming(self) -> Iterator[Refusal | None]:
+        """For each source that has a message for it, or is still looking: its refusal of that."""

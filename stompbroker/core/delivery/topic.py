@@ -2,51 +2,96 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING, cast
 
 from stompbroker.config import Policy
-from stompbroker.core.delivery.destination import Destination, Reader
+from stompbroker.core.delivery.destination import Destination, Reader, Services
 from stompbroker.core.delivery.selector_index import SelectorIndex
+from stompbroker.core.engine.agenda import Steps
+from stompbroker.core.engine.context import Context
 from stompbroker.core.headers.address import Address
 from stompbroker.core.ports.store import TRANSIENT
 from stompbroker.selector import Selector
 
 if TYPE_CHECKING:
-    from stompbroker.core.broker import Broker
     from stompbroker.core.delivery.message import Message
     from stompbroker.core.delivery.queue.queue import Queue
     from stompbroker.core.delivery.topic_subscription import TopicSubscription
 
 
 class Topic(Destination):
-    def __init__(self, broker: Broker, name: Address, policy: Policy) -> None:
-        super().__init__(broker, str(name), name, policy)
+    def __init__(self, context: Context, services: Services, name: Address, policy: Policy) -> None:
+        super().__init__(context, services, str(name), name, policy)
         self.subscribers: SelectorIndex[TopicSubscription] = SelectorIndex()
         self.feeds: SelectorIndex[Feed] = SelectorIndex()
         self.dropped = 0  # copies that slow subscribers lost
+        # Consumer queues that were deleted, each with the test of whether a wildcard wants it back.
+        self.deleted_queues: dict[str, Callable[[], bool]] = {}
+        # The message whose fan-out was interrupted, and who has yet to be offered it.
+        self._unfinished: tuple[Message, list[TopicSubscription]] | None = None
 
-    def copies(self, message: Message) -> list[Message]:
+    @property
+    def releasing(self) -> bool:
+        return self._unfinished is not None or super().releasing
+
+    def copies_into(self, copies: list[Message], message: Message) -> Steps | None:
         if message.due:
-            return [message.copy(self.broker.directory.schedule_for(self), {}, message.due)]
-        feeds = self.feeds.candidates(message)
-        copies = [feed.copy(message) for feed in feeds if feed.selects(message)]
-        message.durability = TRANSIENT  # what plain subscribers get is never stored
-        return [*copies, message]
+            copies.append(message.copy(self.services.schedule_for(self), {}, message.due))
+        elif self.feeds or self.deleted_queues:
+            return self._copy_to_feeds(copies, message)
+        else:
+            message.durability = TRANSIENT  # what plain subscribers get is never stored
+            copies.append(message)
+        return None
+
+    def _copy_to_feeds(self, copies: list[Message], message: Message) -> Steps:
+        while self.deleted_queues:
+            name, wanted_back = self.deleted_queues.popitem()
+            if wanted_back():
+                self.services.queue_named(name)
+        for feed in list(self.feeds.candidates(message)):
+            if feed.selects(message):
+                copies.append(feed.copy(message))
+            yield None
+        message.durability = TRANSIENT
+        copies.append(message)
 
     def accept(self, message: Message) -> None:
-        message.key = next(self.broker.sequence)
+        message.key = next(self.context.sequence)
+        if not self.pending:
+            self.context.agenda.schedule(self)
         self.pending.append(message)
-        self.broker.arrivals[self] = None
 
-    def _release(self, messages: list[Message]) -> None:
-        now = self.broker.clock.wall()
-        self.enqueued += len(messages)
-        for message in messages:
-            if message.expired(now):
+    def _release(self) -> bool:
+        context, pending = self.context, self.pending
+        committed, wall = context.journal.committed, context.clock.wall()
+        if self._unfinished is not None:
+            (message, rest), self._unfinished = self._unfinished, None
+            if not self._fan_out(message, rest):
+                return False
+        while pending and pending[0].ticket <= committed:
+            message = pending.popleft()
+            message.sender = None
+            self.enqueued += 1
+            if message.expires and message.expired(wall):
                 self.expired += 1
-                continue
-            for subscriber in self.subscribers.candidates(message):
-                subscriber.offer(message, now)
+            elif not self._fan_out(message, self.subscribers.candidates(message)):
+                return False
+            if pending and context.agenda.out_of_time():
+                return False
+        return True
+
+    def _fan_out(self, message: Message, subscribers: Collection[TopicSubscription]) -> bool:
+        agenda, now = self.context.agenda, self.context.clock.monotonic()
+        many = len(subscribers) > agenda.few
+        waiting: Iterator[TopicSubscription] = iter(subscribers)
+        for subscriber in waiting:
+            subscriber.offer(message, now)
+            if (many or subscriber.filtered) and agenda.out_of_time() and (rest := list(waiting)):
+                self._unfinished = message, rest
+                return False
+        return True
 
 
 class Feed(Reader):
@@ -61,7 +106,7 @@ class Feed(Reader):
     ) -> None:
         self.queue = queue
         self.addresses = addresses
-        self.destinations = {}
+        self.joined = {}
         self.selector = selector
         self._not_from_client_id = not_from_client_id
 
@@ -73,9 +118,9 @@ class Feed(Reader):
 
     def selects(self, message: Message) -> bool:
         if self._not_from_client_id is not None:
-            owner = self.queue.broker.client_ids.get(self._not_from_client_id)
+            owner = self.queue.services.peer_with_client_id(self._not_from_client_id)
             local = [owner] if owner else [consumer.connection for consumer in self.queue.consumers]
-            if any(message.sent_by(client.id) for client in local):
+            if any(message.sent_by(peer.id) for peer in local):
                 return False
         return self.selector is None or message.matches(self.selector)
 

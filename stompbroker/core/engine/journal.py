@@ -4,20 +4,14 @@ Changes gather in the open batch while the one before it is being written. Batch
 by tickets, and whoever must wait for the disk waits for a ticket.
 """
 
-from __future__ import annotations
-
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Sequence
 
-from stompbroker.core.errors import Full, TooSoon
-from stompbroker.core.ports.store import UNCOUNTED, Batch, QueueRecord, Row
-
-if TYPE_CHECKING:
-    from stompbroker.core.broker import Broker
-    from stompbroker.core.delivery.message import Message
-    from stompbroker.core.ports.clock import Timer
+from stompbroker.core.engine.agenda import Agenda, Steps
+from stompbroker.core.errors import Full
+from stompbroker.core.ports.clock import Timer
+from stompbroker.core.ports.store import UNCOUNTED, Batch, QueueRecord, Row, Store
 
 log = logging.getLogger("stompbroker.store")
 
@@ -35,8 +29,11 @@ ALWAYS_MOVABLE = 512 * 1024
 
 
 class Journal:
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
+    def __init__(self, store: Store, agenda: Agenda) -> None:
+        self._store = store
+        self._agenda = agenda
+        # Is told why a commit failed, and takes back with `cancel_inserts` what clients sent.
+        self.on_failure: Callable[[str], None] = lambda reason: None
         self._open = Batch()
         self._writing: Batch | None = None
         self._open_bytes = 0
@@ -46,12 +43,15 @@ class Journal:
         self._waiters: deque[tuple[int, Callable[[], None]]] = deque()
         self._undoings: list[tuple[int, Callable[[], None]]] = []
         self._submitted_changes = 0
+        self._kept_open = False
+        self._after_commit: list[Callable[[], None]] = []
         self.ticket = 1  # of the open batch
         self.committed = 0  # every ticket up to this one is on disk
         self.changes = 0  # ever made: comparing it shows whether some step made one
         self.commits = 0
         self.worth_starting = False  # a commit, without waiting for the end of the turn
         self.backlog = 0  # bytes of inserts not yet on disk
+        self.reserved = 0  # bytes of inserts that were admitted and are still to come
         self.fault: str | None = None  # why the last commit failed
 
     @property
@@ -59,23 +59,29 @@ class Journal:
         """The ticket that covers every change so far."""
         return self.ticket if self.changes != self._submitted_changes else self.ticket - 1
 
+    # Room
+
+    def has_room(self, size: int) -> bool:
+        return self.fault is None and self.backlog + self.reserved + size <= self._store.room
+
     @property
     def move_budget(self) -> int:
         """How many bytes may wait for the disk if they only take the place of others."""
-        return max(ALWAYS_MOVABLE, self._broker.store.headroom)
+        return max(ALWAYS_MOVABLE, self._store.headroom)
 
-    def can_move(self, messages: Iterable[Message]) -> bool:
-        size = _size_to_move(messages)
-        return not size or self.backlog + size <= self.move_budget
+    def can_move(self, size: int) -> bool:
+        return not size or self.backlog + self.reserved + size <= self.move_budget
 
-    def check_move(self, messages: Sequence[Message]) -> None:
-        if not self.can_move(messages):
+    def wait_to_move(self, size: int) -> Steps:
+        """Wait for commits to make room for moving this many bytes, or raise `Full`."""
+        while not self.can_move(size):
             # Waiting for a commit that keeps failing would hold up the client's ACKs.
-            fits_later = self.fault is None and _size_to_move(messages) <= self.move_budget
-            raise self.no_room(TooSoon if fits_later else Full)
+            if self.fault is not None or size > self.move_budget:
+                raise self.no_room()
+            yield self.after_next_commit
 
-    def no_room(self, kind: type[Full] = Full) -> Full:
-        return kind(f"the store is full: {self.fault or self._broker.store.shortage}")
+    def no_room(self) -> Full:
+        return Full(f"the store is full: {self.fault or self._store.shortage}")
 
     @property
     def congested(self) -> bool:
@@ -84,23 +90,23 @@ class Journal:
             return False
         return self.backlog > min(CONGESTED_AT, self.move_budget // 2)
 
-    def has_room(self, size: int) -> bool:
-        return self.fault is None and self.backlog + size <= self._broker.store.room
+    # Changes
 
-    def insert(self, message: Message, queue_id: int) -> None:
-        self._open.inserts.append(message.to_row(queue_id))
-        if message.body is None:
-            self._open.body_sources[message.key] = message.body_source
-        size = row_size(message)
+    def insert(self, row: Row, body_source: int) -> None:
+        """A row without a body takes that of the row with the key `body_source`."""
+        inserts = self._open.inserts
+        inserts.append(row)
+        if row[-1] is None:
+            self._open.body_sources[row.key] = body_source
+        size = ROW_OVERHEAD + len(row.headers) + row.size
         self._open_bytes += size
         self.backlog += size
-        message.stored = self._urgent = True
-        message.ticket = self.ticket
-        self.worth_starting = self._writing is None and len(self._open.inserts) >= EARLY_START
+        self._urgent = True
+        self.worth_starting = self._writing is None and len(inserts) >= EARLY_START
         self.changes += 1
 
-    def amend(self, message: Message) -> None:
-        self._open.amendments[message.key] = message.block, message.crashes
+    def amend(self, key: int, headers: bytes, crashes: int) -> None:
+        self._open.amendments[key] = headers, crashes
         self.changes += 1
 
     def delete(self, key: int, queue_id: int, durability: int) -> None:
@@ -119,6 +125,10 @@ class Journal:
         self._open.epoch = epoch
         self.changes += 1
 
+    def save_clock_skew(self, skew: int) -> None:
+        self._open.clock_skew = skew
+        self.changes += 1
+
     def fresh(self, rows: Sequence[Row]) -> Sequence[Row]:
         """Rows just read, as they will be once the changes held here are committed."""
         for batch in (self._writing, self._open):
@@ -130,8 +140,12 @@ class Journal:
                 rows = [_amended(row, amendments.get(row.key)) for row in rows]
         return rows
 
+    # Commits
+
     def hurry(self) -> None:
+        """Have the open batch committed soon, even if nothing else enters it."""
         self._urgent = True
+        self.changes += 1
 
     def when_committed(self, ticket: int, callback: Callable[[], None]) -> None:
         if ticket <= self.committed:
@@ -145,27 +159,46 @@ class Journal:
         else:
             self._waiters.append((ticket, callback))
 
-    def if_withdrawn(self, undo: Callable[[], None]) -> None:
-        """Call `undo` if the sends in the open batch are withdrawn."""
-        self._undoings.append((self.ticket, undo))
+    def when_all_committed(self, callback: Callable[[], None]) -> None:
+        self.when_committed(self.latest, callback)
 
-    def cancel_delete(self, key: int) -> None:
-        """Only for an undoing, when every uncommitted change is in the open batch."""
-        self._open.deletes.pop(key, None)
+    def after_next_commit(self, callback: Callable[[], None]) -> None:
+        """Call back when the next commit ends, whether it succeeds or fails."""
+        if self._writing is None:
+            self.hurry()
+        self._after_commit.append(callback)
+
+    def keep_open(self) -> Steps:
+        """Start no commit until `let_close`, so that changes made over many turns are atomic.
+
+        It first waits for the commit that is under way, so none can fail meanwhile.
+        """
+        while self._kept_open:
+            yield self.after_next_commit
+        self._kept_open = True
+        while self._writing is not None:
+            yield self.after_next_commit
+
+    def let_close(self) -> None:
+        self._kept_open = False
+        self.hurry()
+        self.submit()
 
     def submit(self) -> None:
         """Start a commit if one is wanted and none is under way."""
-        if self._writing is not None or self._resting or self.changes == self._submitted_changes:
+        if self.changes == self._submitted_changes or self._writing is not None:
+            return
+        if self._resting or self._kept_open:
             return
         if not self._urgent:
-            self._timer = self._timer or self._broker.later(LINGER, self._stop_lingering)
+            self._timer = self._timer or self._agenda.later(LINGER, self._stop_lingering)
             return
         self._writing, self._open = self._open, Batch()
         self._open_bytes = 0
         self._urgent = self.worth_starting = False
         self._submitted_changes = self.changes
         self.ticket += 1
-        self._broker.store.commit(self._writing, self._broker.reply(self._finish))
+        self._store.commit(self._writing, self._agenda.event(self._finish))
 
     def _stop_lingering(self) -> None:
         self._timer = None
@@ -174,9 +207,16 @@ class Journal:
     def _finish(self, failure: str | None) -> None:
         batch, self._writing = self._writing, None
         assert batch is not None
-        if failure is not None:
+        if failure is None:
+            self._succeed()
+        else:
             self._recover(batch, failure)
-            return
+        if self._after_commit:
+            callbacks, self._after_commit = self._after_commit, []
+            for callback in callbacks:
+                callback()
+
+    def _succeed(self) -> None:
         if self.fault is not None:
             log.info("the store takes commits again")
             self.fault = None
@@ -187,7 +227,16 @@ class Journal:
             self._undoings = [entry for entry in self._undoings if entry[0] > self.committed]
         waiters = self._waiters
         while waiters and waiters[0][0] <= self.committed:
-            waiters.popleft()[1]()
+            try:
+                waiters.popleft()[1]()
+            except Exception as error:
+                self._agenda.on_failure(error)
+
+    # Failed commits
+
+    def if_withdrawn(self, undo: Callable[[], None]) -> None:
+        """Call `undo` if the sends in the open batch are withdrawn."""
+        self._undoings.append((self.ticket, undo))
 
     def _recover(self, failed: Batch, failure: str) -> None:
         """Refuse the clients' uncommitted sends, and try everything else again.
@@ -198,35 +247,32 @@ class Journal:
         if first:
             log.error("a commit failed, so sends are refused: %s", failure)
         self.fault = failure
-        batch = self._open = _joined(failed, self._open)
-        withdrawn, senders = self._broker.withdraw_sends()
-        batch.inserts = [row for row in batch.inserts if row.key not in withdrawn]
-        for key in withdrawn.intersection(batch.body_sources):
-            del batch.body_sources[key]
+        self._open = _joined(failed, self._open)
+        self.on_failure(failure)
         self.backlog = self._open_bytes = sum(
-            ROW_OVERHEAD + len(row.headers) + row.size for row in batch.inserts
+            ROW_OVERHEAD + len(row.headers) + row.size for row in self._open.inserts
         )
         undoings, self._undoings = self._undoings, []
         for _, undo in undoings:
             undo()
-        for sender in senders:
-            sender.outlet.refuse(f"the message was not stored: {failure}")
-        self.changes += 1
-        self._urgent = True
+        self.hurry()
         if not first:
             self._resting = True
-            self._broker.later(RETRY_AFTER, self._stop_resting)
+            self._agenda.later(RETRY_AFTER, self._stop_resting)
+
+    def cancel_inserts(self, keys: Collection[int]) -> None:
+        """Only after a failure, when every uncommitted change is in the open batch."""
+        batch = self._open
+        batch.inserts = [row for row in batch.inserts if row.key not in keys]
+        for key in keys:
+            batch.body_sources.pop(key, None)
+
+    def cancel_delete(self, key: int) -> None:
+        """Likewise only after a failure."""
+        self._open.deletes.pop(key, None)
 
     def _stop_resting(self) -> None:
         self._resting = False
-
-
-def row_size(message: Message) -> int:
-    return ROW_OVERHEAD + len(message.block) + message.size
-
-
-def _size_to_move(messages: Iterable[Message]) -> int:
-    return sum(row_size(message) for message in messages if message.destination.spills)
 
 
 def _amended(row: Row, amendment: tuple[bytes, int] | None) -> Row:
@@ -242,4 +288,5 @@ def _joined(first: Batch, second: Batch) -> Batch:
         deletes=first.deletes | second.deletes,
         dropped_queues=first.dropped_queues + second.dropped_queues,
         epoch=max(first.epoch, second.epoch),
+        clock_skew=first.clock_skew if second.clock_skew is None else second.clock_skew,
     )

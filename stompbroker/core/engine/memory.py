@@ -1,82 +1,33 @@
-"""`memory_limit`, which all buffers share."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from stompbroker.core.broker import Broker
-    from stompbroker.core.delivery.message import Message
-    from stompbroker.core.delivery.topic_subscription import TopicSubscription
-
-# Relief frees this share beyond the excess, so that it comes in batches.
-MARGIN = 0.05
-PLACE_IN_BACKLOG = 8
+"""Counts the bytes that the broker holds. `registry/memory_relief.py` frees them."""
 
 
 class Memory:
-    """Past the limit, queues spill, then lanes shed, then lagging topic subscribers lose.
-
-    Messages in flight stay: they are bounded by their consumers' windows.
-    """
-
-    def __init__(self, broker: Broker, limit: int) -> None:
-        self._broker = broker
+    def __init__(self, limit: int) -> None:
         self.limit = limit
-        self.used = 0
+        self.used = 0  # by messages in queues and in topic subscribers' backlogs
         self.spilling = 0  # of `used`, on its way to the store
+        self.in_flight = 0  # of `used`, delivered and not yet settled
         self.lagging = 0  # of `used`, in topic subscribers' backlogs
-        self._laggards: dict[TopicSubscription, None] = {}
-        self._tolerated = limit
+        self.buffered = 0  # beside `used`: in half-received frames and open transactions
+        self._large_bodies: dict[int, int] = {}  # how many messages share each, by its `id`
 
     @property
     def exhausted(self) -> bool:
-        return self.used - self.spilling > self.limit
+        """Whether waiting messages have used up their share.
 
-    def add_laggard(self, subscriber: TopicSubscription, message: Message) -> None:
-        self._laggards[subscriber] = None
-        message.laggards += 1
-        size = PLACE_IN_BACKLOG + (message.footprint if message.laggards == 1 else 0)
-        self.used += size
-        self.lagging += size
-
-    def remove_laggard(self, subscriber: TopicSubscription, message: Message) -> None:
-        if not subscriber.backlog:
-            del self._laggards[subscriber]
-        message.laggards -= 1
-        size = PLACE_IN_BACKLOG + (0 if message.laggards else message.footprint)
-        self.used -= size
-        self.lagging -= size
-
-    def relieve(self) -> None:
+        That is at least half of the limit, so that slow consumers, who hold their messages for
+        long, never shrink the pages of other queues.
+        """
         kept = self.used - self.spilling
-        if kept <= self.limit:
-            self._tolerated = self.limit
-        elif kept > self._tolerated:
-            self._free()
-            # What is left cannot be freed now, and looking again at every turn would be futile.
-            left = self.used - self.spilling
-            self._tolerated = left + int(self.limit * MARGIN) if self.exhausted else self.limit
+        return kept > self.limit and kept - self.in_flight > self.limit // 2
 
-    def try_again(self) -> None:
-        self._tolerated = self.limit
+    def share_body(self, body: bytes) -> int:
+        """A counted message has this large body. Returns the bytes that were counted before."""
+        holders = self._large_bodies[id(body)] = self._large_bodies.get(id(body), 0) + 1
+        return len(body) if holders > 1 else 0
 
-    def _excess(self) -> int:
-        return self.used - self.spilling - int(self.limit * (1 - MARGIN))
-
-    def _free(self) -> None:
-        queues = [q for q in self._broker.directory.queues.values() if q.backlog.resident]
-        queues.sort(key=lambda queue: len(queue.backlog.resident), reverse=True)
-        for queue in queues:
-            if self._excess() > 0:
-                queue.backlog.spill(self._excess())
-        lanes = [lane for queue in queues for lane in (queue.front, *queue.all_lanes()) if lane]
-        while self._excess() > 0 and (lanes := [lane for lane in lanes if len(lane.buffer) > 1]):
-            for lane in lanes:
-                lane.give_way()
-        # Subscribers keep up to half of the memory whatever else wants it: only they lose by it.
-        most = max((subscriber.lag for subscriber in self._laggards), default=0)
-        while most and self._excess() > 0 and self.lagging > self.limit // 2:
-            most = most * 7 // 8
-            for subscriber in list(self._laggards):
-                subscriber.limit_lag(most, "memory_limit")
+    def unshare_body(self, body: bytes) -> int:
+        """The reverse. Returns the bytes that stay, because other messages have them."""
+        if holders := self._large_bodies.pop(id(body)) - 1:
+            self._large_bodies[id(body)] = holders
+        return len(body) if holders else 0

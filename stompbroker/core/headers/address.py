@@ -2,6 +2,7 @@
 
 import re
 from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 from stompbroker.config import Kind
 from stompbroker.core.errors import Refused, quoted
@@ -51,3 +52,20 @@ def split_consumer_queue(name: str) -> tuple[str, str] | None:
     """Splits `Consumer.A.VirtualTopic.X` into `Consumer.A.` and the topic that feeds it."""
     found = _CONSUMER_QUEUE.fullmatch(name)
     return (found[1], found[2]) if found else None
+
+
+def durable_address(client_id: str, name: str) -> str:
+    return f"/durable/{quote(client_id, safe='')}/{name}"
+
+
+def split_durable_address(address: str) -> tuple[str, str]:
+    """Its client-id, which may be empty, and its name."""
+    client_id, _, name = address.removeprefix("/durable/").partition("/")
+    return unquote(client_id), name
+
+
+def as_owner_sees(reply_to: str, connection_id: str) -> str:
+    """A connection knows its own temporary destinations by the names that it gave them."""
+    for kind in ("queue", "topic"):
+        reply_to = reply_to.replace(f"/remote-temp-{kind}/{connection_id}-", f"/temp-{kind}/")
+    return reply_to

@@ -13,6 +13,7 @@ class Refusal(Enum):
     STARTING = "starting"  # the receipt for its SUBSCRIBE has yet to go out
     PAUSED = "paused"
     EXCLUSIVE = "exclusive"  # another consumer has the queue to itself
+    ISOLATING = "isolating"  # its connection is to have a suspect message of this queue alone
     NOT_PULLING = "not-pulling"
     WINDOW = "window-full"
     BYTE_WINDOW = "byte-window-full"
@@ -72,10 +73,10 @@ class AutoPrefetch:
 
     def __init__(self) -> None:
         self._recent = 0.0
+        self.prefetch = 1
 
-    def observe(self, busy_for: float, acknowledged: int) -> int:
-        """Returns the prefetch to use from now on."""
+    def observe(self, busy_for: float, acknowledged: int) -> None:
         self._recent += acknowledged - self._recent * -math.expm1(-busy_for / self.HORIZON)
         if acknowledged > 1 and busy_for > self.HORIZON:
             self._recent = acknowledged * self.HORIZON / busy_for
-        return max(1, min(self.MOST, int(self._recent)))
+        self.prefetch = max(1, min(self.MOST, int(self._recent)))

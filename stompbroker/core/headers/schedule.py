@@ -63,6 +63,13 @@ def first_due(headers: dict[str, str], now: int) -> int:
     return start + _number(headers, DELAY)
 
 
+def follows_wall_clock(headers: dict[str, str], now: int) -> bool:
+    """Whether the next firing is at a point in time, rather than at the end of an interval."""
+    if _number(headers, _REPEATED):
+        return False
+    return CRON in headers or _number(headers, TIME) > now
+
+
 def firing(headers: dict[str, str], enqueued: int, now: int) -> dict[str, str | None]:
     """The header changes for the copy that is delivered. Its lifetime starts now."""
     job, fired, expires = headers["message-id"], _number(headers, _FIRED), int(headers["expires"])

@@ -15,6 +15,10 @@ RANKS = tuple((9 - priority) << SEQUENCE_BITS for priority in range(10))
 DEFAULT_RANK = RANKS[DEFAULT_PRIORITY]
 # Messages that are not yet due have this rank or the next, after all others, where no lane reads.
 DELAYED = 10 << SEQUENCE_BITS
+# A retry that holds back its message group. It keeps its sequence number, and so its place.
+GROUP_RETRY = 11 << SEQUENCE_BITS
+# Not part of a key: added to a row's `due` if that is the end of a delay, in steady time.
+STEADY = 1 << 50
 
 START = 0  # before every key
 END = DELAYED - 1  # after every deliverable key

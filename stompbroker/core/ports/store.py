@@ -28,7 +28,7 @@ class Row(NamedTuple):
     durability: int
     enqueued: int
     expires: int
-    due: int  # above 0 exactly when the key ranks as delayed
+    due: int  # above 0 exactly when the key ranks as delayed; see `keys.STEADY`
     nacks: int
     crashes: int
     size: int  # of the body
@@ -71,6 +71,7 @@ class Opening:
 
     epoch: int  # new, at least 1, and already committed
     queues: Sequence[StoredQueue]
+    clock_skew: int = 0  # as last saved
 
 
 @dataclass
@@ -86,9 +87,10 @@ class Batch:
     deletes: dict[int, int] = field(default_factory=dict)  # key -> its queue's id, or UNCOUNTED
     dropped_queues: list[int] = field(default_factory=list)  # their rows go later, in slices
     epoch: int = 0  # above 0: sequence numbers are about to run into this epoch
+    clock_skew: int | None = None  # milliseconds by which the wall clock has stepped in all
 
     def __bool__(self) -> bool:
-        return any(vars(self).values())
+        return any(vars(self).values()) or self.clock_skew is not None
 
 
 class Scan(NamedTuple):
@@ -100,6 +102,7 @@ class Scan(NamedTuple):
     limit: int
     max_body: int  # larger bodies are left out
     terms: tuple[Term, ...] = ()  # the store may skip rows that fail one of these
+    keys: Sequence[int] = ()  # if given, only these rows, in key order
 
 
 class Page(NamedTuple):

@@ -1,70 +1,90 @@
-"""All destinations: made on first use, joined to their readers, forgotten when idle."""
+"""All destinations: made on first use, and forgotten when idle."""
 
-from __future__ import annotations
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
-from typing import TYPE_CHECKING
-
-from stompbroker.core.connection import durables
-from stompbroker.core.delivery.destination import Destination, Reader
+from stompbroker.config import Policy, User
+from stompbroker.core.delivery.destination import Destination, Services
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.topic import Feed, Topic
+from stompbroker.core.engine.agenda import Steps, run_at_once
+from stompbroker.core.engine.context import Context
 from stompbroker.core.errors import Refused
-from stompbroker.core.headers.address import Address, parse_addresses, split_consumer_queue
+from stompbroker.core.headers.address import (
+    Address,
+    parse_addresses,
+    split_consumer_queue,
+    split_durable_address,
+)
 from stompbroker.core.ports.store import QueueRecord, StoredQueue
-from stompbroker.core.registry.wildcard_index import ByStem, Stem, stem_of, stems_of
-from stompbroker.patterns import Pattern, is_wildcard
+from stompbroker.core.registry.joins import Joins
+from stompbroker.core.registry.virtual_topics import ConsumerPatterns, topics_of
+from stompbroker.selector import parse
 
-if TYPE_CHECKING:
-    from stompbroker.core.broker import Broker
+_DEEPEST_SELECTOR = 100
 
 
 class Directory:
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
-        self.queues: dict[str, Queue] = {}  # by address; durable subscriptions and schedules too
+    def __init__(self, context: Context, services: Services) -> None:
+        self._context = context
+        self._services = services
+        self.queues: dict[str, Queue] = {}  # by address; durables, schedules and patterns too
         self.topics: dict[str, Topic] = {}
         self.by_id: dict[int, Queue] = {}
-        self._wildcards: dict[Reader, list[Pattern]] = {}
-        self._readers_by_stem: ByStem[Reader] = ByStem()
-        self._by_stem: ByStem[Destination] = ByStem()
+        self.joins = Joins()
+        self.patterns = ConsumerPatterns()
         self._idle: dict[Destination, int] = {}  # at the last look, with its count of messages
+        self._pins = 0
+
+    def restore(self, stored_queues: list[StoredQueue]) -> None:
+        """Patterns come last, or they would make queues that are still to be restored."""
+        for stored in sorted(stored_queues, key=lambda each: each.record.kind == "pattern"):
+            queue = self._register(stored.record)
+            queue.depth, queue.delayed = stored.depth, stored.delayed
+            queue.groups.restore_holds()
+            run_at_once(joined(queue))
 
     def find(self, name: Address) -> Queue | Topic | None:
         return (self.queues if name.kind == "queue" else self.topics).get(str(name))
 
     def open(self, name: Address) -> Destination:
-        """For a client, so within `max_destinations`."""
+        """For a client, so within `max_destinations`. Wait for `joined` before sending to it."""
         if (destination := self.find(name)) is not None:
             return destination
         self.check_limit()
         return self._make_queue(name) if name.kind == "queue" else self._make_topic(name)
 
     def check_limit(self) -> None:
-        most = self._broker.settings.limits.max_destinations
+        most = self._context.settings.limits.max_destinations
         if len(self.queues) + len(self.topics) >= most:
             raise Refused(f"there are already max_destinations ({most}) queues and topics")
 
     def queue(self, name: str) -> Queue:
         """For the broker's own needs, which no limit may stop."""
         address = Address("queue", name)
-        return self.queues.get(str(address)) or self._make_queue(address)
+        if (queue := self.queues.get(str(address))) is None:
+            run_at_once(joined(queue := self._make_queue(address)))
+        return queue
 
     def schedule_for(self, topic: Topic) -> Queue:
         """Where a topic's scheduled messages wait."""
         address = f"/scheduled{topic.address}"
         return self.queues.get(address) or self.add_queue(
-            QueueRecord(next(self._broker.sequence), "schedule", address, topic=topic.address)
+            QueueRecord(next(self._context.sequence), "schedule", address, topic=topic.address)
         )
 
     def scheduled_target(self, queue: Queue) -> Destination | None:
         if queue.record.kind != "schedule":
             return queue
         (name,) = parse_addresses(queue.record.topic)
-        return self.find(name) or (None if name.temporary else self._make_topic(name))
+        topic = self.find(name) or (None if name.temporary else self._make_topic(name))
+        if topic is not None:
+            run_at_once(joined(topic))
+        return topic
 
-    def restore(self, stored: StoredQueue) -> None:
-        queue = self._register(stored.record)
-        queue.depth, queue.delayed = stored.depth, stored.delayed
+    # Making
 
     def add_queue(self, record: QueueRecord) -> Queue:
         queue = self._register(record)
@@ -72,124 +92,170 @@ class Directory:
         return queue
 
     def _make_queue(self, name: Address) -> Queue:
-        number = next(self._broker.sequence)
+        number = next(self._context.sequence)
         return self.add_queue(
             QueueRecord(number, "temporary" if name.temporary else "queue", str(name))
         )
 
     def _register(self, record: QueueRecord) -> Queue:
         named = record.kind in ("queue", "temporary")
-        name = parse_addresses(record.address if named else record.topic)[0]
-        policy = self._broker.settings.policy(name.kind, name.name)
-        queue = Queue(self._broker, record, name if named else None, policy)
+        name = parse_addresses(record.address)[0] if named else None
+        queue = Queue(self._context, self._services, record, name, self._policy_for(record))
         self.queues[queue.address] = self.by_id[queue.id] = queue
-        if record.kind == "durable":
-            queue.feed = durables.feed_for(queue)
-        elif record.kind == "queue" and (virtual := split_consumer_queue(name.name)):
-            queue.feed = Feed(queue, (Address("topic", virtual[1]),))
+        work = [self.joins.add_destination(queue)]
+        queue.feed = _feed_for(queue)
         if queue.feed is not None:
-            self.connect(queue.feed, self._topics_for(queue.feed))
-        self._announce(queue)
+            for topic in queue.feed.addresses:
+                if not topic.wildcard:
+                    self.joins.join(queue.feed, self.find(topic) or self._make_topic(topic))
+            work.append(self.joins.add_wildcards(queue.feed))
+        if record.kind == "pattern":
+            work.append(self._apply_pattern(queue))
+        self._start_joining(queue, work)
         return queue
 
-    def _topics_for(self, feed: Feed) -> list[Destination]:
-        names = [name for name in feed.addresses if not name.wildcard]
-        return [self.find(name) or self._make_topic(name) for name in names]
+    def _policy_for(self, record: QueueRecord) -> Policy:
+        own = record.kind in ("queue", "temporary", "pattern")
+        name = parse_addresses(record.address if own else record.topic)[0]
+        return self._context.settings.policy(name.kind, name.name)
 
     def _make_topic(self, name: Address) -> Topic:
-        topic = Topic(self._broker, name, self._broker.settings.policy("topic", name.name))
-        self.topics[topic.address] = topic
-        self._announce(topic)
+        policy = self._context.settings.policy("topic", name.name)
+        topic = self.topics[str(name)] = Topic(self._context, self._services, name, policy)
+        self._start_joining(topic, [self.joins.add_destination(topic), self._make_consumers(name)])
         return topic
 
-    def _announce(self, destination: Destination) -> None:
-        self._by_stem.add(destination, _stems(destination))
-        for reader in self._readers_by_stem.find(_stems(destination)):
-            self._match(reader, destination)
+    def _start_joining(self, destination: Destination, work: list[Steps]) -> None:
+        def steps() -> Steps:
+            for each in work:
+                yield from each
+            destination.joining = None
 
-    def connect(self, reader: Reader, named: list[Destination]) -> None:
-        """Join a reader to the destinations that it names, and to all that it matches."""
-        for destination in named:
-            self._join(reader, destination, named=True)
-        if patterns := [Pattern(name.name) for name in reader.addresses if name.wildcard]:
-            self._wildcards[reader] = patterns
-            self._readers_by_stem.add(reader, _wanted_stems(reader))
-            for destination in self._by_stem.find(_wanted_stems(reader)):
-                self._match(reader, destination)
+        destination.joining = steps()
+        self._context.agenda.spawn(joined(destination))
 
-    def _match(self, reader: Reader, destination: Destination) -> None:
-        name = destination.name
-        assert name is not None
-        for pattern in self._wildcards[reader]:
-            if name.kind == reader.addresses[0].kind:
-                if pattern.matches(name.name) and reader.may_read(destination):
-                    self._join(reader, destination, named=False)
-            elif name.kind == "topic" and (virtual := split_consumer_queue(pattern.text)):
-                # `Consumer.A.VirtualTopic.>` gets a queue for each virtual topic that it matches.
-                prefix, topics = virtual
-                plain = not is_wildcard(prefix) and Pattern(topics).matches(name.name)
-                if plain and reader.may_read(destination):
-                    self.queue(prefix + name.name)
+    # Wildcard consumers of virtual topics
 
-    def _join(self, reader: Reader, destination: Destination, named: bool) -> None:
-        if reader not in destination.readers:
-            destination.readers[reader] = named
-            reader.destinations[destination] = None
-            reader.join(destination)
+    def remember_pattern(self, wildcard: Address, user: User | None) -> Steps:
+        """From now on its queues are made while it is away too, for topics that this user reads."""
+        name, queue = user.name if user else "", self.queues.get(str(wildcard))
+        if queue is None:
+            self.check_limit()
+            number, topics = next(self._context.sequence), str(topics_of(wildcard))
+            record = QueueRecord(number, "pattern", str(wildcard), topic=topics)
+            queue = self.add_queue(replace(record, options={"users": name}))
+        elif name not in (users := queue.record.options["users"].split("\n")):
+            queue.save(replace(queue.record, options={"users": "\n".join([*users, name])}))
+        yield from joined(queue)
 
-    def disconnect(self, reader: Reader) -> None:
-        if self._wildcards.pop(reader, None):
-            self._readers_by_stem.remove(reader, _wanted_stems(reader))
-        for destination in list(reader.destinations):
-            self._part(reader, destination)
+    def _apply_pattern(self, queue: Queue) -> Steps:
+        def may_read(topic: Address) -> bool:
+            # With a user who has since been removed, it is safer to collect than to lose.
+            names = queue.record.options["users"].split("\n")
+            users = map(self._context.settings.users.get, names)
+            return any(user is None or user.may_subscribe("topic", topic.name) for user in users)
 
-    def _part(self, reader: Reader, destination: Destination) -> None:
-        reader.leave(destination)
-        del destination.readers[reader], reader.destinations[destination]
+        return self.add_pattern(queue, parse_addresses(queue.address)[0], may_read)
+
+    def add_pattern(
+        self, owner: Hashable, wildcard: Address, may_read: Callable[[Address], bool]
+    ) -> Steps:
+        pattern = self.patterns.add(owner, wildcard, may_read)
+        topics = self.joins.near(Address("topic", pattern.topics.text))
+
+        def make_queues() -> Steps:
+            for topic in topics:
+                if topic.name and not topic.gone and (name := pattern.queue_for(topic.name)):
+                    self.queue(name)
+                yield None
+
+        return make_queues()
+
+    def _make_consumers(self, topic: Address) -> Steps:
+        if not topic.temporary:
+            for name in self.patterns.queues_for(topic):
+                self.queue(name)
+                yield None
+
+    def _wanted_by_pattern(self, queue: str, topic: Address) -> bool:
+        return queue in self.patterns.queues_for(topic)
+
+    # Changing and removing
+
+    def reconfigure(self) -> Steps:
+        for queue in list(self.queues.values()):
+            queue.reconfigure(self._policy_for(queue.record))
+            yield None
+        for topic in list(self.topics.values()):
+            assert topic.name is not None
+            topic.reconfigure(self._context.settings.policy("topic", topic.name.name))
+            yield None
 
     def delete(self, destination: Destination) -> None:
         """With all its messages. Consumers that name a queue go on with a new, empty one."""
         staying = [reader for reader, named in destination.readers.items() if named]
-        for reader in list(destination.readers):
-            self._part(reader, destination)
         destination.gone = True
-        self._by_stem.remove(destination, _stems(destination))
+        self.joins.remove_destination(destination)
         if not isinstance(destination, Queue):
             del self.topics[destination.address]
             return
         del self.queues[destination.address], self.by_id[destination.id]
+        self.patterns.discard(destination)
         if destination.feed is not None:
-            self.disconnect(destination.feed)
-        destination.backlog.clear()
-        self._broker.timekeeper.forget(destination)
-        destination.depth = destination.in_flight = destination.delayed = 0
-        self._broker.journal.drop_queue(destination.id)
+            self._stop_feeding(destination, destination.feed)
+        destination.clear()
+        self._context.journal.drop_queue(destination.id)
         if staying and destination.name is not None:
             successor = self._make_queue(destination.name)
             for reader in staying:
-                self._join(reader, successor, named=True)
+                self.joins.join(reader, successor)
 
-    def forget_idle(self) -> None:
+    def _stop_feeding(self, queue: Queue, feed: Feed) -> None:
+        for topic in feed.joined:
+            if queue.name and topic.name and isinstance(topic, Topic):
+                name = queue.name.name
+                topic.deleted_queues[name] = partial(self._wanted_by_pattern, name, topic.name)
+        # Until the steps end, whatever it still copies is dropped, as the queue has gone.
+        steps = self.joins.remove_reader(feed)
+        if len(feed.joined) > self._context.agenda.few:
+            self._context.agenda.spawn(steps)
+        else:
+            run_at_once(steps)
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """Nothing is forgotten meanwhile, for a send that takes more than one turn."""
+        self._pins += 1
+        try:
+            yield
+        finally:
+            self._pins -= 1
+
+    def forget_idle(self) -> Steps:
         """Drop what was empty and unused at the last look, and has stayed so."""
         before, self._idle = self._idle, {}
         for destination in [*self.queues.values(), *self.topics.values()]:
-            if destination.idle and not destination.temporary:
-                if before.get(destination) == destination.enqueued:
+            if destination.idle and not destination.temporary and not destination.gone:
+                if before.get(destination) == destination.enqueued and not self._pins:
                     self.delete(destination)
                 else:
                     self._idle[destination] = destination.enqueued
+            yield None
 
 
-def _stems(destination: Destination) -> list[Stem]:
-    """None for a destination that no wildcard may match."""
-    name = destination.name
-    return [] if name is None or name.temporary else stems_of(name.kind, name.name)
+def joined(destination: Destination) -> Steps:
+    """Ends once a new destination has all its readers. Any number may wait, and all help."""
+    for _ in destination.joining or ():
+        yield None
 
 
-def _wanted_stems(reader: Reader) -> list[Stem]:
-    wildcards = [name for name in reader.addresses if name.wildcard]
-    virtual = (split_consumer_queue(name.name) for name in wildcards if name.kind == "queue")
-    return [
-        *(stem_of(name.kind, name.name) for name in wildcards),
-        *(stem_of("topic", parts[1]) for parts in virtual if parts),
-    ]
+def _feed_for(queue: Queue) -> Feed | None:
+    record, text = queue.record, queue.record.selector
+    if record.kind == "durable":
+        # It was accepted once, so limits that have been lowered since do not apply.
+        selector = parse(text, max_length=len(text), max_depth=_DEEPEST_SELECTOR) if text else None
+        owner = split_durable_address(queue.address)[0] if record.no_local else None
+        return Feed(queue, parse_addresses(record.topic), selector, owner)
+    if record.kind == "queue" and queue.name and (virtual := split_consumer_queue(queue.name.name)):
+        return Feed(queue, (Address("topic", virtual[1]),))
+    return None

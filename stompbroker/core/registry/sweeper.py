@@ -3,105 +3,107 @@
 No lane may ever read those rows, so they are found through the store's indexes on time.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from math import inf
+from typing import Literal
 
+from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.queue import retries
+from stompbroker.core.delivery.queue.queue import Queue
+from stompbroker.core.engine.agenda import Steps, run_at_once
+from stompbroker.core.engine.context import Context
 from stompbroker.core.errors import Refused
 from stompbroker.core.headers import schedule
+from stompbroker.core.ports.clock import Timer
+from stompbroker.core.ports.keys import STEADY
 from stompbroker.core.ports.store import ANY_BODY, UNCOUNTED, Row, Sweep, Swept
+from stompbroker.core.registry.admission import Admission
+from stompbroker.core.registry.directory import Directory
 
-if TYPE_CHECKING:
-    from stompbroker.core.broker import Broker
-    from stompbroker.core.delivery.message import Message
-    from stompbroker.core.delivery.queue.queue import Queue
-    from stompbroker.core.ports.clock import Timer
-
-SLICE = 500
+SLICE = 200
 EXPIRY_INTERVAL = 1.0
 # Milliseconds until another try, for a message that cannot be moved, or whose copies do not fit.
 NO_ROOM_PAUSE = 1000
 PUT_OFF_FOR = 5000
 
 
-class Sweeper:
-    """Passes over the rows whose time in one column has come, a slice and a commit at a time."""
+class IndexSweep:
+    """Passes over the rows whose time in one column has come, a slice and a commit at a time.
+
+    It sees to the times from `earliest` up to `latest`, which are all on the clock `now`.
+    """
 
     def __init__(
         self,
-        broker: Broker,
+        context: Context,
         column: Literal["due", "expires"],
-        handle: Callable[[Message], bool],
-        max_body: int,
-        interval: float,
+        handle: Callable[[Row], bool],
+        now: Callable[[], float],
+        earliest: int = 0,
+        latest: float = inf,
     ) -> None:
-        self._broker = broker
+        self._context = context
         self._column = column
         self._handle = handle
-        self._max_body = max_body
-        self._interval = interval  # between the starts of two passes
+        self._now = now
+        self._earliest, self._latest = earliest, latest
+        self._max_body = ANY_BODY if column == "due" else 0
+        self._interval = 0 if column == "due" else EXPIRY_INTERVAL  # between two passes
         self._next_time = 0
-        self._last_pass = -interval
+        self._last_pass = -inf
         self._passing = False
         self._timer: Timer | None = None
+        self.expect(earliest + 1)
 
     def expect(self, time: int) -> None:
         """There is a committed row with this time."""
         if not self._next_time or time < self._next_time:
             self._next_time = time
-            self._set_timer()
+            self.set_timer()
 
-    def _set_timer(self) -> None:
+    def set_timer(self) -> None:
         if self._passing or not self._next_time:
             return
         if self._timer is not None:
             self._timer.cancel()
-        start = max(self._next_time / 1000, self._last_pass + self._interval)
-        self._timer = self._broker.later(max(0, start - self._broker.clock.wall()), self._begin)
+        rest = self._last_pass + self._interval - self._context.clock.monotonic()
+        delay = max(0, (self._next_time - self._now()) / 1000, rest)
+        self._timer = self._context.agenda.later(delay, self._begin)
 
     def _begin(self) -> None:
-        self._last_pass = self._broker.clock.wall()
-        # Rounded to the nearest, or a timer that fires on the dot could find its row not yet due.
-        now = round(self._last_pass * 1000)
+        self._last_pass = self._context.clock.monotonic()
         self._timer, self._next_time, self._passing = None, 0, True
-        self._read(Sweep(self._column, now, (0, 0), SLICE, self._max_body))
+        # Rounded to the nearest, or a timer that fires on the dot could find its row not yet due.
+        now = round(self._now())
+        self._read(Sweep(self._column, now, (self._earliest, 0), SLICE, self._max_body))
 
     def _read(self, sweep: Sweep) -> None:
-        self._broker.store.sweep(sweep, self._broker.reply(partial(self._take, sweep)))
+        self._context.store.sweep(sweep, self._context.agenda.event(partial(self._take, sweep)))
 
     def _take(self, sweep: Sweep, swept: Swept) -> None:
-        journal = self._broker.journal
-        more, done = 0 < swept.next_time <= sweep.now, swept.rows[-1:]
-        for row in journal.fresh(swept.rows):
-            if self._try(row):
-                continue
-            if journal.backlog and row.size < journal.move_budget // 2:
-                # It will fit once those before it are committed.
-                more, done = (
-                    True,
-                    [each for each in swept.rows if self._place(each) < self._place(row)],
-                )
+        journal, agenda = self._context.journal, self._context.agenda
+        more = 0 < swept.next_time <= sweep.now
+        done = self._place(swept.rows[-1]) if swept.rows else sweep.after
+        rows = journal.fresh(swept.rows)
+        for row in rows:
+            time, key = self._place(row)
+            if not self._handle(row):
+                if journal.backlog and row.size < journal.move_budget // 2:
+                    # It will fit once those before it are committed.
+                    more, done = True, (time, key - 1)
+                    break
+                self._note(sweep.now + NO_ROOM_PAUSE)
+            if row is not rows[-1] and agenda.out_of_time():
+                more, done = True, (time, key)
                 break
-            self._note(sweep.now + NO_ROOM_PAUSE)
         if more and swept.rows:
-            rest = sweep._replace(after=self._place(done[-1]) if done else sweep.after)
-            journal.when_committed(journal.latest, partial(self._read, rest))
+            journal.when_all_committed(partial(self._read, sweep._replace(after=done)))
             return
-        self._note(swept.next_time)
+        if swept.next_time < self._latest:
+            self._note(swept.next_time)
         self._passing = False
-        self._set_timer()
-
-    def _try(self, row: Row) -> bool:
-        """False if the store has no room for what must be done with it."""
-        queue = self._broker.directory.by_id.get(row.queue)
-        if queue is None:
-            self._broker.journal.delete(row.key, UNCOUNTED, row.durability)
-            return True
-        message = queue.backlog.message_of(row)
-        return message.holder is not None or self._handle(message)
+        self.set_timer()
 
     def _place(self, row: Row) -> tuple[int, int]:
         return getattr(row, self._column), row.key
@@ -110,19 +112,22 @@ class Sweeper:
         self._next_time = min(filter(None, (self._next_time, time)), default=0)
 
 
-class Timekeeper:
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
-        self._due = Sweeper(broker, "due", self._come_due, ANY_BODY, 0)
-        self._expiry = Sweeper(broker, "expires", retries.expire, 0, EXPIRY_INTERVAL)
+class Sweeper:
+    def __init__(self, context: Context, directory: Directory, admission: Admission) -> None:
+        self._context = context
+        self._directory = directory
+        self._admission = admission
+        timeline = context.timeline
+        come_due = partial(self._handle, self._come_due)
+        expire = partial(self._handle, retries.expire)
+        self._appointments = IndexSweep(context, "due", come_due, timeline.wall, latest=STEADY)
+        self._delays = IndexSweep(context, "due", come_due, timeline.steady, earliest=STEADY)
+        self._expiry = IndexSweep(context, "expires", expire, timeline.wall)
         self._expiring: dict[Queue, int] = {}  # the first expiry among messages only in memory
-
-    def start(self) -> None:
-        self._due.expect(1)
-        self._expiry.expect(1)
+        self._expiring_unstored = False
 
     def watch_due(self, message: Message) -> None:
-        self._due.expect(message.due)
+        (self._delays if message.due >= STEADY else self._appointments).expect(message.due)
 
     def watch_expiry(self, message: Message) -> None:
         queue, expires = message.queue, message.expires
@@ -133,55 +138,83 @@ class Timekeeper:
         else:
             self._expiry.expect(expires)
 
-    def forget(self, queue: Queue) -> None:
-        self._expiring.pop(queue, None)
+    def tick(self) -> None:
+        """Called every second."""
+        timeline = self._context.timeline
+        if timeline.note_step():
+            self._context.journal.save_clock_skew(timeline.skew)
+            self._appointments.set_timer()
+            self._expiry.set_timer()
+        if self._expiring and not self._expiring_unstored:
+            self._context.agenda.spawn(self._expire_unstored())
 
-    def expire_unstored(self) -> None:
-        """Memory is bounded, so one look through it is a bounded step."""
-        now = self._broker.clock.wall()
-        for queue in [queue for queue, first in self._expiring.items() if first <= now * 1000]:
-            del self._expiring[queue]
-            for message in list(queue.backlog.unstored.messages.values()):
-                if message.holder is None and message.expired(now):
-                    retries.expire(message)
-                elif message.holder is None:
-                    self.watch_expiry(message)
+    def _expire_unstored(self) -> Steps:
+        wall, self._expiring_unstored = self._context.clock.wall(), True
+        try:
+            for queue, first in list(self._expiring.items()):
+                if first > wall * 1000 and not queue.gone:
+                    continue
+                del self._expiring[queue]
+                unstored = queue.backlog.unstored.messages
+                for message in list(unstored.values()):
+                    if message.holder is None and unstored.get(message.key) is message:
+                        if message.expired(wall):
+                            retries.expire(message)
+                        else:
+                            self.watch_expiry(message)
+                    yield None
+        finally:
+            self._expiring_unstored = False
+
+    def _handle(self, act: Callable[[Message], bool], row: Row) -> bool:
+        """False if the store has no room for what must be done with it."""
+        queue = self._directory.by_id.get(row.queue)
+        if queue is None:
+            self._context.journal.delete(row.key, UNCOUNTED, row.durability)
+            return True
+        if queue.releasing and not queue.has_released(row.key):
+            return True  # its release brings the sweep back
+        message = queue.backlog.message_of(row)
+        return message.holder is not None or act(message)
 
     def _come_due(self, message: Message) -> bool:
-        if not self._broker.journal.can_move([message]):
+        if not self._context.journal.can_move(message.row_size):
             return False
         if schedule.is_scheduled(message.headers):
             self._fire(message)
         else:
-            copy = message.copy(message.queue, {})
-            copy.nacks, copy.crashes = message.nacks, message.crashes
-            retries.relocate(message, copy)
+            retries.end_delay(message)
         return True
 
     def _fire(self, message: Message) -> None:
-        broker, queue = self._broker, message.queue
-        now = round(broker.clock.wall() * 1000)
-        following = schedule.following(message.headers, message.due, now)
-        copies = []
-        if target := broker.directory.scheduled_target(queue):
+        queue, timeline = message.queue, self._context.timeline
+        now = round(timeline.wall())
+        following = schedule.following(message.headers, timeline.wall_time(message.due), now)
+        copies: list[Message] = []
+        if target := self._directory.scheduled_target(queue):
             fired = message.copy(target, schedule.firing(message.headers, message.enqueued, now))
             fired.enqueued = now
-            copies = target.copies(fired)
+            if (steps := target.copies_into(copies, fired)) is not None:
+                run_at_once(steps)
+            copies = [copy for copy in copies if not copy.destination.gone]
             # One row takes the place of the message's own. Any more add to the backlog.
             rows = sum(copy.destination.spills for copy in copies) + (following is not None)
             if rows > 1 and not self._fits(copies):
-                copies, following = [], ({}, now + PUT_OFF_FOR)
-            if following is not None:
-                copies.append(message.copy(queue, *following))
-        queue.remove(message)
-        broker.accept(copies, after_commit=True)
+                copies = [message.copy(queue, {}, timeline.as_delay(now + PUT_OFF_FOR))]
+            elif following is not None:
+                changes, due = following
+                on_the_clock = schedule.follows_wall_clock(message.headers | changes, now)
+                due = due if on_the_clock else timeline.as_delay(due)
+                copies.append(message.copy(queue, changes, due))
+        queue.remove(message, "due")
+        self._admission.accept_scheduled(copies)
 
     def _fits(self, copies: list[Message]) -> bool:
         try:
-            self._broker.check_room(copies)
+            self._admission.check_room(copies)
         except Refused:
             # Empty queues may still have them, or a store full of schedules could never drain.
-            queues = [copy.queue for copy in copies if copy.destination.spills]
-            empty = not any(queue.depth or queue.pending for queue in queues)
-            return empty and self._broker.journal.can_move(copies)
+            stored = [copy for copy in copies if copy.destination.spills]
+            empty = not any(copy.queue.depth or copy.queue.pending for copy in stored)
+            return empty and self._context.journal.can_move(sum(each.row_size for each in stored))
         return True

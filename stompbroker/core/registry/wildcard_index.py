@@ -1,6 +1,6 @@
-"""Which wildcards and destinations could match, without trying every pair.
+"""Finds the wildcards and destinations that could match, without trying every pair.
 
-A pattern's stem is its leading literal parts. It can match only names that have that stem.
+A pattern's prefix is its leading literal parts. It can match only names that have that prefix.
 """
 
 from collections.abc import Iterable
@@ -10,35 +10,37 @@ from typing import Generic, TypeVar
 from stompbroker.config import Kind
 
 Entry = TypeVar("Entry")
-Stem = tuple[str, ...]
+Prefix = tuple[str, ...]
 
-# Longer stems are cut, so that a name of many parts is not filed many times.
+# Longer prefixes are cut, so that a name of many parts is not filed many times.
 LONGEST = 4
 
 
-def stem_of(kind: Kind, pattern: str) -> Stem:
+def prefix_of(kind: Kind, pattern: str) -> Prefix:
     parts = pattern.split(".", LONGEST)[:LONGEST]
     return (kind, *takewhile(lambda part: part not in ("*", ">"), parts))
 
 
-def stems_of(kind: Kind, name: str) -> list[Stem]:
+def prefixes_of(kind: Kind, name: str) -> list[Prefix]:
     parts = name.split(".", LONGEST)[:LONGEST]
     return [(kind, *parts[:length]) for length in range(len(parts) + 1)]
 
 
-class ByStem(Generic[Entry]):
+class WildcardIndex(Generic[Entry]):
     def __init__(self) -> None:
-        self._entries: dict[Stem, dict[Entry, None]] = {}
+        self._entries: dict[Prefix, dict[Entry, None]] = {}
 
-    def add(self, entry: Entry, stems: Iterable[Stem]) -> None:
-        for stem in stems:
-            self._entries.setdefault(stem, {})[entry] = None
+    def add(self, entry: Entry, prefixes: Iterable[Prefix]) -> None:
+        for prefix in prefixes:
+            self._entries.setdefault(prefix, {})[entry] = None
 
-    def remove(self, entry: Entry, stems: Iterable[Stem]) -> None:
-        for stem in set(stems):
-            del self._entries[stem][entry]
-            if not self._entries[stem]:
-                del self._entries[stem]
+    def remove(self, entry: Entry, prefixes: Iterable[Prefix]) -> None:
+        for prefix in set(prefixes):
+            del self._entries[prefix][entry]
+            if not self._entries[prefix]:
+                del self._entries[prefix]
 
-    def find(self, stems: Iterable[Stem]) -> list[Entry]:
-        return list(dict.fromkeys(each for stem in stems for each in self._entries.get(stem, ())))
+    def find(self, prefixes: Iterable[Prefix]) -> list[Entry]:
+        return list(
+            dict.fromkeys(each for prefix in prefixes for each in self._entries.get(prefix, ()))
+        )

@@ -25,7 +25,7 @@ class JobScope:
             raise Invalid("give exactly one of selector, ids, keys and all: true")
         if len(selection.ids or selection.keys or ()) > MOST_NAMED:
             raise Invalid(f"at most {MOST_NAMED} messages can be named at once")
-        self.cutoff = next(queue.broker.sequence)
+        self.cutoff = next(queue.context.sequence)
         if selection.as_of is not None:
             self.cutoff = min(self.cutoff, names.parse_key(selection.as_of, "as_of"))
         self.everything = selection.all and selection.as_of is None
@@ -38,7 +38,7 @@ class JobScope:
         # Delayed messages are read first, because one that comes due gets a key past the cutoff.
         self.ranges = deque([(keys.END, keys.LAST), (keys.START, keys.END)])
         if selection.selector is not None:
-            self._selector = parse_selector(selection.selector, queue.broker.settings.limits)
+            self._selector = parse_selector(selection.selector, queue.context.settings.limits)
             if self._selector is None:
                 raise Invalid("the selector is empty; for every message, give all: true")
             self.terms = self._selector.terms

@@ -22,15 +22,15 @@ def count(message: Message) -> bool:
 
 
 def purge(message: Message) -> bool:
-    message.queue.remove(message)
+    message.queue.remove(message, "purged")
     return True
 
 
 class Move:
     """The target is looked up for each message, since it may be deleted while the job runs."""
 
-    def __init__(self, source: Queue, to: str) -> None:
-        self._broker = source.broker
+    def __init__(self, broker: Broker, source: Queue, to: str) -> None:
+        self._broker = broker
         encoded(to, "to")
         known = names.queue_named(self._broker, to)
         self._name = known.name if known else _plain_queue(to)
@@ -52,9 +52,9 @@ class Move:
         return True
 
 
-def retry(message: Message) -> bool:
+def retry(broker: Broker, message: Message) -> bool:
     """Move a dead letter back to the queue where it failed, with its delivery counts reset."""
-    broker, headers = message.queue.broker, message.headers
+    headers = message.headers
     origin = headers.get("original-destination", "")
     if not origin or "dlqDeliveryFailureCause" not in headers:
         return False
@@ -107,10 +107,10 @@ def _relocate(
 ) -> None:
     if target.max_length is not None and target.length >= target.max_length:
         raise Conflict(f"{quoted(target.address)} is full: max_length is {target.max_length}")
-    if not (journal := target.broker.journal).can_move([message]):
+    if not (journal := target.context.journal).can_move(message.row_size):
         raise Conflict(str(journal.no_room()))
     copy = message.copy(target, changes, due)
     copy.enqueued = enqueued or copy.enqueued
     if target.temporary:
         copy.durability = TRANSIENT
-    retries.relocate(message, copy)
+    retries.relocate(message, copy, "moved")

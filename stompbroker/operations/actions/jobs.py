@@ -32,6 +32,7 @@ class RunningJob:
 
     def __init__(
         self,
+        broker: Broker,
         action: Action,
         queue: Queue,
         selection: Selection,
@@ -42,13 +43,13 @@ class RunningJob:
         self.action = action
         self.queue = queue
         self._actor = actor
-        self._clock = queue.broker.clock
-        self._journal = queue.broker.journal
+        self._clock = queue.context.clock
+        self._journal = queue.context.journal
         self._scope = JobScope(queue, selection, uncounted)
         self.held = self._scope.held
-        self._step, self._to = _step_for(action, queue, to)
+        self._step, self._to = _step_for(broker, action, queue, to)
         self._copies = action in ("move", "retry")
-        self.id = names.key_text(next(queue.broker.sequence))
+        self.id = names.key_text(next(queue.context.sequence))
         self._total = queue.ready + queue.delayed
         self._count = self._skipped = self._examined = 0
         self._error: str | None = None
@@ -106,7 +107,7 @@ class RunningJob:
         error = "the queue was deleted" if self.queue.gone else None
         try:
             for message in filter(self._scope.was_waiting, messages):
-                if self._copies and handled and not self._journal.can_move([message]):
+                if self._copies and handled and not self._journal.can_move(message.row_size):
                     # A nearly full store has room again once this slice's moves are committed.
                     reached = message.key - 1
                     break
@@ -151,17 +152,19 @@ class RunningJob:
             callback()
 
 
-def _step_for(action: Action, queue: Queue, to: str | None) -> tuple[job_steps.Step, str | None]:
+def _step_for(
+    broker: Broker, action: Action, queue: Queue, to: str | None
+) -> tuple[job_steps.Step, str | None]:
     if action == "move":
         if not to:
             raise Invalid("a move needs to: the queue to move to")
-        move = job_steps.Move(queue, to)
+        move = job_steps.Move(broker, queue, to)
         return move, move.to
     if to is not None:
         raise Invalid(f"to is for a move, not for a {action}")
-    return {"count": job_steps.count, "purge": job_steps.purge, "retry": job_steps.retry}[
-        action
-    ], None
+    if action == "retry":
+        return partial(job_steps.retry, broker), None
+    return (job_steps.count if action == "count" else job_steps.purge), None
 
 
 class Jobs:
@@ -182,7 +185,7 @@ class Jobs:
     ) -> Job:
         source = names.find_queue(self._broker, queue)
         uncounted = next((held for as_of, held in self._uncounted if as_of == selection.as_of), ())
-        run = RunningJob(action, source, selection, actor, to, uncounted)
+        run = RunningJob(self._broker, action, source, selection, actor, to, uncounted)
         counting = action == "count"
         alike = sum((each.action == "count") == counting for each in self._running.values())
         if alike >= MOST_RUNNING:

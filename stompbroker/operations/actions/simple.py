@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar, cast
 
 from stompbroker.config import Limits
 from stompbroker.core.broker import Broker
 from stompbroker.core.connection.connection import Connection
 from stompbroker.core.delivery import pull
+from stompbroker.core.delivery.peer import MessageOutlet
 from stompbroker.core.errors import Full, Refused, quoted
 from stompbroker.core.headers.address import parse_addresses
-from stompbroker.core.ports.clock import Outlet
 from stompbroker.operations import names, wording
 from stompbroker.operations.errors import Conflict, Invalid
 from stompbroker.operations.inspect import describe
 from stompbroker.operations.snapshots import QueueInfo
 from stompbroker.operations.thread_call import Answer
+from stompbroker.wire import Frame
 
 log = logging.getLogger("stompbroker.actions")
 
@@ -30,15 +31,26 @@ def _when_committed(broker: Broker, answer: Answer[Value], outcome: Callable[[],
 
 
 class _Sender:
-    """The part of an outlet that a client which only sends, and is closed at once, can meet."""
+    """A client that sends one message and disconnects, by the same rules as one on a socket."""
 
-    def __init__(self, answer: Answer[str]) -> None:
-        self._answer = answer
-        self.refused = False
+    def __init__(self, frame: Frame, done: Callable[[Refused | None], None]) -> None:
+        self._frames = iter([frame, ("DISCONNECT", {}, b"")])
+        self._done = done
 
-    def refuse(self, reason: str) -> None:
-        self.refused = True
-        self._answer.fail(Conflict(reason))
+    def frames(self) -> Iterator[Frame]:
+        return self._frames
+
+    def caught_up(self) -> None:
+        """There is no socket to read on."""
+
+    def write_receipts(self, receipts: list[str]) -> None:
+        """The close follows the receipt, and gives the answer."""
+
+    def ending(self, error: Refused | None) -> None:
+        """The outcome is final only at the close."""
+
+    def close(self, error: Refused | None, receipt: str | None) -> None:
+        self._done(error)
 
 
 def send(
@@ -49,26 +61,35 @@ def send(
     actor: str,
     answer: Answer[str],
 ) -> None:
-    sender = _Sender(answer)
     frame = {**headers, "destination": destination}
     _check_frame(frame, body, broker.settings.limits)
-    client = Connection(broker, cast(Outlet, sender), {})
+    _check_temporary(broker, destination)
+
+    def done(error: Refused | None) -> None:
+        if error is not None:
+            answer.fail((Conflict if isinstance(error, Full) else Invalid)(str(error)))
+            return
+        message_id = f"{connection.id}-{connection.sent}"
+        log.info("%s sent message %s to %s", quoted(actor), message_id, quoted(destination))
+        answer.give(message_id)
+
+    sender = _Sender(("SEND", {**frame, "receipt": "sent"}, body), done)
+    # It never subscribes, so it needs no outlet for messages.
+    connection = Connection(broker, sender, cast(MessageOutlet, None), {})
+    connection.wake()
+
+
+def _check_temporary(broker: Broker, destination: str) -> None:
+    """A client's reply to a caller who has gone is dropped, but an operator wants to be told."""
     try:
-        if any(name.belongs_to(client.id) for name in parse_addresses(destination, client.id)):
-            raise Refused("a temporary destination is reached by its /remote-temp- address")
-        client.send(frame, body)
+        temporary = [name for name in parse_addresses(destination) if name.temporary]
     except Refused as refusal:
-        raise (Conflict if isinstance(refusal, Full) else Invalid)(str(refusal)) from None
-    finally:
-        client.close()
-    message_id = f"{client.id}-{client.sent}"
-
-    def sent() -> str:
-        if not sender.refused:
-            log.info("%s sent message %s to %s", quoted(actor), message_id, quoted(destination))
-        return message_id
-
-    _when_committed(broker, answer, sent)
+        raise Invalid(str(refusal)) from None
+    for name in temporary:
+        if name.belongs_to(""):
+            raise Invalid("a temporary destination is reached by its /remote-temp- address")
+        if broker.directory.find(name) is None:
+            raise Invalid(f"destination {quoted(str(name))} has gone with its owner's connection")
 
 
 def _check_frame(headers: dict[str, str], body: bytes, limits: Limits) -> None:
@@ -102,6 +123,8 @@ def pause(
     queue = names.find_queue(describer.broker, name)
     if queue.record.kind == "schedule":
         raise Conflict("a topic's schedule has no consumers, so it cannot be paused")
+    if queue.record.kind == "pattern":
+        raise Conflict("a pattern has no messages of its own: pause the queues that it made")
     queue.set_paused(paused)
     log.info("%s %s %s", quoted(actor), "paused" if paused else "resumed", quoted(queue.address))
     _when_committed(describer.broker, answer, lambda: describer.queue(queue))
@@ -125,5 +148,5 @@ def disconnect(broker: Broker, connection_id: str, actor: str, answer: Answer[in
     count = describe.buffered(connection)
     peer = connection.details.get("peer", "")
     log.info("%s disconnected connection %s from %s", quoted(actor), connection.id, peer)
-    connection.outlet.fail("disconnected by an operator")
-    _when_committed(broker, answer, lambda: count)
+    connection.fail("disconnected by an operator")
+    connection.when_gone(lambda: _when_committed(broker, answer, lambda: count))

@@ -7,8 +7,9 @@ from typing import Literal
 
 from stompbroker import __version__
 from stompbroker.core.broker import Broker
-from stompbroker.core.connection.connection import Connection
+from stompbroker.core.connection.connection import Connection, connections_of
 from stompbroker.core.delivery.browser import Browser
+from stompbroker.core.delivery.peer import Peer
 from stompbroker.core.delivery.queue.lane import Lane
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
@@ -50,16 +51,16 @@ def selector_text(subscription: Subscription) -> str | None:
     return selector.text if selector else None
 
 
-def user_name(connection: Connection) -> str | None:
-    return connection.rights.user.name if connection.rights.user else None
+def user_name(connection: Peer) -> str | None:
+    return connection.user.name if connection.user else None
 
 
 def buffered(connection: Connection) -> int:
-    return sum(len(each.held) for each in connection.subscriptions.values())
+    return sum(len(each.window) for each in connection.subscriptions.values())
 
 
 def oldest_delivery(subscription: Subscription) -> float | None:
-    return next((delivery[1] for delivery in subscription.held.values()), None)
+    return next((delivery[1] for delivery in subscription.window), None)
 
 
 class Describer:
@@ -89,21 +90,21 @@ class Describer:
             started_at=broker.started_at,
             queues=len(broker.directory.queues),
             topics=len(broker.directory.topics),
-            connections=len(broker.connections),
+            connections=len(connections_of(broker)),
             consumers=sum(
-                len(connection.subscriptions) for connection in broker.connections.values()
+                len(connection.subscriptions) for connection in connections_of(broker).values()
             ),
             ready=sum(queue.ready for queue in queues),
             in_flight=sum(queue.in_flight for queue in queues),
             delayed=sum(queue.delayed for queue in queues),
             dead_letters=sum(q.ready + q.delayed for q in queues if q.holds_dead_letters),
-            received=broker.received,
-            delivered=broker.delivered,
-            forgiven=broker.forgiven,
+            received=broker.context.received,
+            delivered=broker.context.delivered,
+            forgiven=broker.context.forgiven,
             commits=broker.journal.commits,
             in_rate=traffic.rate(0),
             out_rate=traffic.rate(1),
-            memory_used=broker.memory.used,
+            memory_used=broker.memory.used + broker.memory.buffered,
             memory_limit=broker.memory.limit,
             store_size=broker.store.size,
             store_capacity=broker.store.capacity,
@@ -122,7 +123,7 @@ class Describer:
             ready=queue.ready,
             in_flight=queue.in_flight,
             delayed=queue.delayed,
-            consumers=len(queue.consumers),
+            consumers=queue.consumer_count,
             paused=queue.paused,
             holds_dead_letters=queue.holds_dead_letters,
             oldest_seconds=age(self._clock.wall(), self.scans.oldest(queue)),
@@ -241,7 +242,7 @@ class Describer:
             exclusive=options.exclusive,
             no_local=options.no_local,
             priority=each.priority,
-            buffered=len(each.held),
+            buffered=len(each.window),
             buffered_bytes=each.held_bytes,
             oldest_unacked_seconds=age(self._now(), oldest_delivery(each)),
             rate=self.delivery_rate(each),
@@ -308,6 +309,8 @@ def _state(each: Subscription) -> tuple[str, str]:
     refusal = next(each.upcoming(), None) or each.refusal(0, queue)
     if refusal is not None:
         return refusal.value, wording.refusal(refusal, each)
+    if each.window.uncommitted and not each.held:
+        return "working", "It has answered all that it holds, in a transaction that is still open."
     if each.held:
         return "working", "It has room for more, but nothing that it selects is waiting."
     return "idle", "Nothing that it selects is waiting."

@@ -5,11 +5,13 @@ from functools import partial
 from operator import attrgetter
 from typing import TypeVar
 
-from stompbroker.core.connection.connection import Connection
+from stompbroker.core.connection.connection import Connection, connections_of
 from stompbroker.core.delivery.destination import Destination, Reader
+from stompbroker.core.delivery.peer import Peer
 from stompbroker.core.delivery.queue.queue import Queue
-from stompbroker.core.delivery.subscription import Delivery, Subscription
+from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.topic import Topic
+from stompbroker.core.delivery.window import Delivery
 from stompbroker.operations import names
 from stompbroker.operations.background import all_subscriptions
 from stompbroker.operations.inspect import describe
@@ -68,7 +70,7 @@ def queues(describer: Describer, query: Query, topic: str | None) -> Listing[Que
             "ready": attrgetter("ready"),
             "in_flight": attrgetter("in_flight"),
             "delayed": attrgetter("delayed"),
-            "consumers": lambda queue: len(queue.consumers),
+            "consumers": lambda queue: queue.consumer_count,
             "oldest_seconds": lambda queue: _age_order(oldest(queue)),
             "in_rate": lambda queue: queue.enqueued and meter.recent(queue, now).rate(0),
             "out_rate": lambda queue: queue.acknowledged and meter.recent(queue, now).rate(1),
@@ -117,7 +119,7 @@ def consumers(
         {
             "id": _consumer_order,
             "destination": describe.destination_of,
-            "buffered": lambda each: len(each.held),
+            "buffered": lambda each: len(each.window),
             "buffered_bytes": attrgetter("held_bytes"),
             "oldest_unacked_seconds": lambda each: _age_order(describe.oldest_delivery(each)),
             "rate": describer.delivery_rate,
@@ -127,7 +129,7 @@ def consumers(
     )
     scopes: list[Collection[Reader]] = []
     if queue is not None:
-        scopes.append(names.find_queue(describer.broker, queue).readers)
+        scopes.append(names.find_queue(describer.broker, queue).consumers)
     if topic is not None:
         scopes.append(names.find_topic(describer.broker, topic).readers)
     if connection_id is not None:
@@ -155,7 +157,7 @@ def _consumer_text(each: Subscription) -> str:
     return _lines((*own, _connection_text(each.connection)))
 
 
-def _connection_text(connection: Connection) -> str:
+def _connection_text(connection: Peer) -> str:
     return _lines(
         (
             connection.id,
@@ -188,7 +190,7 @@ def held(describer: Describer, query: Query, consumer: str) -> Listing[HeldMessa
     columns: Columns[Delivery] = Columns(
         lambda delivery: "", lambda delivery: "", {"delivered_at": lambda delivery: delivery[2]}
     )
-    return page(names.find_consumer(describer.broker, consumer).held.values(), columns, query, view)
+    return page(list(names.find_consumer(describer.broker, consumer).window), columns, query, view)
 
 
 def connections(describer: Describer, query: Query) -> Listing[ConnectionInfo]:
@@ -205,7 +207,7 @@ def connections(describer: Describer, query: Query) -> Listing[ConnectionInfo]:
             "in_rate": describer.sending_rate,
         },
     )
-    return page(describer.broker.connections.values(), columns, query, describer.connection)
+    return page(connections_of(describer.broker).values(), columns, query, describer.connection)
 
 
 def start_census(

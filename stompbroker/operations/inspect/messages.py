@@ -61,7 +61,7 @@ def describe(message: Message) -> MessageInfo:
         preview=message.body[:PREVIEW] if small and message.body is not None else None,
         persistent=bool(message.durability),
         enqueued_at=message.enqueued / 1000,
-        due_at=message.due / 1000 or None,
+        due_at=message.queue.context.timeline.wall_time(message.due) / 1000 or None,
         expires_at=expires / 1000 or None,
         nacks=message.nacks,
         holder=names.consumer_id(message.holder) if message.holder else None,
@@ -165,8 +165,7 @@ def _with_body(message: Message, answer: Answer[Value], make: Callable[[bytes], 
             raise _gone(message.id, names.name_of(message.queue))
         answer.give(make(bodies[message.key]))
 
-    broker = message.queue.broker
-    broker.store.load_bodies([message.key], broker.reply(answer.guard(loaded)))
+    message.queue.context.reads.load_bodies(message.queue.id, [message.key], answer.guard(loaded))
 
 
 def detail(message: Message, answer: Answer[MessageDetail]) -> None:

@@ -5,6 +5,7 @@ from types import MappingProxyType
 
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.queue.queue import Queue
+from stompbroker.core.delivery.queue.side_lanes import Isolation
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.headers.flow import Refusal
 from stompbroker.operations import names, wording
@@ -32,6 +33,9 @@ _VERDICTS: dict[str, tuple[str, str | None]] = {
         "not pulling",
         "Have the client pull, with a SEND to /pull, or subscribe with a prefetch above 0.",
     ),
+    Refusal.ISOLATING.value: ("taking a suspect message alone", _AWAIT_ACK),
+    "group-waiting": ("held up by an earlier message of its group", None),
+    "set-aside": ("not offered it for now", None),
     Refusal.PAUSED.value: ("held up by the pause", "Resume the queue."),
     "behind-page": (
         "unable to see past the first page",
@@ -62,8 +66,10 @@ class Diagnosis:
     def __init__(self, message: Message) -> None:
         self._message = message
         self._queue: Queue = message.queue
-        clock = self._queue.broker.clock
+        clock = self._queue.context.clock
         self._wall_now, self._now = clock.wall(), clock.monotonic()
+        self._due = self._queue.context.timeline.wall_time(message.due) / 1000
+        self._consumers = self._queue.consumers
         self._owner = self._queue.groups.owner(message)
         # Consumers that share a lane share its selector, so each is explained once.
         self._failures = {
@@ -72,7 +78,7 @@ class Diagnosis:
         }
 
     def why(self) -> Why:
-        found = {each: self._judge(each) for each in self._queue.consumers}
+        found = {each: self._judge(each) for each in self._consumers}
         able = [each for each, (verdict, _) in found.items() if verdict == "in-line"]
         top = max((each.priority for each in able), default=0)
         for each in able:
@@ -97,7 +103,7 @@ class Diagnosis:
         )
 
     def _failures_of(self, consumer: QueueSubscription) -> list[Failure]:
-        return self._failures[self._queue.consumers[consumer]]
+        return self._failures[self._consumers[consumer]]
 
     def _judge(self, consumer: QueueSubscription) -> tuple[str, str]:
         """Return a verdict and its detail. Lasting reasons are checked before temporary ones."""
@@ -114,6 +120,19 @@ class Diagnosis:
             return "delayed", f"It is not due for another {self._until_due()}."
         if message.expired(self._wall_now):
             return "expired", "It has expired."
+        if queue.groups.is_held_back(message):
+            group = shown(message.group or "")
+            return (
+                "group-waiting",
+                f"An earlier message of group {group} has failed, and goes first.",
+            )
+        if isinstance(aside := queue.set_aside.get(message.key), Isolation):
+            return "set-aside", (
+                f"It may have killed {wording.counted(message.crashes, 'consumer')}, so it goes to "
+                f"{wording.who(aside.consumer)} alone, once that has settled its other messages."
+            )
+        if aside is not None:
+            return "set-aside", "Its last consumer met a full store or queue, so it waits a second."
         if self._owner not in (None, consumer):
             group = shown(message.group or "")
             return "other-group-owner", f"Group {group} belongs to {wording.who(self._owner)}."
@@ -123,11 +142,11 @@ class Diagnosis:
             page = wording.counted(queue.policy.page_size, "message")
             return "behind-page", f"With selector_scan = page it sees only the first {page}."
         # A consumer with room for this message may have none for a larger one ahead of it.
-        lane = queue.consumers[consumer]
+        lane = self._consumers[consumer]
         if refusal is None and lane.buffer:
             refusal = consumer.refusal(lane.buffer[0].size, queue)
         if refusal is not None:
-            return refusal.value, wording.refusal(refusal, consumer)
+            return refusal.value, wording.refusal(refusal, consumer, queue)
         if message.key > lane.position:
             return "in-line", "It has room, and its selector is still paging towards this message."
         return "in-line", "It has room, and takes this message after those before it."
@@ -137,7 +156,7 @@ class Diagnosis:
         return front is not None and self._message.key > front.position and not front.has_room()
 
     def _until_due(self) -> str:
-        return wording.duration(self._message.due / 1000 - self._wall_now)
+        return wording.duration(self._due - self._wall_now)
 
     def _holding(self) -> str:
         message = self._message
@@ -156,7 +175,7 @@ class Diagnosis:
             )
         if message.due:
             cause = f"After {wording.counted(message.nacks, 'NACK')} it" if message.nacks else "It"
-            until = f"{wording.moment(message.due / 1000)}, in {self._until_due()}"
+            until = f"{wording.moment(self._due)}, in {self._until_due()}"
             return f"{cause} is delayed until {until}.", None
         if message.expired(self._wall_now):
             return "It has expired, and is about to be removed.", None

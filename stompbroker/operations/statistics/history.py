@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from stompbroker.core.broker import Broker
-from stompbroker.core.connection.connection import Connection
+from stompbroker.core.connection.connection import Connection, connections_of
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.topic import Topic
@@ -61,7 +61,7 @@ class TimeSeries:
 
 
 def _queue_counts(queue: Queue) -> Counts:
-    unsubscribed = queue.subscribed - len(queue.consumers)
+    unsubscribed = queue.subscribed - queue.consumer_count
     return queue.enqueued, queue.acknowledged, queue.subscribed, unsubscribed
 
 
@@ -76,7 +76,7 @@ class History:
         self._began = now = timers.now()
         gone, closed = attrgetter("gone"), attrgetter("closed")
         self.traffic: RateMeter[Broker] = RateMeter(
-            now, attrgetter("received", "delivered"), attrgetter("stopped")
+            now, attrgetter("context.received", "context.delivered"), attrgetter("agenda.stopped")
         )
         self.queues: RateMeter[Queue] = RateMeter(now, _queue_counts, gone)
         self.topics: RateMeter[Topic] = RateMeter(now, lambda topic: (topic.enqueued,), gone)
@@ -120,7 +120,7 @@ class History:
 
     def _broker_sample(self, ready: int, in_flight: int) -> Counts:
         broker = self._broker
-        counters = broker.received, broker.delivered
+        counters = broker.context.received, broker.context.delivered
         return *counters, ready, in_flight, broker.memory.used, broker.store.size
 
     def _record(self) -> Iterator[None]:
@@ -139,7 +139,7 @@ class History:
         for topic in list(broker.directory.topics.values()):
             self.topics.sample(topic, clock())
             yield
-        for connection in list(broker.connections.values()):
+        for connection in list(connections_of(broker).values()):
             self.connections.sample(connection, clock())
             yield
         for subscription in all_subscriptions(broker):

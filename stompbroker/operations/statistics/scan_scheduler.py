@@ -30,7 +30,7 @@ FAILURE_DELAY = 60.0
 
 def unmatched_by_lanes(queue: Queue) -> int | None:
     """Count the ready messages that no consumer selects, or return None if that needs a scan."""
-    if not queue.ready or (None, None) in queue.lanes:
+    if not queue.ready or queue.unfiltered_lane is not None:
         return 0
     lanes = queue.lanes.values()
     if queue.groups.lanes or any(lane.position < keys.END for lane in lanes):
@@ -59,13 +59,13 @@ class ScanScheduler:
         """Return the wall time at which the first ready message was enqueued, if it is known."""
         if not queue.ready:
             return None
-        if self._head_is_buffered(queue):
-            return queue.lanes[None, None].buffer[0].enqueued / 1000
+        if self._head_is_buffered(queue) and (lane := queue.unfiltered_lane):
+            return lane.buffer[0].enqueued / 1000
         scan = self._head_results.get(queue)
         return scan.oldest / 1000 if scan is not None and scan.oldest is not None else None
 
     def _head_is_buffered(self, queue: Queue) -> bool:
-        lane = queue.lanes.get((None, None))
+        lane = queue.unfiltered_lane
         return bool(
             lane and lane.buffer and not queue.policy.prioritized and not queue.groups.lanes
         )
@@ -82,7 +82,7 @@ class ScanScheduler:
         self.schedule_head(queue, viewed)
         if not self._needs_selector_scan(queue, viewed):
             if (
-                (None, None) in queue.lanes
+                queue.unfiltered_lane is not None
                 and (scan := self.selector_scan(queue))
                 and scan.unmatched
             ):
@@ -199,5 +199,8 @@ class ScanScheduler:
 
     def _pace(self) -> int:
         (then, before), broker = self._traffic, self._broker
-        now, count = self._traffic = self._timers.now(), broker.received + broker.delivered
+        now, count = self._traffic = (
+            self._timers.now(),
+            broker.context.received + broker.context.delivered,
+        )
         return BUSY_PACE if count - before > BUSY_FROM * max(now - then, 0.01) else QUIET_PACE

@@ -99,7 +99,7 @@ class SelectorScan(Scan):
         self._index: SelectorIndex[Lane] = SelectorIndex()
         for lane in queue.lanes.values():
             self._index.add(lane, lane.selector)
-        self._cutoff = next(queue.broker.sequence)
+        self._cutoff = next(queue.context.sequence)
         self._removal_counts = queue.subscribed, queue.expired
         self.examined = 0
         self.matches: Counter[Lane] = Counter()

@@ -71,7 +71,7 @@ def _check_stall(each: Subscription, now: float) -> Iterator[Finding]:
     oldest = next(iter(each.held.values()))[0]
     usual = _usual_time(each, oldest.destination)
     if usual is None:
-        timeout = each.broker.settings.admin.warn_after
+        timeout = each.context.settings.admin.warn_after
     else:
         # The time to an ACK includes the wait behind the rest of the window.
         timeout = usual * max(2, 5 / len(each.held))
@@ -109,17 +109,18 @@ def _check_puller(each: Subscription) -> Iterator[Finding]:
 
 
 def check_hoarding(queue: Queue, now: float) -> Iterator[Finding]:
-    holders = [each for each in queue.consumers if len(each.held) > 1]
+    consumers = queue.consumers
+    holders = [each for each in consumers if len(each.held) > 1]
     if not holders:
         return
     idle = {
         lane: each
-        for each, lane in queue.consumers.items()
+        for each, lane in consumers.items()
         if not each.held and not lane.buffer and each.refusal(0, queue) is None
     }
     others, tries = list(islice(idle.values(), IDLE_TRIED)), 0
     for holder in holders if idle else ():
-        own = idle.get(queue.consumers[holder])
+        own = idle.get(consumers[holder])
         takers = [own] if own else others
         for message in _buffered(holder, queue, now):
             if (tries := tries + len(takers)) > MOST_TRIES:

@@ -57,9 +57,9 @@ class Monitor:
                 yield from selector_checks.check_selectors(queue, scan)
         if (queue.ready or queue.delayed) and queue.holds_dead_letters:
             yield Finding("dead-letters", queue, partial(self._dead_letters, queue))
-        if queue.in_flight > 1 and len(queue.consumers) > 1:
+        if queue.in_flight > 1 and queue.consumer_count > 1:
             yield from consumer_checks.check_hoarding(queue, now)
-        if queue.subscribed - len(queue.consumers) >= consumer_checks.MANY:
+        if queue.subscribed - queue.consumer_count >= consumer_checks.MANY:
             yield from consumer_checks.check_churn(queue, self._history, now)
 
     def _dead_letters(self, queue: Queue) -> tuple[str, str]:

@@ -30,14 +30,14 @@ def count_unmatched(queue: Queue, scan: SelectorScan | None) -> tuple[int, bool]
 
 def check_selectors(queue: Queue, scan: SelectorScan) -> Iterator[Finding]:
     # These checks compare with a message's `enqueued`, so they use the wall clock.
-    clock = queue.broker.clock
+    clock = queue.context.clock
     now = clock.wall()
     count, complete = count_unmatched(queue, scan)
     if count:
         # Replies that each wait a moment for their consumer are unmatched, but not stuck.
         seen_at = now if scan.undisturbed else to_wall(clock, scan.began_at)
         since = scan.unmatched_since
-        stuck = since is not None and seen_at - since >= queue.broker.settings.admin.warn_after
+        stuck = since is not None and seen_at - since >= queue.context.settings.admin.warn_after
         describe = partial(_unmatched, queue, scan, count, complete, now)
         example = scan.oldest_unmatched
         yield Finding("unmatched-messages", queue, describe, example=example, certain=stuck)

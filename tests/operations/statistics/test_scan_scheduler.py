@@ -22,7 +22,7 @@ def test_scans_slow_down_while_clients_are_busy(world):
     world.consumer(selector="color = 'blue'")
 
     def tick():
-        world.broker.received += 100
+        world.broker.context.received += 100
 
     before = world.store.scans
     world.repeat(tick, 4, every=0.01)

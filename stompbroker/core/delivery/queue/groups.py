@@ -1,74 +1,79 @@
 """Message groups: all of a group's messages go to one consumer, in order.
 
 A group binds to the consumer that gets its first message. Shared lanes then skip the group, so a
-busy one blocks nobody, and its owner reads it through a lane of its own.
+busy one blocks nobody, and its owner gets it through a lane of its own. While one of a group's
+messages waits for a retry, those after it are held back from every lane.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from stompbroker.core.delivery.queue.lane import Lane
+from stompbroker.core.delivery.queue.group_lane import GroupLane
 from stompbroker.core.ports import keys
 
 if TYPE_CHECKING:
     from stompbroker.core.delivery.message import Message
+    from stompbroker.core.delivery.queue.lane import Lane
     from stompbroker.core.delivery.queue.queue import Queue
     from stompbroker.core.delivery.queue_subscription import QueueSubscription
 
-
-class OwnLane(Lane):
-    """One consumer's groups. It follows that consumer's shared lane through the queue."""
-
-    def __init__(self, owner: QueueSubscription, shared: Lane) -> None:
-        super().__init__(shared.queue, shared.selector, shared.not_from, leader=shared)
-        self.owner = owner
-        self.shared = shared
-        self.position = shared.position
-        self.round_robin.add(owner)
-        self.queue.broker.stirred[self] = None
-
-    def wants(self, message: Message) -> bool:
-        if message.group is None:
-            return False
-        return self.queue.groups.lane_for(message) is self and self.selects(message)
+RETRIES_AT_ONCE = 500
 
 
 @dataclass(slots=True)
 class Binding:
-    lane: OwnLane
+    lane: GroupLane
     # Of the group's messages that shared lanes have skipped: the last one, and the first that
     # its owner does not select. They tell how far back those lanes must go when it is released.
     last_skipped: int = keys.START
     first_unselected: int = keys.LAST
 
 
+@dataclass(slots=True)
+class Hold:
+    after: int = keys.LAST  # the group's messages beyond this key wait
+    places: dict[int, int] = field(default_factory=dict)  # what they wait for: key -> its place
+    skipped: set[int] = field(default_factory=set)
+
+
 class Groups:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
-        self._limit = self._forget_at = queue.broker.settings.limits.max_groups
+        self._forget_at = 0
         self.bindings: dict[str, Binding] = {}  # least recently delivered first
-        self.lanes: dict[QueueSubscription, OwnLane] = {}
+        self.lanes: dict[QueueSubscription, GroupLane] = {}
+        self.holds: dict[str, Hold] = {}
 
     def owner(self, message: Message) -> QueueSubscription | None:
         binding = self.bindings.get(message.group or "")
         return binding.lane.owner if binding else None
 
-    def lane_for(self, message: Message) -> OwnLane | None:
-        """The only lane that may have this message, if its group is bound.
+    def is_held_back(self, message: Message) -> bool:
+        hold = self.holds.get(message.group or "")
+        return hold is not None and message.key > hold.after
 
-        Whoever asks is about to skip the message in the shared lanes, so that is noted.
+    def place(self, message: Message) -> tuple[bool, GroupLane | None]:
+        """Whether shared lanes may have this message, and if not, the one lane that may.
+
+        Whoever asks is about to skip the message in the other lanes, so that is noted.
         """
-        binding = self.bindings.get(message.group or "")
+        group, key = message.group or "", message.key
+        if self.holds and (hold := self.holds.get(group)) is not None and key > hold.after:
+            hold.skipped.add(key)
+            return False, None
+        binding = self.bindings.get(group)
         if binding is None:
-            return None
-        binding.last_skipped = max(binding.last_skipped, message.key)
-        if not binding.lane.selects(message):
-            binding.first_unselected = min(binding.first_unselected, message.key)
-        return binding.lane
+            return True, None
+        if key > binding.last_skipped:
+            binding.last_skipped = key
+        if binding.lane.selects(message):
+            return False, binding.lane
+        binding.first_unselected = min(binding.first_unselected, key)
+        return False, None
 
     def in_order(self, consumer: QueueSubscription, message: Message) -> bool:
         """A consumer with two lanes still gets the queue's order."""
@@ -80,62 +85,114 @@ class Groups:
                 return False
         return True
 
-    def delivered(self, message: Message, consumer: QueueSubscription, lane: Lane) -> None:
+    # Binding
+
+    def delivered(self, message: Message, consumer: QueueSubscription, shared: Lane) -> None:
         group = message.group
         assert group is not None
-        if message.headers.get("JMSXGroupSeq", "").startswith("-"):
+        if b"\nJMSXGroupSeq:-" in message.block:
             if group in self.bindings:
                 self._release([group])
         elif group in self.bindings:
             self.bindings[group] = self.bindings.pop(group)
         else:
-            if len(self.bindings) >= self._forget_at:
-                self._forget_idle()
-            self._bind(group, consumer, lane)
+            limit = self._queue.context.settings.limits.max_groups
+            if len(self.bindings) >= max(limit, self._forget_at):
+                self._forget_idle(limit)
+            self._bind(group, consumer, shared)
+
+    def _bind(self, group: str, consumer: QueueSubscription, shared: Lane) -> None:
+        """What shared lanes already have of the group moves when it reaches their head."""
+        own = self.lanes.get(consumer)
+        if own is None:
+            own = GroupLane(consumer, shared)
+            self.lanes[consumer] = consumer.group_lanes[self._queue] = own
+        self.bindings[group] = Binding(own)
+        own.groups[group] = None
 
     def leave(self, consumer: QueueSubscription) -> None:
         if (own := self.lanes.get(consumer)) is not None:
-            self._release(group for group, bound in self.bindings.items() if bound.lane is own)
-            del self.lanes[consumer]
-            own.round_robin.remove(consumer)
+            self._release(own.groups)
+            del self.lanes[consumer], consumer.group_lanes[self._queue]
             own.close()
-
-    def _bind(self, group: str, consumer: QueueSubscription, shared: Lane) -> None:
-        own = self.lanes.get(consumer)
-        if own is None:
-            own = self.lanes[consumer] = OwnLane(consumer, shared)
-        self.bindings[group] = Binding(own)
-        own.rewind(shared.position)
-        self._reroute(self._queue.lanes.values(), {group})
 
     def _release(self, groups: Iterable[str]) -> None:
         released = {group: self.bindings.pop(group) for group in list(groups)}
         back_to = keys.END
-        for binding in released.values():
-            if binding.last_skipped > binding.lane.position:
-                back_to = min(back_to, binding.lane.position)
+        for group, binding in released.items():
+            del binding.lane.groups[group]
+            if binding.last_skipped > binding.lane.buffered_upto:
+                back_to = min(back_to, binding.lane.buffered_upto)
             back_to = min(back_to, binding.first_unselected - 1)
-        for lane in self._queue.lanes.values():
-            lane.rewind(back_to)
-        self._reroute({binding.lane: None for binding in released.values()}, set(released))
+        self._rewind(back_to)
+        for own in {binding.lane: None for binding in released.values()}:
+            for message in [each for each in own.buffer if each.group in released]:
+                self._queue.reroute(message)
 
-    def _reroute(self, lanes: Iterable[Lane], groups: set[str]) -> None:
-        moved: dict[Message, None] = {}
-        for lane in lanes:
-            for message in [message for message in lane.buffer if message.group in groups]:
-                lane.drop(message)
-                moved[message] = None
-        for message in moved:
-            self._queue.route(message)
+    def _rewind(self, position: int) -> None:
+        if position < keys.END:
+            for lane in self._queue.lanes.values():
+                lane.rewind(position)
 
-    def _forget_idle(self) -> None:
+    def _forget_idle(self, limit: int) -> None:
         """Release a tenth of the limit, oldest first, of groups with nothing in hand."""
         busy = {
             message.group
             for message in self._queue.backlog.resident.values()
             if message.holder is not None or message.lanes
         }
-        batch = self._limit // 10 + 1
-        self._release(islice((group for group in self.bindings if group not in busy), batch))
+        idle = (
+            group
+            for group, bound in self.bindings.items()
+            if group not in busy and bound.last_skipped <= bound.lane.buffered_upto
+        )
+        batch = limit // 10 + 1
+        self._release(islice(idle, batch))
         # If too few were idle, looking again at once would find no more.
-        self._forget_at = max(self._limit, len(self.bindings) + batch)
+        self._forget_at = len(self.bindings) + batch
+
+    # Holding back
+
+    @property
+    def waits_for_retries(self) -> bool:
+        queue = self._queue
+        return queue.policy.group_retry == "wait" and not queue.holds_dead_letters
+
+    def hold_back(self, message: Message) -> None:
+        """Until `let_go`, nothing of this message's group that comes after it is delivered."""
+        if message.group is not None:
+            hold = self.holds.setdefault(message.group, Hold())
+            place = hold.places[message.key] = self._queue.place_of(message)
+            hold.after = min(hold.after, place)
+
+    def let_go(self, message: Message) -> None:
+        group = message.group or ""
+        hold = self.holds.get(group)
+        if hold is None or hold.places.pop(message.key, None) != hold.after:
+            return
+        hold.after = min(hold.places.values(), default=keys.LAST)
+        if not hold.places:
+            del self.holds[group]
+        if not (freed := {key for key in hold.skipped if key <= hold.after}):
+            return
+        hold.skipped -= freed
+        if (binding := self.bindings.get(group)) is None:
+            self._rewind(min(freed) - 1)
+        else:
+            binding.last_skipped = max(binding.last_skipped, *freed)
+            binding.lane.note(freed)
+
+    def restore_holds(self) -> None:
+        """At a start: deliver nothing until the stored retries are known."""
+        if self._queue.delayed and self.waits_for_retries:
+            self._queue.hold_dispatch()
+            self._take_retries([], keys.GROUP_RETRY)
+
+    def _take_retries(self, retries: list[Message], reached: int) -> None:
+        for message in retries:
+            self.hold_back(message)
+        if reached < keys.LAST:
+            backlog = self._queue.backlog
+            backlog.read(reached, keys.LAST, RETRIES_AT_ONCE, self._take_retries, max_body=0)
+        else:
+            self._queue.resume_dispatch()

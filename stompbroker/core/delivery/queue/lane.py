@@ -9,66 +9,70 @@ from __future__ import annotations
 
 from bisect import insort
 from collections import deque
-from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from stompbroker.core.delivery.message import SMALL_BODY, Message
+from stompbroker.core.delivery.message import Message
+from stompbroker.core.delivery.queue.dispatch import dispatch
 from stompbroker.core.delivery.queue.round_robin import RoundRobin
 from stompbroker.core.ports import keys
 from stompbroker.selector import Selector
 
 if TYPE_CHECKING:
-    from stompbroker.core.broker import Stirrable
     from stompbroker.core.delivery.queue.queue import Queue
     from stompbroker.core.delivery.queue_subscription import QueueSubscription
 
-# While a lane finds little, its reads grow to this many messages, and leave the bodies out.
-LONGEST_STRIDE = 2000
 BODIES_AT_ONCE = 4 * 1024 * 1024
+# A lane that ran out of time is about to deliver more, so shedding to a page would waste reads.
+PAGES_WHILE_INTERRUPTED = 10
 
 _KEY = attrgetter("key")
 
 
 class Lane:
+    isolates = False  # whether it delivers a suspect message alone
+
     def __init__(
         self,
         queue: Queue,
         selector: Selector | None = None,
         not_from: str | None = None,
-        leader: Lane | None = None,
+        round_robin: RoundRobin | None = None,
     ) -> None:
         self.queue = queue
+        self.agenda = queue.context.agenda
         self.selector = selector
         self.not_from = not_from  # for noLocal: the connection whose messages it hides
-        self.leader = leader  # a lane that this one does not read ahead of
+        self.round_robin = round_robin or RoundRobin(self)
+        self.leader: Lane | None = None  # a lane that this one does not read ahead of
         self.position = keys.START
         self.buffer: deque[Message] = deque()
-        self.round_robin = RoundRobin(self)
+        self.group_lanes: dict[Lane, None] = {}  # those of its consumers, which it feeds
         self.ever_matched = False
         self.delivered = 0
         self.closed = False
-        self._page_size = self._stride = queue.policy.page_size
-        # Reading starts at half a page, so that the next half comes while this one goes.
-        self._read_at = self._page_size // 2
-        self._reading = False
+        self.read_length = queue.policy.page_size  # grows while it finds little
+        self._delivered_before_read = 0
         self._gave_way = False
-        self._followers: dict[Stirrable, None] = {}  # lanes that wait for this one to read on
-        self._holding_up: dict[
-            QueueSubscription, int
-        ] = {}  # each with the key that it must not take yet
-        self._awaiting_bodies: dict[Stirrable, None] = {}
+        self._followers: dict[Lane, None] = {}  # lanes that wait for this one to read on
+        self._holding_up: dict[QueueSubscription, int] = {}  # with the key that each must not take
+        self._awaiting_bodies: dict[Lane, None] = {}
+
+    @property
+    def shared(self) -> Lane:
+        """The lane that reads the queue for this one's consumers."""
+        return self
 
     def selects(self, message: Message) -> bool:
         if self.not_from is not None and message.sent_by(self.not_from):
             return False
         return self.selector is None or message.matches(self.selector)
 
-    def wants(self, message: Message) -> bool:
-        """A message whose group has an owner is for that owner's own lane."""
-        if message.group is not None and self.queue.groups.lane_for(message) is not None:
-            return False
-        return self.selects(message)
+    def may_deliver(self, grouped: Message) -> bool:
+        """Its group may have been bound or held back since it entered the buffer."""
+        return self.queue.groups.place(grouped)[0]
+
+    # Where it is
 
     @property
     def ceiling(self) -> int:
@@ -87,14 +91,43 @@ class Lane:
         return self.leader is not None and self.leader.paging and self.leader.has_room()
 
     def has_room(self) -> bool:
-        if self.buffer and (self._gave_way or self.queue.broker.memory.exhausted):
+        """Reading starts at half a page, so that the next half comes while this one goes."""
+        if self.buffer and (self._gave_way or self.queue.context.memory.exhausted):
             return False
-        return len(self.buffer) <= self._read_at
+        return len(self.buffer) <= self.queue.policy.page_size // 2
+
+    @property
+    def capacity(self) -> int:
+        """How far a read may fill its buffer.
+
+        When memory is short that is twice what it has delivered since its last read. So a lane
+        that is being drained keeps its page, and those that stand still keep one message.
+        """
+        page_size = self.queue.policy.page_size
+        if not self.queue.context.memory.exhausted:
+            return page_size
+        return max(1, min(page_size, 2 * (self.delivered - self._delivered_before_read)))
+
+    def note_read(self) -> None:
+        self._gave_way, self._delivered_before_read = False, self.delivered
+        self.agenda.schedule(self)
+
+    def advance_to(self, position: int) -> None:
+        self.position = max(self.position, position)
+        self.note_read()
+        if self._followers:
+            for follower in self._followers:
+                self.agenda.schedule(follower)
+            self._followers.clear()
+
+    # The buffer
 
     def offer(self, message: Message) -> None:
-        """Take a waiting, resident message, if it is wanted and the lane will not read it."""
-        if message.key > self.position or not self.wants(message):
-            return
+        """Take a waiting, resident message, if it is selected and the lane will not read it."""
+        if message.key <= self.position and self.selects(message):
+            self.insert(message)
+
+    def insert(self, message: Message) -> None:
         buffer = self.buffer
         if buffer and buffer[-1].key > message.key:
             insort(buffer, message, key=_KEY)
@@ -102,24 +135,32 @@ class Lane:
             buffer.append(message)
         message.lanes.append(self)
         self.ever_matched = True
-        self.queue.broker.stirred[self] = None
+        self.agenda.schedule(self)
 
-    def drop(self, message: Message) -> None:
-        self.buffer.remove(message)
-        message.lanes.remove(self)
-        self.queue.broker.stirred[self] = None
+    def append(self, message: Message) -> None:
+        """Take a message that was just read, and comes after all that the buffer has."""
+        backlog = self.queue.backlog
+        if message.key not in backlog.resident:
+            backlog.keep(message)
+        self.buffer.append(message)
+        message.lanes.append(self)
+        self.ever_matched = True
 
     def rewind(self, position: int) -> None:
         """Move back, letting go of what lies beyond. A read that is under way becomes void."""
-        if position >= self.position:
-            return
-        self.position = position
+        if position < self.position:
+            self.position = position
+            self._drop_beyond(position)
+            for lane in self.group_lanes:
+                lane.rewind(position)
+
+    def _drop_beyond(self, position: int) -> None:
         buffer = self.buffer
         while buffer and buffer[-1].key > position:
             message = buffer.pop()
             message.lanes.remove(self)
             self.queue.backlog.trim(message)
-        self.queue.broker.stirred[self] = None
+        self.agenda.schedule(self)
 
     def shed(self, keep: int) -> None:
         if len(self.buffer) > keep:
@@ -137,6 +178,32 @@ class Lane:
             self.leader._followers.pop(self, None)
         self._let_pass(keys.LAST)
 
+    # Serving
+
+    def serve(self) -> None:
+        """Deliver what can be delivered, keep at most a page, and read on if there is room."""
+        if self.closed:
+            return
+        if self.buffer:
+            in_time = dispatch(self)
+            if in_time and self.buffer:
+                self.shed(self.queue.policy.page_size)
+            self.agenda.unschedule(self)  # its own deliveries have scheduled it
+            if not in_time:
+                self.shed(self.queue.policy.page_size * PAGES_WHILE_INTERRUPTED)
+                self.agenda.resume_later(self)
+        if self.position < keys.END:
+            self._catch_up()
+        if self._holding_up:
+            self._let_pass(self.earliest)
+
+    def _catch_up(self) -> None:
+        if self.position < self.ceiling:
+            if self.has_room():
+                self.queue.pager.read_for(self)
+        elif self.leader is not None:
+            self.leader._followers[self] = None
+
     def hold_up(self, consumer: QueueSubscription, key: int) -> None:
         """Wake the consumer once this lane has nothing for it before `key`."""
         self._holding_up[consumer] = min(key, self._holding_up.get(consumer, key))
@@ -146,80 +213,13 @@ class Lane:
             del self._holding_up[consumer]
             consumer.wake()
 
-    def serve(self) -> None:
-        """Deliver what can be delivered, keep at most a page, and read on if there is room."""
-        if self.closed:
-            return
-        if self.buffer:
-            self.queue.dispatch(self)
-            if self.buffer:
-                self.shed(self._page_size)
-            self.queue.broker.stirred.pop(self, None)  # by its own deliveries
-        if self.position < keys.END:
-            self._catch_up()
-        if self._holding_up:
-            self._let_pass(self.earliest)
-
-    def _catch_up(self) -> None:
-        if self.position < self.ceiling and not self._reading and self.has_room():
-            self._read()
-        if self.leader is not None and self.ceiling <= self.position < keys.END:
-            self.leader._followers[self] = None
-
-    def _read(self) -> None:
-        if not self.queue.ready:
-            self._advance_to(self.ceiling)
-            return
-        self._reading, self._gave_way = True, False
-        self.queue.backlog.read(
-            self.position,
-            self.ceiling,
-            self._stride,
-            partial(self._take_page, self.position),
-            self.selector.terms if self.selector else (),
-            SMALL_BODY if self._stride == self._page_size else 0,
-        )
-
-    def _take_page(self, after: int, messages: list[Message], reached: int) -> None:
-        self._reading = False
-        self.queue.broker.stirred[self] = None
-        if self.closed or self.position != after:
-            return
-        reached = min(reached, self.ceiling)
-        buffer, backlog, memory = self.buffer, self.queue.backlog, self.queue.broker.memory
-        had, full = len(buffer), False
-        for message in messages:
-            if message.key > reached:
-                break
-            if message.holder is not None or not self.wants(message):
-                continue
-            if full := len(buffer) >= self._page_size or bool(buffer and memory.exhausted):
-                reached = message.key - 1
-                break
-            if message.key not in backlog.resident:
-                backlog.keep(message)
-            buffer.append(message)
-            message.lanes.append(self)
-            self.ever_matched = True
-        sparse = not full and 4 * (len(buffer) - had) < len(messages)
-        longer = max(self._page_size, min(2 * self._stride, LONGEST_STRIDE))
-        self._stride = longer if sparse else self._page_size
-        if sparse and self.selector is not None and self.selector.terms:
-            self.queue.searched(sum(not message.stored for message in messages))
-        self._advance_to(max(after, reached))
-
-    def _advance_to(self, position: int) -> None:
-        self.position = position
-        self.queue.broker.stirred.update(self._followers)
-        self._followers.clear()
-
     def load_bodies(self, then_serve: Lane) -> None:
         """Fetch the bodies at the head of the buffer, now that someone would take the first."""
         loading = bool(self._awaiting_bodies)
         self._awaiting_bodies.update({self: None, then_serve: None})
         if loading:
             return
-        budget = 0 if self.queue.broker.memory.exhausted else BODIES_AT_ONCE
+        budget = BODIES_AT_ONCE // (16 if self.queue.context.memory.exhausted else 1)
         missing: list[Message] = []
         for message in self.buffer:
             if message.body is None:
@@ -230,25 +230,28 @@ class Lane:
         self.queue.backlog.load_bodies(missing, self._loaded)
 
     def _loaded(self) -> None:
-        self.queue.broker.stirred.update(self._awaiting_bodies)
+        for lane in self._awaiting_bodies:
+            self.agenda.schedule(lane)
         self._awaiting_bodies.clear()
 
 
 class FrontPage(Lane):
     """With `selector_scan = page`: the queue's first page, which no lane may look beyond."""
 
-    def __init__(self, queue: Queue) -> None:
-        super().__init__(queue)
-        self._read_at = self._page_size - 1
+    def has_room(self) -> bool:
+        if self.buffer and (self._gave_way or self.queue.context.memory.exhausted):
+            return False
+        return len(self.buffer) < self.queue.policy.page_size
 
-    def wants(self, message: Message) -> bool:
+    def may_deliver(self, grouped: Message) -> bool:
+        """It has no consumers, and keeps every message whatever its group."""
         return True
 
     def offer(self, message: Message) -> None:
         super().offer(message)
-        self.shed(self._page_size)
+        self.shed(self.queue.policy.page_size)
 
     def rewind(self, position: int) -> None:
         super().rewind(position)
-        for lane in self.queue.all_lanes():
+        for lane in self.queue.lanes.values():
             lane.rewind(position)

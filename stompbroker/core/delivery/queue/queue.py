@@ -1,68 +1,97 @@
-"""A queue, and the dispatcher. Durable subscriptions and virtual topics are queues too."""
+"""A queue: its messages' states, and its lanes. Durables and virtual topics are queues too."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from stompbroker.config import Policy
-from stompbroker.core.delivery.destination import Destination
-from stompbroker.core.delivery.message import SMALL_BODY, Message
+from stompbroker.config import AUTO, Policy
+from stompbroker.core.delivery.destination import Destination, Services
+from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.queue.backlog import Backlog
 from stompbroker.core.delivery.queue.groups import Groups
 from stompbroker.core.delivery.queue.lane import FrontPage, Lane
-from stompbroker.core.delivery.queue.retries import expire
-from stompbroker.core.delivery.queue.round_robin import precedence
+from stompbroker.core.delivery.queue.pager import Pager
+from stompbroker.core.delivery.queue.pool import MergedLane, Pool
+from stompbroker.core.delivery.queue.side_lanes import Cooldown, Isolation, SideLane
 from stompbroker.core.delivery.selector_index import SelectorIndex
+from stompbroker.core.engine.context import Context
 from stompbroker.core.headers.address import Address
 from stompbroker.core.ports import keys
 from stompbroker.core.ports.store import QueueRecord
 
 if TYPE_CHECKING:
-    from stompbroker.core.broker import Broker
+    from stompbroker.core.delivery.peer import Peer
     from stompbroker.core.delivery.queue_subscription import QueueSubscription
+    from stompbroker.core.delivery.subscription import PrefetchCap
     from stompbroker.core.delivery.topic import Feed
 
-# Memory has no header index. Once selectors have searched it this many times over, its messages
-# go to the store, which builds one.
-SEARCHES_BEFORE_SPILL = 8
-FEWEST_TO_SPILL = 1000
+# Why a message leaves its place. With "delayed" and "due" a copy of it stays in the same queue.
+Reason = Literal["acknowledged", "expired", "dead-lettered", "purged", "moved", "delayed", "due"]
+# A selector's text, the connection for noLocal, and the pool of a wildcard.
+LaneKey = tuple[str | None, str | None, Pool | None]
 
 
 class Queue(Destination):
+    # Every delivery reads these, and CPython slows down past 30 attributes that are not slots.
     __slots__ = (
+        "_merged_lanes",
+        "_own_keys",
+        "acknowledged",
         "backlog",
+        "context",
         "depth",
-        "exclusive",
+        "dispatch_holds",
+        "enqueued",
+        "front",
+        "gone",
         "groups",
+        "id",
         "in_flight",
-        "paused",
-    )  # as in Subscription
+        "index",
+        "isolations",
+        "lanes",
+        "pending",
+        "policy",
+        "restricted",
+    )
     spills = True
 
     def __init__(
-        self, broker: Broker, record: QueueRecord, name: Address | None, policy: Policy
+        self,
+        context: Context,
+        services: Services,
+        record: QueueRecord,
+        name: Address | None,
+        policy: Policy,
     ) -> None:
-        super().__init__(broker, record.address, name, policy)
+        super().__init__(context, services, record.address, name, policy)
         self.record = record
         self.id = record.id
         self.paused = record.paused
-        self.max_length = policy.max_length
         self.feed: Feed | None = None
         self.backlog = Backlog(self)
+        self.pager = Pager(self)
         self.groups = Groups(self)
-        self.consumers: dict[QueueSubscription, Lane] = {}
-        self.exclusive: QueueSubscription | None = None
-        self.lanes: dict[tuple[str | None, str | None], Lane] = {}
+        self.lanes: dict[LaneKey, Lane] = {}
+        self.index: SelectorIndex[Lane] = SelectorIndex()
         self.front: FrontPage | None = None
-        self._index: SelectorIndex[Lane] = SelectorIndex()
-        self._searched = 0
+        self.exclusive: QueueSubscription | None = None
+        self.set_aside: dict[int, SideLane] = {}
+        self.isolations: dict[Peer, Isolation] = {}
+        self.dispatch_holds = 0  # while above 0, messages are on their way back and none goes out
+        self._held_lanes: dict[Lane, None] = {}
+        self._exclusives: dict[QueueSubscription, None] = {}  # oldest first
+        self._pools: dict[Pool, int] = {}  # each with how many had left it before it joined
+        self._merged_lanes: list[MergedLane] = []
+        self._own_keys: set[int] = set()  # of pending messages that keep an older sequence number
+        self._named_consumers = self._subscribed = 0
         self.depth = 0  # ready or in flight
         self.in_flight = 0
         self.delayed = 0
         self.acknowledged = 0
         self.dead_lettered = 0
-        self.subscribed = 0  # consumers ever added
+        self._apply_policy()
 
     @property
     def ready(self) -> int:
@@ -70,226 +99,378 @@ class Queue(Destination):
 
     @property
     def length(self) -> int:
-        return self.depth + self.delayed + len(self.pending)
+        return self.depth + self.delayed + super().length
 
     @property
     def idle(self) -> bool:
         # A fed queue collects for a consumer that may be away for long.
-        return super().idle and self.feed is None and not self.paused
+        kept = self.feed or self.paused or self.record.options or self.record.kind == "pattern"
+        return super().idle and not kept
 
     @property
     def holds_dead_letters(self) -> bool:
         return self.record.dead_letters or self.address == f"/queue/{self.policy.dead_letter_queue}"
 
+    # Settings
+
     def save(self, record: QueueRecord) -> None:
         self.record = record
         if not self.temporary:
-            self.broker.journal.save_queue(record)
+            self.context.journal.save_queue(record)
 
     def set_paused(self, paused: bool) -> None:
         self.paused = paused
         self.save(replace(self.record, paused=paused))
         self._wake_consumers()
 
+    def set_max_prefetch(self, cap: PrefetchCap) -> None:
+        """Override the policy, or with None go back to it. Nothing is recalled."""
+        options = {**self.record.options, "max_prefetch": str(cap)}
+        if cap is None:
+            del options["max_prefetch"]
+        self.save(replace(self.record, options=options))
+        self.reconfigure(self.policy)
+
+    def reconfigure(self, policy: Policy) -> None:
+        self.policy = policy
+        self._apply_policy()
+        self._follow_selector_scan()
+        for consumer in self.consumers:
+            if self in consumer.joined:
+                consumer.configure()
+        self._wake_consumers()
+
+    def _apply_policy(self) -> None:
+        self.max_length = self.policy.max_length
+        self.max_prefetch: PrefetchCap = self.policy.max_prefetch
+        if (override := self.record.options.get("max_prefetch")) is not None:
+            self.max_prefetch = "auto" if override == AUTO else int(override)
+        self.update_restrictions()
+
+    def update_restrictions(self) -> None:
+        """Most queues have none, and then `Subscription.refusal` need not look at them."""
+        limits = self.max_prefetch or self.policy.max_rate
+        self.restricted = bool(self.paused or self.exclusive or self.isolations or limits)
+
     # Messages in
 
     def accept(self, message: Message) -> None:
-        broker = self.broker
-        if message.due:
-            rank = keys.DELAYED
+        """A message that already has a key keeps it: that is a retry within its group."""
+        if message.key:
+            self._own_keys.add(message.key)
+        elif message.due:
+            message.key = keys.DELAYED + next(self.context.sequence)
         elif self.policy.prioritized:
-            rank = keys.RANKS[int(message.headers["priority"])]
+            message.key = self._rank(message) + next(self.context.sequence)
         else:
-            rank = keys.DEFAULT_RANK
-        message.key = rank + next(broker.sequence)
+            message.key = keys.DEFAULT_RANK + next(self.context.sequence)
         if message.durability or message.due or message.body is None:
-            broker.journal.insert(message, self.id)
+            self.store(message)
+            self.ticket = message.ticket
         self.pending.append(message)
-        broker.arrivals[self] = None
+        if len(self.pending) == 1:
+            self.context.agenda.schedule(self)
+            for lane in self._merged_lanes:
+                lane.pool.note(lane)
 
-    def _release(self, messages: list[Message]) -> None:
-        for message in messages:
+    def _rank(self, message: Message) -> int:
+        if self.policy.prioritized:
+            return keys.RANKS[int(message.headers["priority"])]
+        return keys.DEFAULT_RANK
+
+    def place_of(self, message: Message) -> int:
+        """Its key, or for a retry within a group the key that it had and goes back to."""
+        if message.key < keys.GROUP_RETRY:
+            return message.key
+        return self._rank(message) + (message.key & keys.SEQUENCE_MASK)
+
+    def store(self, message: Message) -> None:
+        journal = self.context.journal
+        journal.insert(message.to_row(self.id), message.body_source)
+        message.stored, message.ticket = True, journal.ticket
+
+    def _release(self) -> bool:
+        pending, committed = self.pending, self.context.journal.committed
+        agenda, in_time = self.context.agenda, True
+        while in_time and pending and pending[0].ticket <= committed:
+            message = pending.popleft()
+            message.sender = None
             if message.due:
                 self.delayed += 1
-                self.broker.timekeeper.watch_due(message)
+                self.services.watch_due(message)
             else:
                 self.depth += 1
                 self.enqueued += 1
-                self._place(message)
+                self._keep(message)
+                self.offer(message)
+            if self._own_keys and message.key in self._own_keys:
+                self._own_keys.remove(message.key)
+                if not message.due:
+                    self.groups.let_go(message)
+            in_time = not pending or not agenda.out_of_time()
+        for lane in self._merged_lanes:
+            agenda.schedule(lane)
+        return in_time
 
-    def _place(self, message: Message) -> None:
+    def has_released(self, key: int) -> bool:
+        """A committed row is not yet in the queue if its release was interrupted."""
+        if key in self._own_keys:
+            return False
+        for message in self.pending:
+            if message.key not in self._own_keys:
+                return key & keys.SEQUENCE_MASK < message.key & keys.SEQUENCE_MASK
+        return True
+
+    def withdraw_sends(self) -> list[Message]:
+        withdrawn = super().withdraw_sends()
+        for message in withdrawn:
+            if message.key in self._own_keys:
+                self._own_keys.remove(message.key)
+                self.groups.let_go(message)
+        return withdrawn
+
+    def _keep(self, message: Message) -> None:
         self.backlog.keep(message)
         if message.expires:
-            self.broker.timekeeper.watch_expiry(message)
+            self.services.watch_expiry(message)
+
+    def offer(self, message: Message) -> None:
+        """Offer a waiting, resident message to the lanes that could want it."""
         if self.front is not None:
             self.front.offer(message)
-        self.route(message)
-
-    def route(self, message: Message) -> None:
-        """Offer a waiting, resident message to the lanes that could want it."""
-        if message.group is not None and (own := self.groups.lane_for(message)) is not None:
+            if message.key not in self.backlog.resident:
+                return  # it is beyond the first page
+        free, own = (True, None) if message.group is None else self.groups.place(message)
+        if own is not None:
             own.offer(message)
-        elif self.lanes:
-            for lane in self._index.candidates(message):
-                lane.offer(message)
+        elif free and self.lanes:
+            lanes = self.index.candidates(message)
+            if len(lanes) == 1:
+                for lane in lanes:
+                    lane.offer(message)
+            else:
+                self._offer_to_all(message, list(lanes))
         if not message.lanes:
             self.backlog.trim(message)
 
-    def give_back(self, message: Message) -> None:
+    def _offer_to_all(self, message: Message, lanes: list[Lane]) -> None:
+        """If the selectors take too long, the remaining lanes fall behind and read it later."""
+        agenda, waiting = self.context.agenda, iter(lanes)
+        for lane in waiting:
+            lane.offer(message)
+            if agenda.far_out_of_time():
+                break
+        for lane in waiting:
+            lane.rewind(message.key - 1)
+
+    def reroute(self, message: Message) -> None:
+        self.unlist(message)
+        self.offer(message)
+
+    def unlist(self, message: Message) -> None:
+        for lane in message.lanes:
+            lane.buffer.remove(message)
+            lane.agenda.schedule(lane)
+        message.lanes.clear()
+
+    # Messages back, and out
+
+    def give_back(self, message: Message, cool_down: bool = False) -> None:
         """Return a message in flight to its place. It is matched afresh, as a redelivery."""
         if not self.gone:
-            self.in_flight -= 1
-            self.backlog.forget(message)
-            self._redeliver(message)
+            self._leave_flight(message)
+            self._redeliver(message, cool_down)
 
     def restore(self, message: Message) -> None:
         """Undo the removal of a message whose transaction could not be committed."""
         if not self.gone:
-            self.broker.journal.cancel_delete(message.key)
+            self.context.journal.cancel_delete(message.key)
             self.depth += 1
-            self._redeliver(message)
+            self._redeliver(message, cool_down=False)
 
-    def _redeliver(self, message: Message) -> None:
-        message.holder = None
+    def _redeliver(self, message: Message, cool_down: bool) -> None:
         message.mark_redelivered()
         if message.stored:
-            self.broker.journal.amend(message)
-        self._place(message)
+            self.context.journal.amend(message.key, message.block, message.crashes)
+        self._keep(message)
+        if cool_down:
+            Cooldown(message)
+        else:
+            self.offer(message)
 
-    # Messages out
+    def _leave_flight(self, message: Message) -> None:
+        self.backlog.forget(message)
+        holder, message.holder = message.holder, None
+        self.in_flight -= 1
+        if self.isolations and holder and (isolation := self.isolations.get(holder.connection)):
+            isolation.left_flight()
 
-    def dispatch(self, lane: Lane) -> None:
-        """Deliver from the head of a lane until it is empty or nobody may take more."""
-        now = self.broker.clock.wall()
-        buffer = lane.buffer
-        while buffer:
-            source, message = lane, buffer[0]
-            consumer = lane.round_robin.taker(message)
-            if consumer is None:
-                return
-            if len(message.lanes) > 1:
-                source, message, consumer = self._contest(lane, message, consumer)
-            if message.expires and message.expired(now):
-                if not expire(message):
-                    self._unlist(message)  # the sweep comes back to it
-                    self.backlog.trim(message)
-            elif message.body is None:
-                source.load_bodies(then_serve=lane)
-                return
-            else:
-                self._hand_over(message, source, consumer, now)
-
-    def _contest(
-        self, lane: Lane, message: Message, consumer: QueueSubscription
-    ) -> tuple[Lane, Message, QueueSubscription]:
-        """Consumers take turns across lanes too. If the winner has an earlier message, that goes.
-
-        Each round moves to an earlier message, so this ends.
-        """
-        while True:
-            for rival in message.lanes:
-                taker = rival.round_robin.taker(rival.buffer[0])
-                if taker is not None and precedence(taker) < precedence(consumer):
-                    lane, consumer = rival, taker
-            if lane.buffer[0] is message:
-                return lane, message, consumer
-            message = lane.buffer[0]
-
-    def _hand_over(
-        self, message: Message, lane: Lane, consumer: QueueSubscription, now: float
-    ) -> None:
-        self._unlist(message)
-        lane.round_robin.served()
-        lane.delivered += 1
-        message.holder = consumer
-        self.in_flight += 1
-        consumer.deliver(message, now)
-        if message.group is not None:
-            self.groups.delivered(message, consumer, lane)
-        if not consumer.acknowledges:
-            self.acknowledged += 1
-            self.remove(message)
-        elif message.size > SMALL_BODY:
-            self.backlog.trim(message)
-
-    def _unlist(self, message: Message) -> None:
-        stirred = self.broker.stirred
-        for lane in message.lanes:
-            lane.buffer.remove(message)
-            stirred[lane] = None
-        message.lanes.clear()
-
-    def remove(self, message: Message) -> None:
+    def remove(self, message: Message, reason: Reason) -> None:
         """Take a message out for good, whether it is waiting, delayed or in flight."""
         if self.gone:
             return
         if message.holder is not None:
-            message.holder = None
-            self.in_flight -= 1
-        elif message.lanes:
-            self._unlist(message)
+            self._leave_flight(message)
+        else:
+            self.unlist(message)
+            self.backlog.forget(message)
         if message.due:
             self.delayed -= 1
+            self.groups.let_go(message)
         else:
             self.depth -= 1
-        self.backlog.forget(message)
         if message.stored:
-            self.broker.journal.delete(message.key, self.id, message.durability)
+            self.context.journal.delete(message.key, self.id, message.durability)
+        if reason == "acknowledged":
+            self.acknowledged += 1
+        elif reason == "expired":
+            self.expired += 1
+        elif reason == "dead-lettered":
+            self.dead_lettered += 1
+
+    def isolate(self, message: Message, consumer: QueueSubscription, lane: Lane) -> None:
+        Isolation(message, consumer, lane).serve()
+
+    def hold_dispatch(self) -> None:
+        self.dispatch_holds += 1
+        for lane in self._merged_lanes:
+            lane.pool.note(lane)
+
+    def serve_when_resumed(self, lane: Lane) -> None:
+        self._held_lanes[lane] = None
+
+    def resume_dispatch(self) -> None:
+        self.dispatch_holds -= 1
+        if not self.dispatch_holds:
+            for lane in (*self._held_lanes, *self._merged_lanes):
+                lane.agenda.schedule(lane)
+            self._held_lanes.clear()
+
+    def clear(self) -> None:
+        """It has been deleted, and has no readers left."""
+        for isolation in list(self.isolations.values()):
+            isolation.cancel()
+        for lane in self.set_aside.values():
+            self.unlist(lane.message)
+        self.set_aside.clear()
+        self.backlog.clear()
+        self.depth = self.in_flight = self.delayed = 0
 
     # Consumers and their lanes
 
-    def add_consumer(self, consumer: QueueSubscription) -> None:
-        selector, not_from = consumer.selector, consumer.not_from
-        if self.front is None and self.policy.selector_scan == "page":
-            self.front = FrontPage(self)
-            self.broker.stirred[self.front] = None
-        key = selector.text if selector else None, not_from
-        lane = self.lanes.get(key)
-        if lane is None:
-            lane = self.lanes[key] = Lane(self, selector, not_from, leader=self.front)
-            self._index.add(lane, selector)
-        self.consumers[consumer] = lane
-        self.subscribed += 1
-        lane.round_robin.add(consumer)
-        self.broker.stirred[lane] = None
-        if consumer.options.exclusive and self.exclusive is None:
-            self._choose_exclusive()
+    @property
+    def consumers(self) -> dict[QueueSubscription, Lane]:
+        """Made anew at each call."""
+        return {each: lane for lane in self.lanes.values() for each in lane.round_robin.consumers}
 
-    def remove_consumer(self, consumer: QueueSubscription) -> None:
-        self.groups.leave(consumer)
-        lane = self.consumers.pop(consumer)
-        lane.round_robin.remove(consumer)
-        if not lane.round_robin.consumers:
-            del self.lanes[lane.selector.text if lane.selector else None, lane.not_from]
-            self._index.remove(lane)
-            lane.close()
-        if self.front is not None and not self.lanes:
-            self.front.close()
-            self.front = None
-        if consumer is self.exclusive:
-            self._choose_exclusive()
+    @property
+    def consumer_count(self) -> int:
+        return self._named_consumers + sum(len(pool.consumers) for pool in self._pools)
 
-    def _choose_exclusive(self) -> None:
-        candidates = (consumer for consumer in self.consumers if consumer.options.exclusive)
-        self.exclusive = max(candidates, key=lambda consumer: consumer.priority, default=None)
-        # Groups would otherwise stay with consumers that may no longer take anything.
-        for owner in list(self.groups.lanes):
-            if self.exclusive not in (None, owner):
-                self.groups.leave(owner)
-        self._wake_consumers()
+    @property
+    def subscribed(self) -> int:
+        """How many consumers it has ever had."""
+        return self._subscribed + sum(pool.subscribed - left for pool, left in self._pools.items())
 
-    def _wake_consumers(self) -> None:
-        for consumer in [self.exclusive] if self.exclusive else self.consumers:
-            consumer.wake()
+    @property
+    def unfiltered_lane(self) -> Lane | None:
+        lanes = (self.lanes.get((None, None, pool)) for pool in (None, *self._pools))
+        return next(filter(None, lanes), None)
 
     def all_lanes(self) -> list[Lane]:
         return [*self.lanes.values(), *self.groups.lanes.values()]
 
-    def searched(self, passed: int) -> None:
-        """A selector that the store could narrow has passed this many messages in memory."""
-        self._searched += passed
-        unstored = len(self.backlog.unstored.messages)
-        if self._searched >= SEARCHES_BEFORE_SPILL * unstored:
-            self._searched = 0
-            if unstored >= FEWEST_TO_SPILL:
-                self.backlog.spill(self.broker.memory.limit)
+    def add_consumer(self, consumer: QueueSubscription) -> Lane:
+        selector, not_from = consumer.selector, consumer.not_from
+        lane = self.lanes.get((selector.text if selector else None, not_from, None))
+        if lane is None:
+            self._add_lane(lane := Lane(self, selector, not_from), None)
+        lane.round_robin.add(consumer)
+        lane.agenda.schedule(lane)
+        self._named_consumers += 1
+        self._subscribed += 1
+        self._add_exclusive(consumer if consumer.options.exclusive else None)
+        return lane
+
+    def remove_consumer(self, consumer: QueueSubscription, lane: Lane) -> None:
+        consumer.forget(self)
+        lane.round_robin.remove(consumer)
+        self._named_consumers -= 1
+        if not lane.round_robin.consumers:
+            self._remove_lane(lane, None)
+        self._remove_exclusive(consumer)
+
+    def add_pool(self, pool: Pool, lane: Lane) -> None:
+        self._pools[pool] = pool.subscribed - len(pool.consumers)
+        self._add_lane(lane, pool)
+        if isinstance(lane, MergedLane):
+            self._merged_lanes.append(lane)
+        self._add_exclusive(pool.exclusive)
+
+    def remove_pool(self, pool: Pool, lane: Lane) -> None:
+        self._subscribed += pool.subscribed - self._pools.pop(pool)
+        self._remove_lane(lane, pool)
+        if isinstance(lane, MergedLane):
+            self._merged_lanes.remove(lane)
+        self._remove_exclusive(pool.exclusive)
+
+    def _add_lane(self, lane: Lane, pool: Pool | None) -> None:
+        self.lanes[lane.selector.text if lane.selector else None, lane.not_from, pool] = lane
+        self.index.add(lane, lane.selector)
+        lane.leader = self.front
+        self._follow_selector_scan()
+        if not self.ready and self.front is None:
+            lane.position = keys.END
+        else:
+            lane.agenda.schedule(lane)
+
+    def _remove_lane(self, lane: Lane, pool: Pool | None) -> None:
+        del self.lanes[lane.selector.text if lane.selector else None, lane.not_from, pool]
+        self.index.remove(lane)
+        lane.close()
+        self._follow_selector_scan()
+
+    def _follow_selector_scan(self) -> None:
+        front = self.front
+        if (front is not None) == (bool(self.lanes) and self.policy.selector_scan == "page"):
+            return
+        if front is not None:
+            front.close()
+        self.front = FrontPage(self) if front is None else None
+        for lane in self.lanes.values():
+            lane.leader = self.front
+            lane.rewind(keys.START)
+        for lane in filter(None, (self.front, *self.lanes.values())):
+            lane.agenda.schedule(lane)
+
+    def _add_exclusive(self, consumer: QueueSubscription | None) -> None:
+        if consumer is not None:
+            self._exclusives[consumer] = None
+            if self.exclusive is None:
+                self._choose_exclusive()
+
+    def _remove_exclusive(self, consumer: QueueSubscription | None) -> None:
+        if consumer is not None and consumer in self._exclusives:
+            del self._exclusives[consumer]
+            if consumer is self.exclusive:
+                self._choose_exclusive()
+
+    def _choose_exclusive(self) -> None:
+        staying = (consumer for consumer in self._exclusives if not consumer.closed)
+        self.exclusive = max(staying, key=lambda consumer: consumer.priority, default=None)
+        if self.exclusive is not None:
+            # Messages would otherwise stay with consumers that may no longer take anything.
+            isolating = [isolation.consumer for isolation in self.isolations.values()]
+            for other in [*isolating, *self.groups.lanes]:
+                if other is not self.exclusive:
+                    other.forget(self)
+        self._wake_consumers()
+
+    def _wake_consumers(self) -> None:
+        self.update_restrictions()
+        for lane in self.all_lanes():
+            if isinstance(lane.round_robin, Pool):
+                lane.agenda.schedule(lane)
+            else:
+                for consumer in lane.round_robin.consumers:
+                    consumer.wake()

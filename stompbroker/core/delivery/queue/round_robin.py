@@ -6,6 +6,7 @@ from bisect import insort
 from collections import deque
 from typing import TYPE_CHECKING
 
+from stompbroker.core.engine.agenda import Task
 from stompbroker.core.headers.flow import Refusal
 
 if TYPE_CHECKING:
@@ -22,8 +23,8 @@ def precedence(consumer: QueueSubscription) -> tuple[int, int]:
 class RoundRobin:
     """A consumer that refuses a message is parked until it wakes, so full ones cost nothing."""
 
-    def __init__(self, lane: Lane) -> None:
-        self._lane = lane
+    def __init__(self, source: Task) -> None:
+        self.source = source  # what to serve when a consumer has room again
         self.consumers: dict[QueueSubscription, None] = {}
         self._ready: deque[QueueSubscription] = deque()
         # Parked for one message's size or place, so asked again about a smaller or earlier one.
@@ -37,43 +38,47 @@ class RoundRobin:
     def remove(self, consumer: QueueSubscription) -> None:
         del self.consumers[consumer]
         self._passed_over.pop(consumer, None)
-        if self._lane in consumer.parked:
-            del consumer.parked[self._lane]
+        if self in consumer.parked:
+            del consumer.parked[self]
         else:
             self._ready.remove(consumer)
 
     def unpark(self, consumer: QueueSubscription) -> None:
-        consumer.parked.pop(self._lane, None)
+        consumer.parked.pop(self, None)
         if self._ready:
             insort(self._ready, consumer, key=precedence)
         else:
             self._ready.append(consumer)
 
-    def taker(self, message: Message) -> QueueSubscription | None:
+    def taker(self, lane: Lane, message: Message) -> QueueSubscription | None:
         """The consumer that should have the message at the head of the lane, if any may."""
         if self._passed_over and (
             message.size < self._smaller_than or message.key < self._earlier_than
         ):
             self._ask_again()
-        ready, queue = self._ready, self._lane.queue
+        ready, queue = self._ready, lane.queue
         while ready:
             consumer = ready[0]
             refusal = consumer.refusal(message.size, queue)
             if refusal is None and (
-                not queue.groups.lanes or queue.groups.in_order(consumer, message)
+                not consumer.group_lanes or queue.groups.in_order(consumer, message)
             ):
                 return consumer
-            self._park(ready.popleft(), refusal, message)
+            ready.popleft()
+            consumer.parked[self] = None
+            if refusal is not Refusal.WINDOW:
+                consumer.wait_out(refusal, queue)
+                self._note_passed_over(consumer, refusal, message)
         return None
 
-    def _park(self, consumer: QueueSubscription, refusal: Refusal | None, message: Message) -> None:
-        consumer.park(self._lane, refusal)
+    def _note_passed_over(
+        self, consumer: QueueSubscription, refusal: Refusal | None, message: Message
+    ) -> None:
         if refusal is None:
             self._earlier_than = max(self._earlier_than, message.key)
         elif refusal is Refusal.BYTE_WINDOW and consumer.window_size:
-            self._smaller_than = max(
-                self._smaller_than, consumer.window_size - consumer.held_bytes + 1
-            )
+            room = consumer.window_size - consumer.held_bytes
+            self._smaller_than = max(self._smaller_than, room + 1)
         else:
             return
         self._passed_over[consumer] = None
@@ -82,14 +87,15 @@ class RoundRobin:
         passed_over, self._passed_over = self._passed_over, {}
         self._smaller_than = self._earlier_than = 0
         for consumer in passed_over:
-            if self._lane in consumer.parked:
+            if self in consumer.parked:
                 self.unpark(consumer)
 
-    def served(self) -> None:
+    def served(self, consumer: QueueSubscription) -> None:
         """The taker has had its turn."""
         ready = self._ready
         if len(ready) > 1:
-            if ready[-1].priority >= ready[0].priority:
+            if ready[0] is consumer and ready[-1].priority >= consumer.priority:
                 ready.rotate(-1)
             else:
-                insort(ready, ready.popleft(), key=precedence)
+                ready.remove(consumer)
+                insort(ready, consumer, key=precedence)

@@ -1,0 +1,52 @@
+"""ACK and NACK, outside a transaction."""
+
+from collections.abc import Iterable
+
+from stompbroker.core.delivery.message import Message
+from stompbroker.core.delivery.queue.returns import dispatch_held
+from stompbroker.core.delivery.queue_subscription import QueueSubscription
+from stompbroker.core.delivery.subscription import Subscription
+from stompbroker.core.engine.agenda import Steps
+
+
+def acknowledge(subscription: Subscription, token: str) -> Steps | None:
+    """One delivery is settled at once. A cumulative ACK of more takes steps."""
+    window = subscription.window
+    if subscription.cumulative and next(iter(window.held)) != token:
+        return _acknowledge_many(subscription, token)
+    delivery = window.take(token)
+    subscription.note_answer(delivery, 1)
+    subscription.settle(delivery[0])
+    return None
+
+
+def _acknowledge_many(subscription: Subscription, token: str) -> Steps:
+    messages = _take(subscription, subscription.covered_by(token))
+    with dispatch_held(_queued(subscription, messages)):
+        for message in messages:
+            subscription.settle(message)
+            yield None
+
+
+def reject(subscription: Subscription, token: str, requeue: bool) -> Steps:
+    """If the store has no room for the retries or dead letters, nothing changes."""
+    journal = subscription.context.journal
+    tokens = subscription.covered_by(token)
+    covered = _queued(subscription, (subscription.held[each][0] for each in tokens))
+    yield from journal.wait_to_move(size := sum(message.row_size for message in covered))
+    messages = _take(subscription, tokens)
+    journal.reserved += size
+    with dispatch_held(covered):
+        for message in messages:
+            journal.reserved -= message.row_size if covered else 0
+            subscription.reject(message, requeue)
+            yield None
+
+
+def _take(subscription: Subscription, tokens: list[str]) -> list[Message]:
+    return [delivery[0] for _, delivery in subscription.take(tokens)]
+
+
+def _queued(subscription: Subscription, messages: Iterable[Message]) -> list[Message]:
+    """Topic subscribers and browsers hold only a note of what they were sent."""
+    return list(messages) if isinstance(subscription, QueueSubscription) else []

@@ -1,0 +1,120 @@
+"""What each frame of a connected client does."""
+
+from collections.abc import Callable
+from operator import itemgetter
+
+from stompbroker.core.broker import Broker
+from stompbroker.core.connection import answers
+from stompbroker.core.connection.publisher import Publisher
+from stompbroker.core.connection.rights import Rights
+from stompbroker.core.connection.routes import Routes
+from stompbroker.core.connection.subscriptions import SubscriptionTable
+from stompbroker.core.connection.transaction import Transactions
+from stompbroker.core.delivery import pull
+from stompbroker.core.delivery.message import Message
+from stompbroker.core.delivery.peer import Peer
+from stompbroker.core.delivery.queue import returns
+from stompbroker.core.delivery.queue_subscription import QueueSubscription
+from stompbroker.core.engine.agenda import Steps
+from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.headers.values import flag, optional, required
+
+
+class Requests:
+    """Each method takes a frame's headers, or raises `Refused`. Long work is returned as steps."""
+
+    def __init__(self, broker: Broker, peer: Peer, rights: Rights, version: str) -> None:
+        self._context = broker.context
+        self._version = version
+        self.routes = Routes(broker.directory, peer, rights, self._forgive)
+        self.publisher = Publisher(broker, peer, self.routes)
+        self.subscriptions = SubscriptionTable(broker, peer, rights, self.routes, self._forgive)
+        self.transactions = Transactions(broker.context)
+        self.after_receipt: Callable[[], None] | None = None  # what the last frame left to do
+        self.forgiven = 0
+
+    def act(self, command: str, headers: dict[str, str], body: bytes) -> Steps | None:
+        if command == "SEND":
+            return self._send(headers, body)
+        if command == "ACK":
+            return self._answer(headers, None)
+        match command:
+            case "NACK":
+                return self._answer(headers, flag("requeue", optional(headers, "requeue", "true")))
+            case "SUBSCRIBE":
+                return self._subscribe(headers)
+            case "UNSUBSCRIBE":
+                return self.subscriptions.unsubscribe(headers)
+            case "BEGIN":
+                self.transactions.begin(headers)
+                return None
+            case "COMMIT":
+                return self.transactions.commit(headers, self.publisher)
+            case "ABORT":
+                return self.transactions.abort(headers)
+            case "CONNECT" | "STOMP":
+                raise Refused(f"{command} on a connection that is already connected")
+        raise Refused(f"unknown command {quoted(command)}")
+
+    def _send(self, headers: dict[str, str], body: bytes) -> Steps | None:
+        if headers.get("destination") == pull.DESTINATION:
+            return self._pull(headers)
+        # stomper writes the header even when it has nothing to put in it.
+        if not (transaction := headers.get("transaction")):
+            return self.publisher.send(self.publisher.envelope(headers, body))
+        self.transactions.named(transaction)
+        envelope = self.publisher.envelope(headers, body)
+        if self.routes.known(envelope.destination) is None:
+            self.routes.check(envelope.destination)
+        self.transactions.add_send(transaction, envelope)
+        return None
+
+    def _pull(self, headers: dict[str, str]) -> Steps:
+        self.after_receipt = self.subscriptions.pull(headers).start
+        yield from ()
+
+    def _subscribe(self, headers: dict[str, str]) -> Steps:
+        if self._version != "1.0":
+            required(headers, "id")
+        self.after_receipt = (yield from self.subscriptions.subscribe(headers)).start
+
+    def _answer(self, headers: dict[str, str], requeue: bool | None) -> Steps | None:
+        if transaction := headers.get("transaction"):
+            self.transactions.named(transaction)
+        found = self.subscriptions.find_delivery(headers)
+        if found is None:
+            self._forgive()
+        elif transaction:
+            self.transactions.add_answer(transaction, *found, requeue)
+        elif requeue is None:
+            return answers.acknowledge(*found)
+        else:
+            return answers.reject(*found, requeue)
+        return None
+
+    def _forgive(self) -> None:
+        self.forgiven += 1
+        self._context.forgiven += 1
+
+    def unsettled(self) -> list[Message]:
+        """The queues' messages that the connection holds, oldest first."""
+        answering = (answer.subscription for each in self.transactions for answer in each.answers)
+        holders = dict.fromkeys([*self.subscriptions.by_number.values(), *answering])
+        deliveries = [
+            delivery
+            for holder in holders
+            if isinstance(holder, QueueSubscription)
+            for delivery in holder.window
+        ]
+        return [delivery[0] for delivery in sorted(deliveries, key=itemgetter(2))]
+
+    def close(self, ending: returns.Ending) -> Steps:
+        """Abort its transactions, give back all that it holds, and delete what it owns."""
+        messages = self.unsettled()
+        self.transactions.discard()
+        self.subscriptions.stop(subscriptions := list(self.subscriptions.by_number.values()))
+        for subscription in subscriptions:
+            subscription.window.take_all()
+        yield from returns.give_back(messages, ending)
+        yield from self.subscriptions.detach(subscriptions)
+        yield from self.routes.close()

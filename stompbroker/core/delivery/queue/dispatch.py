@@ -1,0 +1,86 @@
+"""Delivers from the head of a lane to whichever consumer's turn it is."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from stompbroker.core.delivery.message import SMALL_BODY, Message
+from stompbroker.core.delivery.queue import retries
+from stompbroker.core.delivery.queue.round_robin import precedence
+
+if TYPE_CHECKING:
+    from stompbroker.core.delivery.queue.lane import Lane
+    from stompbroker.core.delivery.queue_subscription import QueueSubscription
+
+
+def dispatch(lane: Lane) -> bool:
+    """Deliver until the lane is empty or nobody may take more. False if the time ran out first."""
+    queue, buffer = lane.queue, lane.buffer
+    if queue.dispatch_holds:
+        queue.serve_when_resumed(lane)
+        return True
+    clock, agenda = queue.context.clock, lane.agenda
+    now = clock.monotonic()
+    while buffer:
+        source, message = lane, buffer[0]
+        if message.group is not None and not lane.may_deliver(message):
+            queue.reroute(message)
+        else:
+            consumer = lane.round_robin.taker(lane, message)
+            if consumer is None:
+                return True
+            if len(message.lanes) > 1:
+                source, message, consumer = _contest(lane, message, consumer)
+            if source is not lane and message.group and not source.may_deliver(message):
+                queue.reroute(message)
+            elif message.expires and message.expired(clock.wall()):
+                if not retries.expire(message):
+                    queue.unlist(message)  # the sweep comes back to it
+                    queue.backlog.trim(message)
+            elif message.body is None:
+                source.load_bodies(then_serve=lane)
+                return True
+            elif message.crashes and not source.isolates and retries.suspect(message, consumer):
+                queue.isolate(message, consumer, source)
+            else:
+                _hand_over(message, source, consumer, now)
+        if buffer and agenda.out_of_time():
+            return False
+    return True
+
+
+def _contest(
+    lane: Lane, message: Message, consumer: QueueSubscription
+) -> tuple[Lane, Message, QueueSubscription]:
+    """Consumers take turns across lanes too. If the winner has an earlier message, that goes.
+
+    Each round moves to an earlier message, so this ends.
+    """
+    while True:
+        for rival in message.lanes:
+            taker = rival.round_robin.taker(rival, rival.buffer[0])
+            if taker is not None and precedence(taker) < precedence(consumer):
+                lane, consumer = rival, taker
+        if lane.buffer[0] is message:
+            return lane, message, consumer
+        message = lane.buffer[0]
+
+
+def _hand_over(message: Message, lane: Lane, consumer: QueueSubscription, now: float) -> None:
+    queue = lane.queue
+    memory = queue.context.memory
+    queue.unlist(message)
+    lane.delivered += 1
+    message.holder = consumer
+    queue.in_flight += 1
+    memory.in_flight += message.footprint
+    consumer.deliver(message, now)
+    lane.round_robin.served(consumer)
+    if queue.restricted and consumer.window.by_destination is not None:
+        consumer.count_against(queue, now)
+    if message.group is not None:
+        queue.groups.delivered(message, consumer, lane.shared)
+    if not consumer.acknowledges:
+        queue.remove(message, "acknowledged")
+    elif message.size > SMALL_BODY or memory.used > memory.limit:
+        queue.backlog.trim(message)

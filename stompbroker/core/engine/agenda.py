@@ -1,0 +1,248 @@
+"""The work that is still to do, and the time that it may take.
+
+Handling a frame, a timer or a store reply only schedules tasks. `advance` then runs them, writes
+once to each connection and starts at most one commit. That is a turn. When a few milliseconds are
+spent, the rest waits until the sockets and timers have been seen to.
+"""
+
+import logging
+from collections.abc import Callable, Generator
+from functools import partial
+from itertools import islice
+from typing import ParamSpec, Protocol
+
+from stompbroker.core.ports.clock import Clock, Timer
+
+log = logging.getLogger("stompbroker.core")
+
+Arguments = ParamSpec("Arguments")
+
+# Seconds of work between two looks at the sockets, and the least that one task gets of them.
+TIME_SLICE = 0.004
+SHORTEST_SHARE = 0.0002
+# Work on no more items than this is not worth cutting into steps.
+FEW = 64
+
+# Is given a callback, and calls it when the awaited thing has happened.
+Wait = Callable[[Callable[[], None]], None]
+# Long work. It yields None wherever it may be interrupted, and a Wait when it cannot go on.
+Steps = Generator[Wait | None, None, None]
+
+
+class Task(Protocol):
+    def serve(self) -> None:
+        """Do at least one step. Stop when `out_of_time`, and ask to `resume_later`."""
+
+
+class Flushable(Protocol):
+    def flush(self) -> None: ...
+
+
+def _log_failure(error: Exception) -> None:
+    log.error("a task failed", exc_info=error)
+
+
+class Agenda:
+    """Tasks that were interrupted take turns apart from new ones, so long work delays no short."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._now = clock.monotonic
+        self.few = FEW
+        self.on_failure: Callable[[Exception], None] = _log_failure
+        self.stopped = False
+        # These dictionaries are sets that keep their order.
+        self._runnable: dict[Task, None] = {}
+        self._interrupted: dict[Task, None] = {}
+        self._every_turn: dict[Task, None] = {}
+        self._unflushed: dict[Flushable, None] = {}
+        self._turn_endings: list[Callable[[], None]] = []
+        self._time_left = TIME_SLICE
+        self._deadline = 0.0
+        self._advancing = False
+        self._next_slice: Timer | None = None
+
+    # Tasks
+
+    def schedule(self, task: Task) -> None:
+        self._runnable[task] = None
+
+    def unschedule(self, task: Task) -> None:
+        self._runnable.pop(task, None)
+
+    def resume_later(self, task: Task) -> None:
+        self._interrupted[task] = None
+
+    def spawn(self, steps: Steps) -> None:
+        self.schedule(Resumable(self, steps))
+
+    def serve_every_turn(self, task: Task, wanted: bool) -> None:
+        if wanted:
+            self._every_turn[task] = None
+        else:
+            self._every_turn.pop(task, None)
+
+    def flush_soon(self, outlet: Flushable) -> None:
+        self._unflushed[outlet] = None
+
+    def at_end_of_turn(self, callback: Callable[[], None]) -> None:
+        self._turn_endings.append(callback)
+
+    def out_of_time(self) -> bool:
+        """Whether the running task has used its share."""
+        return self._now() > self._deadline
+
+    def far_out_of_time(self) -> bool:
+        """For work that is costly to interrupt: whether it is a whole slice over its share."""
+        return self._now() > self._deadline + TIME_SLICE
+
+    @property
+    def idle(self) -> bool:
+        return not (self._runnable or self._interrupted)
+
+    # Events
+
+    def event(self, callback: Callable[Arguments, None]) -> Callable[Arguments, None]:
+        """Wrap a callback for the store, a timer or anyone else who calls from outside a turn."""
+
+        def handle(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> None:
+            if self.stopped:
+                return
+            began = self._now()
+            self._deadline = began + TIME_SLICE
+            try:
+                callback(*arguments, **keywords)
+            finally:
+                self._time_left -= self._now() - began
+                self.advance()
+
+        return handle
+
+    def later(self, delay: float, callback: Callable[[], None]) -> Timer:
+        return self._clock.call_later(delay, self.event(callback))
+
+    def every(self, interval: float, callback: Callable[[], None]) -> None:
+        self.later(interval, partial(self._repeat, interval, callback))
+
+    def _repeat(self, interval: float, callback: Callable[[], None]) -> None:
+        self.every(interval, callback)
+        callback()
+
+    def stop(self) -> None:
+        """Timers and store replies do nothing from now on."""
+        self.stopped = True
+
+    # Turns
+
+    def advance(self) -> None:
+        if self._advancing or self.stopped:
+            return
+        if self._time_left > 0:
+            self._advancing = True
+            end = self._now() + self._time_left
+            try:
+                while self._take_turn(end) and (self._runnable or self._unflushed):
+                    pass
+            finally:
+                self._advancing = False
+                self._time_left = end - self._now()
+        if self._next_slice is None and (self._time_left <= 0 or not self.idle):
+            self._next_slice = self._clock.call_later(0, self._begin_slice)
+
+    def _begin_slice(self) -> None:
+        self._next_slice = None
+        if self._interrupted and not self.stopped:
+            self._advancing = True
+            self._resume_interrupted(self._now() + TIME_SLICE)
+            self._advancing = False
+        self._time_left = TIME_SLICE
+        self.advance()
+
+    def _resume_interrupted(self, end: float) -> None:
+        share = max(SHORTEST_SHARE, TIME_SLICE / len(self._interrupted))
+        for task in list(islice(self._interrupted, round(TIME_SLICE / share))):
+            del self._interrupted[task]
+            self._deadline = self._now() + share
+            self._attempt(task.serve)
+            if self._slice_ended(end):
+                return
+
+    def _take_turn(self, end: float) -> bool:
+        """False if the time ran out."""
+        in_time = True
+        while self._runnable and in_time:
+            in_time = self._serve_runnable(end)
+        if self._every_turn:
+            for task in list(self._every_turn):
+                self._attempt(task.serve)
+        if self._unflushed:
+            unflushed, self._unflushed = self._unflushed, {}
+            for outlet in unflushed:
+                self._attempt(outlet.flush)
+        for callback in self._turn_endings:
+            self._attempt(callback)
+        return in_time
+
+    def _serve_runnable(self, end: float) -> bool:
+        tasks, self._runnable = self._runnable, {}
+        share = max(SHORTEST_SHARE, TIME_SLICE / len(tasks))
+        waiting = iter(tasks)
+        for task in waiting:
+            if task in self._interrupted:
+                continue
+            self._deadline = self._now() + share
+            try:
+                task.serve()
+            except Exception as error:
+                self.on_failure(error)
+            if self._slice_ended(end):
+                self._runnable = dict.fromkeys(waiting) | self._runnable
+                return False
+        return True
+
+    def _slice_ended(self, end: float) -> bool:
+        return self._now() > end
+
+    def _attempt(self, callback: Callable[[], None]) -> None:
+        try:
+            callback()
+        except Exception as error:
+            self.on_failure(error)
+
+
+class Resumable:
+    """Steps on their way. Its owner is the task that is scheduled when they can go on."""
+
+    def __init__(self, agenda: Agenda, steps: Steps, owner: Task | None = None) -> None:
+        self._agenda = agenda
+        self._steps = steps
+        self._owner = owner or self
+        self._waiting = False
+
+    def serve(self) -> None:
+        self.run()
+
+    def run(self) -> bool:
+        """Whether the steps have ended."""
+        if self._waiting:
+            return False
+        for wait in self._steps:
+            if wait is not None:
+                self._waiting = True
+                wait(self.wake)
+                return False
+            if self._agenda.out_of_time():
+                self._agenda.resume_later(self._owner)
+                return False
+        return True
+
+    def wake(self) -> None:
+        """End the wait, also early: steps check again whatever they waited for."""
+        self._waiting = False
+        self._agenda.schedule(self._owner)
+
+
+def run_at_once(steps: Steps) -> None:
+    """For steps that never wait, where they are few or no client is there to be held up."""
+    for wait in steps:
+        assert wait is None

@@ -1,0 +1,56 @@
+"""Shares the store's reads between queues.
+
+A reply must be handled at once, before the next commit's. So only a few reads are under way at a
+time, which bounds the work that can arrive together, and the queues take turns for them.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from stompbroker.core.engine.agenda import Agenda
+from stompbroker.core.ports.store import Page, Scan, Store
+
+ROWS_AT_ONCE = 2000
+# In rows, what any read costs, and what a read of large bodies does.
+LEAST_WEIGHT = 30
+BODIES_WEIGHT = 500
+
+_Read = tuple[int, Callable[[Callable[[Any], None]], None], Callable[[Any], None]]
+
+
+class Reads:
+    def __init__(self, store: Store, agenda: Agenda) -> None:
+        self._store = store
+        self._agenda = agenda
+        self._waiting: dict[int, deque[_Read]] = {}  # by queue; the first is the next to read
+        self._under_way = 0
+
+    def scan(self, scan: Scan, most_rows: int, done: Callable[[Page], None]) -> None:
+        weight = max(LEAST_WEIGHT, min(most_rows, scan.limit, ROWS_AT_ONCE))
+        self._ask(scan.queue, (weight, partial(self._store.scan, scan), done))
+
+    def load_bodies(
+        self, queue: int, keys: Sequence[int], done: Callable[[dict[int, bytes]], None]
+    ) -> None:
+        self._ask(queue, (BODIES_WEIGHT, partial(self._store.load_bodies, keys), done))
+
+    def _ask(self, queue: int, read: _Read) -> None:
+        self._waiting.setdefault(queue, deque()).append(read)
+        self._start_some()
+
+    def _start_some(self) -> None:
+        while self._waiting and self._under_way < ROWS_AT_ONCE:
+            queue = next(iter(self._waiting))
+            reads = self._waiting.pop(queue)
+            weight, start, done = reads.popleft()
+            if reads:
+                self._waiting[queue] = reads
+            self._under_way += weight
+            start(self._agenda.event(partial(self._finish, weight, done)))
+
+    def _finish(self, weight: int, done: Callable[[Any], None], answer: Any) -> None:
+        self._under_way -= weight
+        self._start_some()
+        done(answer)
