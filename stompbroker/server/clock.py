@@ -15,8 +15,11 @@ def install_reactor() -> Any:
         from twisted.internet import kqreactor
 
         kqreactor.install()
-    from twisted.internet import reactor
+    from twisted.internet import reactor as installed
 
+    reactor: Any = installed
+    # Every timer of the reactor reads this, and Twisted's own choice is the wall clock.
+    reactor.seconds = time.monotonic
     return reactor
 
 
