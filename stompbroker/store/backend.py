@@ -160,10 +160,6 @@ class Backend(ABC):
         """True if `wanted` is in the parameter `name`, which `pack` makes."""
 
     @abstractmethod
-    def records(self, name: str, width: int) -> list[Expression]:
-        """The columns of the parameter `name`: a JSON list of lists of `width` numbers."""
-
-    @abstractmethod
     def position(self, part: Expression, whole: Expression) -> Expression:
         """Where some bytes begin in others, from 1, or 0."""
 
@@ -225,6 +221,13 @@ class Backend(ABC):
     @abstractmethod
     def apply(self, change: Change) -> None:
         """Applies the change atomically, in one statement unless it is large."""
+
+    @abstractmethod
+    def amend(self, records: list[list[int]], headers: bytes) -> None:
+        """Each record is [key, crashes, start, length], in key order.
+
+        The last two say which part of `headers` is the row's, counting from 1.
+        """
 
     @abstractmethod
     def drop_queues(self, ids: list[int]) -> None:

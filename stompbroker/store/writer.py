@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Integer, bindparam, cast, func, update
+from sqlalchemy import bindparam, update
 
 from stompbroker.core.ports.keys import DELAYED
 from stompbroker.core.ports.store import UNCOUNTED, Batch, QueueRecord, Row
-from stompbroker.store.backend import Backend, Change, Statement, blob, number
-from stompbroker.store.schema import messages, queues, store_state
+from stompbroker.store.backend import Backend, Change, Statement, number
+from stompbroker.store.schema import queues, store_state
 
 _QUEUES_AT_ONCE = (64, 8, 1)
 _AMENDMENTS_AT_ONCE = 1000
@@ -22,13 +22,6 @@ class Writer:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._save = cache(self._prepare_save)
-        key, crashes, start, length = backend.records("amendments", 4)
-        headers = func.substr(blob("joined"), cast(start, Integer), cast(length, Integer))
-        self._amend = backend.prepare(
-            update(messages)
-            .where(backend.among(messages.c.key, "keys"), messages.c.key == key)
-            .values(headers=headers, crashes=crashes)
-        )
         self._set_epoch = backend.prepare(update(store_state).values(epoch=number("epoch")))
         self._set_skew = backend.prepare(update(store_state).values(clock_skew=number("skew")))
 
@@ -48,7 +41,7 @@ class Writer:
             # Amending after the deletes gives the same result, since a deleted row is skipped.
             amendments = list(batch.amendments.items())
             for start in range(0, len(amendments), _AMENDMENTS_AT_ONCE):
-                self._amend_rows(dict(amendments[start : start + _AMENDMENTS_AT_ONCE]))
+                self._amend_rows(amendments[start : start + _AMENDMENTS_AT_ONCE])
             if batch.dropped_queues:
                 backend.drop_queues(batch.dropped_queues)
             if batch.epoch:
@@ -89,15 +82,13 @@ class Writer:
         ]
         return self._backend.prepare(self._backend.upsert(queues, changing).values(rows))
 
-    def _amend_rows(self, amendments: dict[int, tuple[bytes, int]]) -> None:
-        records, start = [], 1
-        for key, (headers, crashes) in amendments.items():
+    def _amend_rows(self, amendments: list[tuple[int, tuple[bytes, int]]]) -> None:
+        records, pieces, start = [], [], 1
+        for key, (headers, crashes) in sorted(amendments):
             records.append([key, crashes, start, len(headers)])
+            pieces.append(headers)
             start += len(headers)
-        # The last byte is there because any part of an empty blob is NULL in SQLite.
-        joined = b"".join(headers for headers, _ in amendments.values()) + b"\n"
-        keys = self._backend.pack(amendments)
-        self._amend.run(keys=keys, amendments=str(records), joined=joined)
+        self._backend.amend(records, b"".join(pieces))
 
 
 def _queue_columns(record: QueueRecord) -> dict[str, object]:

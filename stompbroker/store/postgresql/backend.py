@@ -45,6 +45,16 @@ from stompbroker.store.upgrade import read_revision, upgrade
 _MOST_ROWS, _MOST_BYTES = 10_000, large_bodies.PART_BYTES
 _LARGEST_BODY = 1_000_000_000
 _NUMBERS = Row._fields[:-2]
+# A join with the list could be planned as a loop over it for each row. `width_bucket` finds a
+# key's place by bisection instead.
+_AMEND = """
+    UPDATE messages SET
+        crashes = counts[width_bucket(key, keys)],
+        headers = substr(%s, starts[width_bucket(key, keys)], lengths[width_bucket(key, keys)])
+    FROM (SELECT %s::bigint[], %s::bigint[], %s::int[], %s::int[])
+        AS amended (keys, counts, starts, lengths)
+    WHERE key = ANY(keys)
+"""
 
 
 class PostgreSQL(Session):
@@ -101,12 +111,6 @@ class PostgreSQL(Session):
 
     def among(self, wanted: Expression, name: str) -> Expression:
         return wanted == any_(_array(name))
-
-    def records(self, name: str, width: int) -> list[Expression]:
-        listed = func.jsonb_array_elements(cast(bindparam(name), postgresql.JSONB))
-        record = listed.table_valued("value").c.value
-        places: list[Expression] = [literal_column(str(place)) for place in range(width)]
-        return [cast(record.op("->")(place), BigInteger) for place in places]
 
     def position(self, part: Expression, whole: Expression) -> Expression:
         return func.pg_catalog.position(whole, part, type_=Integer)
@@ -198,7 +202,7 @@ class PostgreSQL(Session):
         rows = select(*(new[name] for name in _NUMBERS), headers, body)
         inserted = insert(messages).from_select(Row._fields, rows).cte()
         deleted = delete(messages).where(self.among(messages.c.key, "deletes")).cte()
-        queue, depth, delayed = self.records("counts", 3)
+        queue, depth, delayed = _records("counts", 3)
         # A temporary queue has no record, and so no counts.
         saved = select(queues.c.id).where(queues.c.id == queue).scalar_subquery()
         no_bytes: Expression = literal_column("0")  # Triggers count the bytes.
@@ -206,6 +210,9 @@ class PostgreSQL(Session):
         counted = insert(count_changes).from_select(list(count_changes.c)[1:], changes).cte()
         fence = select(func.check_fence(number("fence")))
         return self.prepare(fence.add_cte(inserted, deleted, counted))
+
+    def amend(self, records: list[list[int]], headers: bytes) -> None:
+        self.execute(_AMEND, [headers, *map(self.pack, zip(*records, strict=True))])
 
     def drop_queues(self, ids: list[int]) -> None:
         self._counts.drop_queues(ids)
@@ -220,6 +227,14 @@ class PostgreSQL(Session):
     def do_chore(self, busy: bool) -> bool:
         self._counts.merge_if_due()
         return False
+
+
+def _records(name: str, width: int) -> list[Expression]:
+    """The columns of the parameter `name`: a JSON list of lists of `width` numbers."""
+    listed = func.jsonb_array_elements(cast(bindparam(name), postgresql.JSONB))
+    record = listed.table_valued("value").c.value
+    places: list[Expression] = [literal_column(str(place)) for place in range(width)]
+    return [cast(record.op("->")(place), BigInteger) for place in places]
 
 
 def _array(name: str) -> Expression:

@@ -17,14 +17,21 @@ _MEASURE = """
     SELECT fence, (message_bytes + coalesce(bytes, 0))::bigint, waiting FROM store_state,
     (SELECT sum(bytes) AS bytes, count(*) AS waiting FROM count_changes WHERE id > %s) AS changes
 """
+# The sums are arrays to bisect, since a join could be planned as a loop over them for each queue.
 _MERGE = """
     WITH merged AS (DELETE FROM count_changes WHERE id > %s RETURNING *),
+    sums AS (
+        SELECT queue, sum(depth)::bigint AS depth, sum(delayed)::bigint AS delayed FROM merged
+        GROUP BY queue HAVING sum(depth) <> 0 OR sum(delayed) <> 0 ORDER BY queue
+    ),
     counted AS (
-        UPDATE queues SET depth = queues.depth + sums.depth, delayed = queues.delayed + sums.delayed
-        FROM (
-            SELECT queue, sum(depth) AS depth, sum(delayed) AS delayed FROM merged GROUP BY queue
-        ) AS sums
-        WHERE queues.id = sums.queue AND (sums.depth <> 0 OR sums.delayed <> 0)
+        UPDATE queues SET (depth, delayed) = (
+            SELECT
+                depth + (ARRAY(SELECT depth FROM sums))[place],
+                delayed + (ARRAY(SELECT delayed FROM sums))[place]
+            FROM width_bucket(id, ARRAY(SELECT queue FROM sums)) AS place
+        )
+        WHERE id = ANY(ARRAY(SELECT queue FROM sums))
     )
     UPDATE store_state
     SET message_bytes = message_bytes + (SELECT coalesce(sum(bytes), 0) FROM merged)

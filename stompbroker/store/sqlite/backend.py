@@ -35,6 +35,13 @@ _SETTINGS = (
 )
 # After these errors the commit is surely not in the WAL. After any other I/O error it might be.
 _NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE}
+# Any other condition on the key would let the planner read the whole list again for each row.
+_AMEND = """
+    UPDATE messages SET
+        crashes = json_extract(value, '$[1]'),
+        headers = substr(?, json_extract(value, '$[2]'), json_extract(value, '$[3]'))
+    FROM json_each(?) WHERE messages.key = json_extract(value, '$[0]')
+"""
 
 
 class SQLite(Backend):
@@ -139,10 +146,6 @@ class SQLite(Backend):
     def among(self, wanted: Expression, name: str) -> Expression:
         return wanted.in_(select(func.json_each(bindparam(name)).table_valued("value")))
 
-    def records(self, name: str, width: int) -> list[Expression]:
-        record = func.json_each(bindparam(name)).table_valued("value").c.value
-        return [func.json_extract(record, f"$[{place}]") for place in range(width)]
-
     def position(self, part: Expression, whole: Expression) -> Expression:
         return func.instr(whole, part)
 
@@ -174,6 +177,10 @@ class SQLite(Backend):
 
     def apply(self, change: Change) -> None:
         changes.apply(self, change)
+
+    def amend(self, records: list[list[int]], headers: bytes) -> None:
+        # The last byte is there because any part of an empty blob is NULL in SQLite.
+        self.execute(_AMEND, [headers + b"\n", str(records)])
 
     def drop_queues(self, ids: list[int]) -> None:
         sql = "DELETE FROM queues WHERE id IN (SELECT value FROM json_each(?))"

@@ -1,0 +1,105 @@
+"""A statement's work must grow no faster than the lists that it is given. It is counted."""
+
+import json
+
+import pytest
+
+from stompbroker.core.ports import keys
+from stompbroker.core.ports.store import QueueRecord, Scan, Sweep
+from tests.store.support import A, B, commit, delete, key, row, run_sql, term
+
+BACKLOG = 20_000
+QUEUES = range(B + 1, B + 3001)
+# For each item of a list, in SQLite's instructions and in the rows that PostgreSQL's plans touch.
+MOST_STEPS, MOST_ROWS = 400, 25
+EXPLAIN = {
+    "log_min_duration": "0",
+    "log_analyze": "on",
+    "log_timing": "off",
+    "log_nested_statements": "on",
+    "log_format": "json",
+    "log_level": "warning",
+}
+
+
+def rows_touched(plan):
+    removed = sum(count for name, count in plan.items() if name.startswith("Rows Removed"))
+    own = max(plan["Actual Rows"] + removed, 1) * plan["Actual Loops"]
+    return own + sum(map(rows_touched, plan.get("Plans", ())))
+
+
+def work_of(backend, operation):
+    """As a share of the most that one item may cost."""
+    work = []
+    if not backend.shared:
+        backend.connection.set_progress_handler(lambda: work.append(100), 100)
+        operation()
+        return sum(work) / MOST_STEPS
+
+    def explained(notice):
+        plan = json.loads(notice.message_primary.partition("plan:")[2])["Plan"]
+        work.append(rows_touched(plan))
+
+    backend.execute("LOAD 'auto_explain'")
+    for name, value in EXPLAIN.items():
+        backend.execute(f"SET auto_explain.{name} = '{value}'")
+    backend.connection.add_notice_handler(explained)
+    operation()
+    backend.connection.remove_notice_handler(explained)
+    backend.execute("SET auto_explain.log_min_duration = -1")
+    return sum(work) / MOST_ROWS
+
+
+def operations(database, first, count):
+    """Each has a list of `count` items."""
+    ids = QUEUES[:count]
+    rows = [row(first + n, headers={"id": "x"}, expires=5) for n in range(count)]
+    listed = [each.key for each in rows]
+    moved = [row(first + count + n, ids[n])._replace(body=None) for n in range(count)]
+    sources = {new.key: old.key for new, old in zip(moved, rows, strict=True)}
+    records = {id: QueueRecord(id, "queue", f"/queue/{id}") for id in ids}
+    scan = Scan(A, key(first - 1), keys.END, count, 99)
+
+    def read(answer):
+        assert len(answer) == count
+
+    def merge_counts():
+        if database.shared:
+            database._backend._counts.merge()
+
+    return {
+        "save queues": lambda: commit(database, queues=records),
+        "insert": lambda: commit(database, inserts=rows),
+        "amend": lambda: commit(database, amendments={r.key: (r.headers, 1) for r in rows}),
+        "page": lambda: read(database.scan(scan).rows),
+        "search": lambda: read(database.scan(scan._replace(terms=(term("id", "x"),))).rows),
+        "read by keys": lambda: read(database.scan(scan._replace(after=0, keys=listed)).rows),
+        "load bodies": lambda: read(database.load_bodies(listed)),
+        "sweep": lambda: read(database.sweep(Sweep("expires", 9, (0, 0), count, 99)).rows),
+        "copy to many queues": lambda: commit(database, inserts=moved, body_sources=sources),
+        "merge counts": merge_counts,
+        "delete": lambda: delete(database, rows),
+        "drop queues": lambda: commit(database, dropped_queues=list(ids)),
+        "collect garbage": lambda: [database.do_chore() for _ in range(count // 1000 + 2)],
+    }
+
+
+@pytest.mark.parametrize("statistics", ["of empty tables", "of full tables"])
+def test_work_is_in_proportion_to_the_list(database, url, statistics):
+    """PostgreSQL keeps the plan that it makes once a statement has run a few times."""
+    if not database.shared and statistics == "of full tables":
+        pytest.skip("SQLite is given no statistics")
+    if database.shared:
+        for table in ("messages", "queues", "count_changes"):
+            run_sql(url, f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
+        run_sql(url, "VACUUM ANALYZE")
+    for attempt in range(7):
+        for operation in operations(database, 10**6 + 10 * attempt, 2).values():
+            operation()
+    others = {id: QueueRecord(id, "queue", f"/queue/{id}") for id in range(B + 5000, B + 10_000)}
+    commit(database, queues=others, inserts=[row(n, expires=1 << 40) for n in range(BACKLOG)])
+    if statistics == "of full tables":
+        run_sql(url, "ANALYZE")
+    for count in (100, 3000):
+        for name, operation in operations(database, count * 10**5, count).items():
+            assert 0 <= work_of(database._backend, operation) < count, (name, count)
