@@ -67,7 +67,9 @@ def setting(value: Any, name: str) -> str:
         return "yes" if value else "no"
     if name == "retry_delays":
         return ", ".join(map(span, value))
-    if name == "ack_timeout":
+    if name == "ignore_warnings":
+        return ", ".join(value)
+    if name in ("ack_timeout", "max_wait"):
         return span(value)
     return size(value) if name in ("window_size", "max_lag") else str(value)
 

@@ -14,6 +14,7 @@ from stompbroker.config import values
 from stompbroker.config.host_port import HostPort
 from stompbroker.config.quantities import count, duration, rate, size, timeout
 from stompbroker.config.values import Grant, Kind, boolean, choice, listed, optional
+from stompbroker.config.warning_kinds import DESTINATION_KINDS
 from stompbroker.patterns import Pattern
 
 
@@ -198,6 +199,16 @@ class Policy:
         "",
         optional(count(most=2**63 - 1)),
         "Messages in a queue or durable subscription at which sends are refused. Empty: no limit.",
+    )
+    max_wait: float | None = setting(
+        "5m",
+        optional(timeout),
+        "How long a message may be ready or held before it is overdue. Empty: for ever.",
+    )
+    ignore_warnings: tuple[str, ...] = setting(
+        "",
+        listed(choice(*DESTINATION_KINDS)),
+        "Kinds of warning that are not raised here, such as no-consumer.",
     )
     max_lag: int = setting("32MB", size(), "How far a plain topic subscriber may fall behind.")
     slow_subscriber: Literal["drop", "disconnect"] = setting(

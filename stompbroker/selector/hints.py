@@ -21,8 +21,11 @@ _MAX_VALUE_LENGTH = 512
 _Test = tuple[tree.Node, Sequence[Headers]]  # A predicate, and the messages that it rejected.
 
 
-def near_miss(selector: Selector, samples: Sequence[Headers]) -> str | None:
-    """One sentence on the likely mistake; None if a sample matches or none comes close."""
+def near_miss(selector: Selector, samples: Sequence[Headers], strict: bool = False) -> str | None:
+    """One sentence on the likely mistake; None if a sample matches or none comes close.
+
+    With `strict`, a header that is merely missing does not count as close.
+    """
     samples = list(islice(samples, _MAX_SAMPLES))
     if not samples or any(map(selector.matches, samples)):
         return None
@@ -35,7 +38,7 @@ def near_miss(selector: Selector, samples: Sequence[Headers]) -> str | None:
         _wrong_names(absent, samples),
         _case_and_spaces(tests),
         _misspelt_values(tests),
-        (f"No waiting message has a {shown(read.header)} header." for read in absent),
+        (f"No waiting message has a {shown(read.header)} header." for read in absent if not strict),
     )
     return next(hints, None)
 

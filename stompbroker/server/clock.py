@@ -27,6 +27,7 @@ class ReactorClock:
     def __init__(self, reactor: Any) -> None:
         self.monotonic: Callable[[], float] = reactor.seconds
         self.wall: Callable[[], float] = time.time
+        self.cpu: Callable[[], float] = time.thread_time
         self._reactor = reactor
 
     def call_later(self, delay: float, callback: Callable[[], object]) -> Timer:

@@ -10,12 +10,16 @@ class ManualClock(Clock):
         super().__init__()
         self.rightNow = monotonic
         self._offset = wall - monotonic
+        self.cpu_used = 0
 
     monotonic = Clock.seconds
     call_later = Clock.callLater
 
     def wall(self):
         return self.rightNow + self._offset
+
+    def cpu(self):
+        return self.cpu_used
 
     def step(self, seconds):
         self._offset += seconds

@@ -181,9 +181,13 @@ class Message:
     def sent_by(self, connection_id: str) -> bool:
         return self.id.partition("-")[0] == connection_id
 
+    @property
+    def delivery_count(self) -> int:
+        """The number of its present delivery, or of the next if it waits."""
+        return int(self.headers["JMSXDeliveryCount"]) if _COUNT_LINE in self.block else 1
+
     def redelivery_headers(self) -> dict[str, str]:
-        count = int(self.headers.get("JMSXDeliveryCount", 1))
-        return {"redelivered": "true", "JMSXDeliveryCount": str(count + 1)}
+        return {"redelivered": "true", "JMSXDeliveryCount": str(self.delivery_count + 1)}
 
     def mark_redelivered(self) -> None:
         if _COUNT_LINE in self.block:

@@ -26,6 +26,7 @@ class Topic(Destination):
         self.subscribers: SelectorIndex[TopicSubscription] = SelectorIndex()
         self.feeds: SelectorIndex[Feed] = SelectorIndex()
         self.dropped = 0  # copies that slow subscribers lost
+        self.last_block = b""  # the latest message's headers, for finding a mistyped selector
         # Consumer queues that were deleted, each with the test of whether a wildcard wants it back.
         self.deleted_queues: dict[str, Callable[[], bool]] = {}
         # The message whose fan-out was interrupted, and who has yet to be offered it.
@@ -74,6 +75,7 @@ class Topic(Destination):
             message = pending.popleft()
             message.sender = None
             self.enqueued += 1
+            self.last_block = message.block
             if message.expires and message.expired(wall):
                 self.expired += 1
             elif not self._fan_out(message, self.subscribers.candidates(message)):

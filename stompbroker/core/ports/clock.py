@@ -9,13 +9,16 @@ class Timer(Protocol):
 
 
 class Clock(Protocol):
-    """Both readings are in seconds."""
+    """All readings are in seconds."""
 
     def monotonic(self) -> float:
         """For every interval. It never steps, and its zero means nothing."""
 
     def wall(self) -> float:
         """Only for points in time that clients or the store see. It can step either way."""
+
+    def cpu(self) -> float:
+        """The processor time that the broker's thread has used."""
 
     def call_later(self, delay: float, callback: Callable[[], object]) -> Timer:
         """The delay runs on the monotonic clock."""

@@ -19,6 +19,7 @@ from stompbroker.core.engine.context import Context
 from stompbroker.core.headers.address import Address
 from stompbroker.core.ports import keys
 from stompbroker.core.ports.store import QueueRecord
+from stompbroker.selector import Selector
 
 if TYPE_CHECKING:
     from stompbroker.core.delivery.peer import Peer
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 Reason = Literal["acknowledged", "expired", "dead-lettered", "purged", "moved", "delayed", "due"]
 # A selector's text, the connection for noLocal, and the pool of a wildcard.
 LaneKey = tuple[str | None, str | None, Pool | None]
+# A message that comes back from this delivery, or a later one, is going round in a loop.
+LOOPING_FROM = 3
 
 
 class Queue(Destination):
@@ -51,6 +54,9 @@ class Queue(Destination):
         "index",
         "isolations",
         "lanes",
+        "last_looped",
+        "last_starved",
+        "looped",
         "pending",
         "policy",
         "restricted",
@@ -91,6 +97,9 @@ class Queue(Destination):
         self.delayed = 0
         self.acknowledged = 0
         self.dead_lettered = 0
+        self.looped = 0  # returns and retries of messages that keep coming back
+        self.last_looped: tuple[str, int] | None = None  # the id, and how often it was delivered
+        self.last_starved: Selector | None = None  # of a lane that closed without any match
         self._apply_policy()
 
     @property
@@ -289,6 +298,7 @@ class Queue(Destination):
             self._redeliver(message, cool_down=False)
 
     def _redeliver(self, message: Message, cool_down: bool) -> None:
+        self._note_return(message)
         message.mark_redelivered()
         if message.stored:
             self.context.journal.amend(message.key, message.block, message.crashes)
@@ -297,6 +307,11 @@ class Queue(Destination):
             Cooldown(message)
         else:
             self.offer(message)
+
+    def _note_return(self, message: Message) -> None:
+        if (count := message.delivery_count) >= LOOPING_FROM:
+            self.looped += 1
+            self.last_looped = message.id, count
 
     def _leave_flight(self, message: Message) -> None:
         self.backlog.forget(message)
@@ -327,6 +342,8 @@ class Queue(Destination):
             self.expired += 1
         elif reason == "dead-lettered":
             self.dead_lettered += 1
+        elif reason == "delayed":
+            self._note_return(message)
 
     def isolate(self, message: Message, consumer: QueueSubscription, lane: Lane) -> None:
         Isolation(message, consumer, lane).serve()
@@ -427,6 +444,8 @@ class Queue(Destination):
     def _remove_lane(self, lane: Lane, pool: Pool | None) -> None:
         del self.lanes[lane.selector.text if lane.selector else None, lane.not_from, pool]
         self.index.remove(lane)
+        if lane.selector is not None and not lane.ever_matched and self.ready:
+            self.last_starved = lane.selector
         lane.close()
         self._follow_selector_scan()
 
