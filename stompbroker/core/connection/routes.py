@@ -31,6 +31,10 @@ class Routes:
                 return None
         return route
 
+    def lead_to(self, text: str, destination: Destination) -> None:
+        """For an operator, who may send to a destination that clients cannot name."""
+        self._known[text] = [destination]
+
     def check(self, text: str) -> tuple[Address, ...]:
         names = parse_addresses(text, self._peer.id)
         for name in names:

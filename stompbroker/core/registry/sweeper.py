@@ -208,6 +208,8 @@ class Sweeper:
                 copies.append(message.copy(queue, changes, due))
         queue.remove(message, "due")
         self._admission.accept_scheduled(copies)
+        if copies and copies[-1].destination is queue and copies[-1].id == message.id:
+            queue.note_new_key(message, copies[-1])
 
     def _fits(self, copies: list[Message]) -> bool:
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
@@ -20,6 +21,7 @@ from stompbroker.core.headers.address import Address
 from stompbroker.core.ports import keys
 from stompbroker.core.ports.store import QueueRecord
 from stompbroker.selector import Selector
+from stompbroker.wire import escape
 
 if TYPE_CHECKING:
     from stompbroker.core.delivery.peer import Peer
@@ -53,6 +55,7 @@ class Queue(Destination):
         "in_flight",
         "index",
         "isolations",
+        "key_watchers",
         "lanes",
         "last_looped",
         "last_starved",
@@ -74,6 +77,9 @@ class Queue(Destination):
         super().__init__(context, services, record.address, name, policy)
         self.record = record
         self.id = record.id
+        if record.kind == "durable":
+            # What an operator sends straight here must look to the subscriber like all the rest.
+            self.escaped_label = escape(record.topic, "1.2")
         self.paused = record.paused
         self.feed: Feed | None = None
         self.backlog = Backlog(self)
@@ -85,6 +91,8 @@ class Queue(Destination):
         self.exclusive: QueueSubscription | None = None
         self.set_aside: dict[int, SideLane] = {}
         self.isolations: dict[Peer, Isolation] = {}
+        # Each is told the old and the new key of a message that passes between ready and delayed.
+        self.key_watchers: tuple[Callable[[int, int], None], ...] = ()
         self.dispatch_holds = 0  # while above 0, messages are on their way back and none goes out
         self._held_lanes: dict[Lane, None] = {}
         self._exclusives: dict[QueueSubscription, None] = {}  # oldest first
@@ -344,6 +352,11 @@ class Queue(Destination):
             self.dead_lettered += 1
         elif reason == "delayed":
             self._note_return(message)
+
+    def note_new_key(self, message: Message, copy: Message) -> None:
+        """The accepted copy is the same message as before, in another place of this queue."""
+        for watcher in self.key_watchers:
+            watcher(message.key, copy.key)
 
     def isolate(self, message: Message, consumer: QueueSubscription, lane: Lane) -> None:
         Isolation(message, consumer, lane).serve()

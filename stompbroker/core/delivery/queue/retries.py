@@ -92,6 +92,8 @@ def expire(message: Message) -> bool:
 def relocate(message: Message, copy: Message, reason: Reason) -> Message:
     copy.destination.accept(copy)
     message.queue.remove(message, reason)
+    if reason in ("delayed", "due"):
+        message.queue.note_new_key(message, copy)
     return copy
 
 

@@ -28,7 +28,7 @@ def _redirect_to(endpoint: str, **values: Any) -> ResponseReturnValue:
 @forms.route("/send", methods=["GET", "POST"])
 def send() -> ResponseReturnValue:
     if request.method != "POST":
-        return render("send.html", typed=request.args)
+        return render("actions/send.html", typed=request.args)
     typed = request.form
     try:
         headers = _headers(typed.get("headers", ""))
@@ -37,7 +37,7 @@ def send() -> ResponseReturnValue:
         destination = typed.get("destination", "")
         message_id = operations().send(destination, headers, body, g.actor)
     except (Invalid, Conflict) as error:
-        return render("send.html", typed=typed, problem=str(error)), error.status
+        return render("actions/send.html", typed=typed, problem=str(error)), error.status
     flash(f"Sent {message_id} to {brief(destination)}.")
     return _redirect_to(".send", destination=destination)
 
@@ -63,7 +63,7 @@ def pause(name: str, change: str) -> ResponseReturnValue:
 @forms.route("/queues/<name>/delete", methods=["GET", "POST"])
 def delete_queue(name: str) -> ResponseReturnValue:
     if request.method != "POST":
-        return render("delete_queue.html", queue=operations().queue(name).queue)
+        return render("actions/delete_queue.html", queue=operations().queue(name).queue)
     lost = operations().delete_queue(name, g.actor)
     flash(f"Deleted {brief(name)} and its {counted(lost, 'message')}.")
     return _redirect_to("pages.queues")
@@ -72,7 +72,7 @@ def delete_queue(name: str) -> ResponseReturnValue:
 @forms.route("/connections/<identifier>/disconnect", methods=["GET", "POST"])
 def disconnect(identifier: str) -> ResponseReturnValue:
     if request.method != "POST":
-        return render("disconnect.html", connection=operations().connection(identifier))
+        return render("actions/disconnect.html", connection=operations().connection(identifier))
     held = operations().disconnect(identifier, g.actor)
     flash(f"Disconnected {identifier}, which held {counted(held, 'message')}.")
     return _redirect_to("pages.connections")
@@ -115,13 +115,13 @@ def confirm(name: str, action: str) -> ResponseReturnValue:
     counting = operations().job(job_id, QUICK)
     shown = {"name": name, "action": action, "counting": counting, "selection": selection}
     if request.method != "POST" or counting.state != "done":
-        return render("confirm.html", **shown)
+        return render("actions/confirm.html", **shown)
     to = request.form.get("to", "") if action == "move" else None
     selection = replace(selection, as_of=counting.as_of)
     try:
         started = operations().start(cast(Action, action), name, selection, g.actor, to)
     except (Invalid, Conflict) as error:
-        return render("confirm.html", problem=str(error), **shown), error.status
+        return render("actions/confirm.html", problem=str(error), **shown), error.status
     ended = operations().job(started.id, QUICK)
     if ended.state != "done" or ended.skipped:
         return _redirect_to(".job", identifier=ended.id)
@@ -137,9 +137,9 @@ def outcome(job: Job) -> str:
 
 @forms.get("/jobs")
 def jobs() -> str:
-    return render("jobs.html", jobs=operations().jobs())
+    return render("actions/jobs.html", jobs=operations().jobs())
 
 
 @forms.get("/jobs/<identifier>")
 def job(identifier: str) -> str:
-    return render("job.html", job=operations().job(identifier))
+    return render("actions/job.html", job=operations().job(identifier))
