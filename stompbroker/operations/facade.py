@@ -35,7 +35,7 @@ from stompbroker.operations.snapshots import (
     Why,
 )
 from stompbroker.operations.state import OperationsState
-from stompbroker.operations.thread_call import Answer, Post, ThreadCaller
+from stompbroker.operations.thread_call import Answer, Post, ThreadCaller, Work
 
 Value = TypeVar("Value")
 
@@ -51,9 +51,9 @@ class Operations:
     `call` runs a function on the broker's thread. Pass `reactor.callFromThread`, and detach before
     the reactor stops: that releases every waiting thread with `Unavailable`.
 
-    Any method may raise an `OperationError`. Lists take `search` (part of the text, in any letter
-    case), `sort` (a field, after `-` for descending), `after` (a page's `next`) and `limit` (1 to
-    1000). An `actor` is the user to name in the log.
+    Any method may raise an `OperationError`. Lists take `search` (part of the text, or an address),
+    `sort` (a field, after `-` for descending), `after` (a page's `next`) and `limit` (1 to 1000).
+    An `actor` is the user to name in the log.
     """
 
     def __init__(self, settings: Settings, call: Post) -> None:
@@ -89,13 +89,18 @@ class Operations:
 
         return self._ask(work)
 
-    def _get_slice(self, part: Callable[[], Value]) -> Value:
-        return self._get(lambda _: part())
+    def _compute(self, work: Callable[[OperationsState], Work[Value]]) -> Value:
+        """For what takes longer the more there is. The agenda runs it between other tasks."""
+
+        def start(state: OperationsState, answer: Answer[Value]) -> None:
+            answer.follow(state.broker.agenda, work(state))
+
+        return self._ask(start)
 
     # The broker
 
     def overview(self) -> Overview:
-        return self._get(lambda state: state.describer.overview())
+        return self._compute(lambda state: state.describer.overview())
 
     def history(self) -> tuple[BrokerPoint, ...]:
         """The last hour, oldest first, five seconds apart."""
@@ -106,19 +111,10 @@ class Operations:
     ) -> Listing[WarningInfo]:
         """List the active warnings, the most serious kinds first."""
         query = Query("", "kind", after, limit)
-        return self._get(lambda state: lists.warnings(state.describer, query, queue))
+        return self._compute(lambda state: lists.warnings(state.describer, query, queue))
 
     def census(self) -> Census:
-        """All queues and topics, fetched in slices."""
-        overview, queues, topics, warnings = self._get(
-            lambda state: lists.start_census(state.describer)
-        )
-        return Census(
-            overview,
-            tuple(info for part in queues for info in self._get_slice(part)),
-            tuple(info for part in topics for info in self._get_slice(part)),
-            warnings,
-        )
+        return self._compute(lambda state: lists.census(state.describer))
 
     # Destinations
 
@@ -137,11 +133,11 @@ class Operations:
         out_rate or warnings.
         """
         query = Query(search, sort, after, limit)
-        return self._get(lambda state: lists.queues(state.describer, query, topic))
+        return self._compute(lambda state: lists.queues(state.describer, query, topic))
 
     def queue(self, name: str) -> QueueDetail:
         """This starts any scan that its counts need. Call again for counts marked incomplete."""
-        return self._get(lambda state: state.describer.queue_detail(state.queue(name)))
+        return self._compute(lambda state: state.describer.queue_detail(state.queue(name)))
 
     def queue_history(self, name: str) -> tuple[Point, ...]:
         """The last hour, oldest first, ten seconds apart."""
@@ -152,7 +148,7 @@ class Operations:
     ) -> Listing[TopicInfo]:
         """Sorts by name, subscribers, queues, in_rate, enqueued, dropped or warnings."""
         query = Query(search, sort, after, limit)
-        return self._get(lambda state: lists.topics(state.describer, query))
+        return self._compute(lambda state: lists.topics(state.describer, query))
 
     def topic(self, name: str) -> TopicInfo:
         return self._get(lambda state: state.describer.topic(names.find_topic(state.broker, name)))
@@ -176,12 +172,12 @@ class Operations:
         time_to_ack_seconds or empty_pulls.
         """
         query = Query(search, sort, after, limit)
-        return self._get(
+        return self._compute(
             lambda state: lists.consumers(state.describer, query, queue, topic, connection)
         )
 
     def consumer(self, identifier: str) -> ConsumerInfo:
-        return self._get(
+        return self._compute(
             lambda state: state.describer.consumer(names.find_consumer(state.broker, identifier))
         )
 
@@ -190,7 +186,7 @@ class Operations:
     ) -> Listing[HeldMessage]:
         """What a consumer has not acknowledged, oldest first."""
         query = Query("", "delivered_at", after, limit)
-        return self._get(lambda state: lists.held(state.describer, query, consumer))
+        return self._compute(lambda state: lists.held(state.describer, query, consumer))
 
     def connections(
         self, *, search: str = "", sort: str = "id", after: str | None = None, limit: int = PAGE
@@ -200,10 +196,10 @@ class Operations:
         Sorts by id, peer, connected_at, subscriptions, buffered, sent or in_rate.
         """
         query = Query(search, sort, after, limit)
-        return self._get(lambda state: lists.connections(state.describer, query))
+        return self._compute(lambda state: lists.connections(state.describer, query))
 
     def connection(self, identifier: str) -> ConnectionInfo:
-        return self._get(
+        return self._compute(
             lambda state: state.describer.connection(
                 names.find_connection(state.broker, identifier)
             )

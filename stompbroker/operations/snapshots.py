@@ -107,6 +107,7 @@ class SelectorInfo:
 
     selector: str | None
     no_local: bool
+    wildcard: str | None  # if they read the queue through one
     consumers: int
     matches: int  # ready messages
     complete: bool  # False: `matches` is still being counted
@@ -135,14 +136,27 @@ class Unmatched:
 
 
 @dataclass(frozen=True, slots=True)
+class Durable:
+    """What a client must give to resume a durable subscription, beside its topic and selector."""
+
+    client_id: str  # This may be empty.
+    name: str
+    no_local: bool
+
+
+@dataclass(frozen=True, slots=True)
 class QueueDetail:
     queue: QueueInfo
     policy: Mapping[str, object]  # by setting; durations are seconds
     feed_selector: str | None  # a durable subscription's
+    durable: Durable | None
     selectors: tuple[SelectorInfo, ...]  # the first 100
     selector_count: int
     unmatched: Unmatched | None  # None without consumers
     groups: int
+    groups_waiting: int  # behind a message of theirs that is to be retried, or is set aside
+    set_aside: int  # ready messages that are to go out alone, or sit out a second
+    exclusive: str | None  # the id of the only consumer that gets its messages
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,6 +196,7 @@ class ConsumerInfo:
     priority: int
     buffered: int  # delivered and not acknowledged
     buffered_bytes: int
+    uncommitted: int  # of `buffered`, those that it has answered in an open transaction
     oldest_unacked_seconds: float | None
     rate: float  # delivered
     time_to_ack_seconds: float | None
@@ -207,6 +222,7 @@ class HeldMessage:
     size: int
     delivered_at: float
     held_seconds: float
+    uncommitted: bool  # answered in a transaction that is still open
 
 
 @dataclass(frozen=True, slots=True)
@@ -274,7 +290,8 @@ class Verdict:
     peer: str
     selector: str | None
     # "holding", "held-by-other", "selector-mismatch", "no-local", "other-group-owner", "delayed",
-    # "expired", "behind-page", "lower-priority", "in-line", or a value of core.headers.flow.Refusal
+    # "expired", "behind-page", "lower-priority", "in-line", "group-waiting", "set-aside", or a
+    # value of core.headers.flow.Refusal
     verdict: str
     detail: str
     failures: tuple[FailedClause, ...]

@@ -1,18 +1,37 @@
 """Calls from a request's thread to the broker's thread, and their results."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from stompbroker.core.engine.agenda import FEW, Agenda, Steps, Wait
 from stompbroker.operations.errors import Unavailable
 
 Value = TypeVar("Value")
 Target = TypeVar("Target")
 
 Post = Callable[[Callable[[], None]], object]
+# Steps for the agenda that end with a result. The broker's state may change wherever they yield.
+Work = Generator[Wait | None, None, Value]
+
+
+def batches(items: Iterable[Value]) -> Iterator[list[Value]]:
+    """Cut items that cost little into one step's worth each. They may change meanwhile."""
+    rest = iter(list(items))
+    while batch := list(islice(rest, FEW)):
+        yield batch
+
+
+def total(items: Iterable[Value], amount: Callable[[Value], int]) -> Work[int]:
+    result = 0
+    for batch in batches(items):
+        result += sum(map(amount, batch))
+        yield None
+    return result
 
 
 class Answer(Generic[Value]):
@@ -39,6 +58,17 @@ class Answer(Generic[Value]):
                 self.fail(error)
 
         return guarded
+
+    def follow(self, agenda: Agenda, work: Work[Value]) -> None:
+        """Have the agenda do the work between other tasks, and give its result or its error."""
+
+        def steps() -> Steps:
+            try:
+                self.give((yield from work))
+            except Exception as error:
+                self.fail(error)
+
+        agenda.spawn(steps())
 
     def wait(self) -> Value:
         return self._future.result()

@@ -48,6 +48,13 @@ class Clause:
     reads: list[tree.Header]
     matches: Callable[[Headers], bool]
 
+    def failure(self, headers: Headers) -> Failure | None:
+        if self.matches(headers):
+            return None
+        return Failure(
+            self.text, {read.header: reader(read.header)(headers) for read in self.reads}
+        )
+
 
 class Selector:
     """Made by `parse`. It never changes, so threads may share it."""
@@ -92,13 +99,7 @@ class Selector:
 
     def explain(self, headers: Headers) -> list[Failure]:
         """The clauses that keep a message from matching; none if it matches."""
-        failures = []
-        for clause in self.clauses:
-            if not clause.matches(headers):
-                names = [read.header for read in clause.reads]
-                values = {name: reader(name)(headers) for name in names}
-                failures.append(Failure(clause.text, values))
-        return failures
+        return list(filter(None, (clause.failure(headers) for clause in self.clauses)))
 
 
 def parse(text: str, *, max_length: int = MAX_LENGTH, max_depth: int = MAX_DEPTH) -> Selector:

@@ -1,6 +1,6 @@
 """Puts each wildcard subscription to queues in the pool of those that want the same messages."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 from stompbroker.core.delivery.queue.pool import MergingPool, Pool, pool_key
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
@@ -14,6 +14,10 @@ class Pools:
     def __init__(self, directory: Directory) -> None:
         self._directory = directory
         self._pools: dict[Hashable, Pool] = {}
+        self._by_wildcard: dict[str, dict[Pool, None]] = {}
+
+    def of(self, wildcard: str) -> Collection[Pool]:
+        return self._by_wildcard.get(wildcard, ())
 
     def add(self, consumer: QueueSubscription, wildcard: Address) -> Steps:
         virtual = topics_of(wildcard) is not None
@@ -23,6 +27,7 @@ class Pools:
         if pool is None:
             pool = (MergingPool if virtual else Pool)(consumer, wildcard)
             self._pools[pool.key] = pool
+            self._by_wildcard.setdefault(str(wildcard), {})[pool] = None
             pool.joining = self._join(pool, wildcard, virtual)
         pool.add(consumer)
         for _ in pool.joining or ():
@@ -38,6 +43,12 @@ class Pools:
         for pool in list(consumer.pools):
             pool.remove(consumer)
             if not pool.consumers:
-                del self._pools[pool.key]
+                self._forget(pool)
                 self._directory.patterns.discard(pool)
                 yield from self._directory.joins.remove_reader(pool)
+
+    def _forget(self, pool: Pool) -> None:
+        wildcard = str(pool.addresses[0])
+        del self._pools[pool.key], self._by_wildcard[wildcard][pool]
+        if not self._by_wildcard[wildcard]:
+            del self._by_wildcard[wildcard]

@@ -1,7 +1,8 @@
 """Snapshots of the live objects. None of them reads the store."""
 
 from dataclasses import fields
-from itertools import islice
+from itertools import chain, islice
+from operator import attrgetter, itemgetter
 from types import MappingProxyType
 from typing import Literal
 
@@ -9,37 +10,39 @@ from stompbroker import __version__
 from stompbroker.core.broker import Broker
 from stompbroker.core.connection.connection import Connection, connections_of
 from stompbroker.core.delivery.browser import Browser
+from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.peer import Peer
-from stompbroker.core.delivery.queue.lane import Lane
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.topic import Topic
 from stompbroker.core.delivery.topic_subscription import TopicSubscription
-from stompbroker.core.ports import keys
-from stompbroker.operations import names, wording
+from stompbroker.core.headers.address import split_durable_address
+from stompbroker.operations import names
+from stompbroker.operations.inspect import readers
+from stompbroker.operations.inspect.consumer_state import ConsumerStates
+from stompbroker.operations.inspect.lanes import describe_lane
 from stompbroker.operations.snapshots import (
     ConnectionInfo,
     ConsumerInfo,
+    Durable,
     Overview,
     QueueDetail,
     QueueInfo,
     QueueKind,
-    SelectorInfo,
     TopicInfo,
     Unmatched,
 )
 from stompbroker.operations.statistics.history import History
 from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
-from stompbroker.operations.statistics.scans import SelectorScan, unfiltered
+from stompbroker.operations.statistics.scans import SelectorScan
+from stompbroker.operations.thread_call import Work, batches, total
 from stompbroker.operations.times import age, to_wall
 from stompbroker.operations.warnings.active import ActiveWarnings
 from stompbroker.operations.warnings.selector_checks import count_unmatched
 
 SELECTORS_SHOWN = 100
 VALUES_SHOWN = 5
-# On a queue that keeps changing, a count is shown as complete for this many seconds.
-FRESH_FOR = 5.0
 
 
 def queue_kind(queue: Queue) -> QueueKind:
@@ -56,11 +59,30 @@ def user_name(connection: Peer) -> str | None:
 
 
 def buffered(connection: Connection) -> int:
-    return sum(len(each.window) for each in connection.subscriptions.values())
+    """For an action, which needs the count at one moment. Views use `count_held`."""
+    answered = sum(len(answer.taken) for each in connection.transactions for answer in each.answers)
+    return answered + sum(len(each.held) for each in connection.subscriptions.values())
+
+
+def count_held(connection: Connection) -> Work[int]:
+    """What it has answered in a transaction is held too, even if that subscription has ended."""
+    unanswered = yield from total(connection.subscriptions.values(), lambda each: len(each.held))
+    for transaction in list(connection.transactions):
+        unanswered += yield from total(transaction.answers, lambda answer: len(answer.taken))
+    return unanswered
 
 
 def oldest_delivery(subscription: Subscription) -> float | None:
-    return next((delivery[1] for delivery in subscription.window), None)
+    window = subscription.window
+    candidates = chain(islice(window.held.values(), 1), window.uncommitted.values())
+    return min(map(itemgetter(1), candidates), default=None)
+
+
+def only_destination(each: Subscription) -> Destination | None:
+    """What it reads, if that is one destination, and not through a wildcard."""
+    durable = isinstance(each, QueueSubscription) and each.durable
+    first, *others = each.options.addresses
+    return next(iter(each.joined), None) if durable or not (others or first.wildcard) else None
 
 
 class Describer:
@@ -80,9 +102,21 @@ class Describer:
         self.scans = scans
         self.active_warnings = active_warnings
 
-    def overview(self) -> Overview:
-        broker, now = self.broker, self._now()
-        queues = [each for each in broker.directory.queues.values() if each.depth or each.delayed]
+    def overview(self) -> Work[Overview]:
+        broker = self.broker
+        ready = in_flight = delayed = dead_letters = 0
+        for batch in batches(broker.directory.queues.values()):
+            for queue in batch:
+                if queue.depth or queue.delayed:
+                    ready += queue.ready
+                    in_flight += queue.in_flight
+                    delayed += queue.delayed
+                    dead_letters += queue.ready + queue.delayed if queue.holds_dead_letters else 0
+            yield None
+        consumers = yield from total(
+            connections_of(broker).values(), lambda connection: len(connection.subscriptions)
+        )
+        now = self._now()
         traffic = self.history.traffic.recent(broker, now)
         return Overview(
             version=__version__,
@@ -91,13 +125,11 @@ class Describer:
             queues=len(broker.directory.queues),
             topics=len(broker.directory.topics),
             connections=len(connections_of(broker)),
-            consumers=sum(
-                len(connection.subscriptions) for connection in connections_of(broker).values()
-            ),
-            ready=sum(queue.ready for queue in queues),
-            in_flight=sum(queue.in_flight for queue in queues),
-            delayed=sum(queue.delayed for queue in queues),
-            dead_letters=sum(q.ready + q.delayed for q in queues if q.holds_dead_letters),
+            consumers=consumers,
+            ready=ready,
+            in_flight=in_flight,
+            delayed=delayed,
+            dead_letters=dead_letters,
             received=broker.context.received,
             delivered=broker.context.delivered,
             forgiven=broker.context.forgiven,
@@ -123,7 +155,7 @@ class Describer:
             ready=queue.ready,
             in_flight=queue.in_flight,
             delayed=queue.delayed,
-            consumers=queue.consumer_count,
+            consumers=readers.count(self.broker, queue),
             paused=queue.paused,
             holds_dead_letters=queue.holds_dead_letters,
             oldest_seconds=age(self._clock.wall(), self.scans.oldest(queue)),
@@ -136,52 +168,31 @@ class Describer:
             warnings=self.active_warnings.count_for(queue),
         )
 
-    def queue_detail(self, queue: Queue) -> QueueDetail:
+    def queue_detail(self, queue: Queue) -> Work[QueueDetail]:
         self.scans.schedule(queue, viewed=True)
+        yield None
+        selectors = []
+        for lane in list(islice(queue.lanes.values(), SELECTORS_SHOWN)):
+            selectors.append((yield from describe_lane(lane, self.scans)))
+            yield None
         scan, policy = self.scans.selector_scan(queue), queue.policy
-        lanes = islice(queue.lanes.values(), SELECTORS_SHOWN)
+        durable = queue.record.kind == "durable"
         return QueueDetail(
             queue=self.queue(queue),
             policy=MappingProxyType(
                 {key.name: getattr(policy, key.name) for key in fields(policy)}
             ),
             feed_selector=queue.record.selector or None,
-            selectors=tuple(self._selector(lane, scan) for lane in lanes),
+            durable=Durable(*split_durable_address(queue.address), queue.record.no_local)
+            if durable
+            else None,
+            selectors=tuple(selectors),
             selector_count=len(queue.lanes),
             unmatched=self._unmatched(queue, scan) if queue.lanes else None,
             groups=len(queue.groups.bindings),
-        )
-
-    def _fresh(self, scan: SelectorScan) -> bool:
-        return scan.finished and (scan.current or self._now() - scan.began_at <= FRESH_FOR)
-
-    def _selector(self, lane: Lane, scan: SelectorScan | None) -> SelectorInfo:
-        queue, waiting = lane.queue, len(lane.buffer)
-        caught_up = lane.position == keys.END or not queue.ready
-        share = 1.0 if caught_up else None
-        if unfiltered(lane):
-            matches, complete = queue.ready, True
-            share = share or waiting / queue.ready
-        elif caught_up and not queue.groups.lanes:
-            matches, complete = waiting, True
-        elif scan is not None and lane in scan.lanes:
-            matches = min(queue.ready, max(waiting, scan.matches[lane]))
-            complete = self._fresh(scan)
-            if share is None and scan.finished:
-                share = max(waiting / queue.ready, scan.share_before(lane.position))
-        else:
-            matches, complete = waiting, not queue.ready
-        return SelectorInfo(
-            selector=lane.selector.text if lane.selector else None,
-            no_local=lane.not_from is not None,
-            consumers=len(lane.round_robin.consumers),
-            matches=matches,
-            complete=complete,
-            buffered=waiting,
-            delivered=lane.delivered,
-            ever_matched=lane.ever_matched,
-            paging="caught-up" if caught_up else _paging(lane),
-            paged_share=share and round(share, 4),
+            groups_waiting=len(queue.groups.holds),
+            set_aside=len(queue.set_aside),
+            exclusive=names.consumer_id(queue.exclusive) if queue.exclusive else None,
         )
 
     def _unmatched(self, queue: Queue, scan: SelectorScan | None) -> Unmatched:
@@ -216,12 +227,16 @@ class Describer:
         created_at = now - connected_for if connected_for >= 0 else None
         return self.history.connections.recent(connection, now, created_at).rate(0)
 
-    def consumer(self, each: Subscription) -> ConsumerInfo:
+    def consumer(
+        self, each: Subscription, states: ConsumerStates | None = None
+    ) -> Work[ConsumerInfo]:
+        """Consumers that are described together share `states`."""
         connection, options = each.connection, each.options
-        kind = _consumer_kind(each)
-        wild = kind != "durable" and any(address.wildcard for address in options.addresses)
-        only = next(iter(each.destinations)) if len(each.destinations) == 1 and not wild else None
-        state, detail = _state(each)
+        kind, only = _consumer_kind(each), only_destination(each)
+        answered_bytes = yield from total(
+            each.window.uncommitted.values(), lambda delivery: delivery[0].size
+        )
+        state, detail = yield from (states or ConsumerStates(self.scans, viewed=True)).of(each)
         prefetch = each.prefetch if each.acknowledges else None
         return ConsumerInfo(
             id=names.consumer_id(each),
@@ -243,7 +258,8 @@ class Describer:
             no_local=options.no_local,
             priority=each.priority,
             buffered=len(each.window),
-            buffered_bytes=each.held_bytes,
+            buffered_bytes=each.held_bytes + answered_bytes,
+            uncommitted=len(each.window.uncommitted),
             oldest_unacked_seconds=age(self._now(), oldest_delivery(each)),
             rate=self.delivery_rate(each),
             time_to_ack_seconds=each.time_to_ack and round(each.time_to_ack, 6),
@@ -260,8 +276,14 @@ class Describer:
             created_at=to_wall(self._clock, each.created_at),
         )
 
-    def connection(self, connection: Connection) -> ConnectionInfo:
+    def connection(self, connection: Connection) -> Work[ConnectionInfo]:
         subscriptions, details = connection.subscriptions.values(), connection.details
+        held = yield from count_held(connection)
+        held_bytes = yield from _buffered_bytes(connection)
+        out_rate = 0.0
+        for batch in batches(subscriptions):
+            out_rate += sum(self.delivery_rate(each) for each in batch if each.delivered)
+            yield None
         return ConnectionInfo(
             id=connection.id,
             peer=details.get("peer", ""),
@@ -273,11 +295,11 @@ class Describer:
             connected_at=connection.connected_at,
             subscriptions=len(subscriptions),
             transactions=len(connection.transactions),
-            buffered=buffered(connection),
-            buffered_bytes=sum(each.held_bytes for each in subscriptions),
+            buffered=held,
+            buffered_bytes=held_bytes,
             sent=connection.sent,
             in_rate=self.sending_rate(connection),
-            out_rate=round(sum(map(self.delivery_rate, subscriptions)), 2),
+            out_rate=round(out_rate, 2),
             forgiven=connection.forgiven,
             backed_up=connection.backed_up,
         )
@@ -287,30 +309,15 @@ def destination_of(subscription: Subscription) -> str:
     return ",".join(address.label for address in subscription.options.addresses)
 
 
-def _paging(lane: Lane) -> Literal["reading", "page-full", "behind-page"]:
-    if lane.position >= lane.ceiling:
-        return "behind-page"
-    return "reading" if lane.has_room() else "page-full"
+def _buffered_bytes(connection: Connection) -> Work[int]:
+    size = yield from total(connection.subscriptions.values(), attrgetter("held_bytes"))
+    for transaction in list(connection.transactions):
+        for answer in list(transaction.answers):
+            size += yield from total(answer.taken, lambda taken: taken[1][0].size)
+    return size
 
 
 def _consumer_kind(each: Subscription) -> Literal["queue", "durable", "topic", "browser"]:
     if isinstance(each, QueueSubscription):
         return "durable" if each.durable else "queue"
     return "browser" if isinstance(each, Browser) else "topic"
-
-
-def _state(each: Subscription) -> tuple[str, str]:
-    """Report why it refuses its next message or, if none is waiting, would refuse any."""
-    queue = (
-        each.queues[0]
-        if isinstance(each, QueueSubscription) and len(each.destinations) == 1
-        else None
-    )
-    refusal = next(each.upcoming(), None) or each.refusal(0, queue)
-    if refusal is not None:
-        return refusal.value, wording.refusal(refusal, each)
-    if each.window.uncommitted and not each.held:
-        return "working", "It has answered all that it holds, in a transaction that is still open."
-    if each.held:
-        return "working", "It has room for more, but nothing that it selects is waiting."
-    return "idle", "Nothing that it selects is waiting."

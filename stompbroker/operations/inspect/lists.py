@@ -1,68 +1,66 @@
 """Each list: what is in it, and how it is searched and sorted."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from operator import attrgetter
 from typing import TypeVar
 
 from stompbroker.core.connection.connection import Connection, connections_of
-from stompbroker.core.delivery.destination import Destination, Reader
+from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.peer import Peer
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.topic import Topic
 from stompbroker.core.delivery.window import Delivery
 from stompbroker.operations import names
-from stompbroker.operations.background import all_subscriptions
-from stompbroker.operations.inspect import describe
+from stompbroker.operations.inspect import describe, readers
+from stompbroker.operations.inspect.consumer_state import ConsumerStates
 from stompbroker.operations.inspect.describe import Describer
-from stompbroker.operations.inspect.paging import Columns, Query, page
+from stompbroker.operations.inspect.paging import Columns, Query, at_once, page
+from stompbroker.operations.inspect.search import alphabetical
 from stompbroker.operations.snapshots import (
+    Census,
     ConnectionInfo,
     ConsumerInfo,
     HeldMessage,
     Listing,
-    Overview,
     QueueInfo,
     TopicInfo,
     WarningInfo,
 )
+from stompbroker.operations.thread_call import Work, batches
 from stompbroker.operations.times import age, to_wall
 from stompbroker.operations.warnings.active import KINDS
 
 Info = TypeVar("Info")
 AnyDestination = TypeVar("AnyDestination", bound=Destination)
-Part = Callable[[], list[Info]]
 
-CENSUS_SLICE = 500
-
-_ADDRESS = attrgetter("address")
 # This is later than any reading of either clock, so an entry without an age sorts as the youngest.
 _NEVER = 1e12
 
 
-def warnings(describer: Describer, query: Query, queue: str | None) -> Listing[WarningInfo]:
+def warnings(describer: Describer, query: Query, queue: str | None) -> Work[Listing[WarningInfo]]:
     columns: Columns[tuple[int, WarningInfo]] = Columns(
         lambda entry: f"{entry[1].destination or ''}\0{entry[0]:09}",
         lambda entry: entry[1].summary,
         {"kind": lambda entry: KINDS.index(entry[1].kind)},
     )
-    active = [
-        each
-        for each in enumerate(describer.active_warnings.warnings)
-        if queue in (None, each[1].queue)
-    ]
-    return page(active, columns, query, lambda entry: entry[1])
+    active = []
+    for entry in enumerate(describer.active_warnings.warnings):
+        if queue in (None, entry[1].queue):
+            active.append(entry)
+        yield None
+    return (yield from page(active, columns, query, at_once(lambda entry: entry[1])))
 
 
-def queues(describer: Describer, query: Query, topic: str | None) -> Listing[QueueInfo]:
+def queues(describer: Describer, query: Query, topic: str | None) -> Work[Listing[QueueInfo]]:
     now, meter, oldest = (
         describer.broker.clock.monotonic(),
         describer.history.queues,
         describer.scans.oldest,
     )
     columns: Columns[Queue] = Columns(
-        _ADDRESS,
+        _destination_order,
         names.name_of,
         {
             "name": names.name_of,
@@ -76,6 +74,7 @@ def queues(describer: Describer, query: Query, topic: str | None) -> Listing[Que
             "out_rate": lambda queue: queue.acknowledged and meter.recent(queue, now).rate(1),
             "warnings": describer.active_warnings.count_for,
         },
+        _queue_addresses,
     )
 
     def view(queue: Queue) -> QueueInfo:
@@ -85,13 +84,26 @@ def queues(describer: Describer, query: Query, topic: str | None) -> Listing[Que
     entries: Collection[Queue] = describer.broker.directory.queues.values()
     if topic is not None:
         entries = [feed.queue for feed in names.find_topic(describer.broker, topic).feeds]
-    return page(entries, columns, query, view)
+    return page(entries, columns, query, at_once(view))
 
 
-def topics(describer: Describer, query: Query) -> Listing[TopicInfo]:
+def _destination_order(destination: Destination) -> str:
+    """Entries with equal values are in alphabetical order too."""
+    return f"{alphabetical(destination.address)}\0{destination.address}"
+
+
+def _queue_addresses(queue: Queue) -> Iterator[str]:
+    yield from (queue.address, queue.label)
+    if queue.feed is not None:
+        yield from map(str, queue.feed.addresses)
+    if queue.record.topic:
+        yield queue.record.topic
+
+
+def topics(describer: Describer, query: Query) -> Work[Listing[TopicInfo]]:
     now, meter = describer.broker.clock.monotonic(), describer.history.topics
     columns: Columns[Topic] = Columns(
-        _ADDRESS,
+        _destination_order,
         names.name_of,
         {
             "name": names.name_of,
@@ -102,8 +114,10 @@ def topics(describer: Describer, query: Query) -> Listing[TopicInfo]:
             "dropped": attrgetter("dropped"),
             "warnings": describer.active_warnings.count_for,
         },
+        attrgetter("address", "label"),
     )
-    return page(describer.broker.directory.topics.values(), columns, query, describer.topic)
+    entries = describer.broker.directory.topics.values()
+    return page(entries, columns, query, at_once(describer.topic))
 
 
 def consumers(
@@ -112,7 +126,7 @@ def consumers(
     queue: str | None,
     topic: str | None,
     connection_id: str | None,
-) -> Listing[ConsumerInfo]:
+) -> Work[Listing[ConsumerInfo]]:
     columns: Columns[Subscription] = Columns(
         _consumer_order,
         _consumer_text,
@@ -126,22 +140,26 @@ def consumers(
             "time_to_ack_seconds": lambda each: each.time_to_ack or 0,
             "empty_pulls": attrgetter("empty_pulls"),
         },
+        _consumer_addresses,
     )
-    scopes: list[Collection[Reader]] = []
+    broker = describer.broker
+    scopes: list[dict[Subscription, None]] = []
     if queue is not None:
-        scopes.append(names.find_queue(describer.broker, queue).consumers)
+        scopes.append((yield from readers.of_queue(broker, names.find_queue(broker, queue))))
     if topic is not None:
-        scopes.append(names.find_topic(describer.broker, topic).readers)
+        scopes.append((yield from readers.of_topic(names.find_topic(broker, topic))))
     if connection_id is not None:
-        scopes.append(
-            set(names.find_connection(describer.broker, connection_id).subscriptions.values())
-        )
-    entries = [
-        each
-        for each in (scopes[0] if scopes else all_subscriptions(describer.broker))
-        if isinstance(each, Subscription) and all(each in scope for scope in scopes)
-    ]
-    return page(entries, columns, query, describer.consumer)
+        connection = names.find_connection(broker, connection_id)
+        scopes.append(dict.fromkeys(connection.subscriptions.values()))
+    entries: list[Subscription] = []
+    if scopes:
+        for batch in batches(scopes[0]):
+            entries += (each for each in batch if all(each in scope for scope in scopes))
+            yield None
+    else:
+        entries = yield from readers.everyone(broker)
+    view = partial(describer.consumer, states=ConsumerStates(describer.scans))
+    return (yield from page(entries, columns, query, view))
 
 
 def _age_order(since: float | None) -> float:
@@ -154,11 +172,18 @@ def _consumer_order(each: Subscription) -> str:
 
 def _consumer_text(each: Subscription) -> str:
     own = names.consumer_id(each), describe.destination_of(each), describe.selector_text(each)
-    return _lines((*own, _connection_text(each.connection)))
+    queue = names.queue_name_of(describe.only_destination(each))
+    return _joined((*own, queue, _connection_text(each.connection)))
+
+
+def _consumer_addresses(each: Subscription) -> Iterator[str]:
+    yield from map(str, each.options.addresses)
+    if (only := describe.only_destination(each)) is not None:
+        yield only.address
 
 
 def _connection_text(connection: Peer) -> str:
-    return _lines(
+    return _joined(
         (
             connection.id,
             connection.details.get("peer"),
@@ -168,15 +193,21 @@ def _connection_text(connection: Peer) -> str:
     )
 
 
-def _lines(parts: Iterable[str | None]) -> str:
-    return "\n".join(filter(None, parts))
+def _joined(parts: Iterable[str | None]) -> str:
+    return " | ".join(filter(None, parts))
 
 
-def held(describer: Describer, query: Query, consumer: str) -> Listing[HeldMessage]:
+def held(describer: Describer, query: Query, consumer: str) -> Work[Listing[HeldMessage]]:
     now = describer.broker.clock.monotonic()
+    window = names.find_consumer(describer.broker, consumer).window
+    unanswered, answered = list(window.held.values()), list(window.uncommitted.values())
+    in_transaction: set[int] = set()
+    for batch in batches(answered):
+        in_transaction.update(number for _, _, number in batch)
+        yield None
 
     def view(delivery: Delivery) -> HeldMessage:
-        message, delivered_at, _ = delivery
+        message, delivered_at, number = delivery
         return HeldMessage(
             id=message.id,
             key=names.key_text(message.key),
@@ -185,15 +216,22 @@ def held(describer: Describer, query: Query, consumer: str) -> Listing[HeldMessa
             size=message.size,
             delivered_at=to_wall(describer.broker.clock, delivered_at),
             held_seconds=age(now, delivered_at) or 0,
+            uncommitted=number in in_transaction,
         )
 
     columns: Columns[Delivery] = Columns(
         lambda delivery: "", lambda delivery: "", {"delivered_at": lambda delivery: delivery[2]}
     )
-    return page(list(names.find_consumer(describer.broker, consumer).window), columns, query, view)
+    return (yield from page(unanswered + answered, columns, query, at_once(view)))
 
 
-def connections(describer: Describer, query: Query) -> Listing[ConnectionInfo]:
+def connections(describer: Describer, query: Query) -> Work[Listing[ConnectionInfo]]:
+    entries = list(connections_of(describer.broker).values())
+    buffered: dict[Connection, int] = {}
+    if query.sort.removeprefix("-") == "buffered":
+        for connection in entries:
+            buffered[connection] = yield from describe.count_held(connection)
+            yield None
     columns: Columns[Connection] = Columns(
         attrgetter("id"),
         _connection_text,
@@ -202,35 +240,28 @@ def connections(describer: Describer, query: Query) -> Listing[ConnectionInfo]:
             "peer": lambda connection: connection.details.get("peer", ""),
             "connected_at": attrgetter("connected_at"),
             "subscriptions": lambda connection: len(connection.subscriptions),
-            "buffered": describe.buffered,
+            "buffered": buffered.__getitem__,
             "sent": attrgetter("sent"),
             "in_rate": describer.sending_rate,
         },
     )
-    return page(connections_of(describer.broker).values(), columns, query, describer.connection)
+    return (yield from page(entries, columns, query, describer.connection))
 
 
-def start_census(
-    describer: Describer,
-) -> tuple[Overview, list[Part[QueueInfo]], list[Part[TopicInfo]], tuple[WarningInfo, ...]]:
-    """Return the overview, the warnings, and functions that each describe some destinations."""
+def census(describer: Describer) -> Work[Census]:
     directory = describer.broker.directory
-    return (
-        describer.overview(),
-        _parts(list(directory.queues.values()), describer.queue),
-        _parts(list(directory.topics.values()), describer.topic),
-        describer.active_warnings.warnings,
-    )
+    overview = yield from describer.overview()
+    queues = yield from _described(directory.queues.values(), describer.queue)
+    topics = yield from _described(directory.topics.values(), describer.topic)
+    return Census(overview, queues, topics, describer.active_warnings.warnings)
 
 
-def _parts(
-    destinations: list[AnyDestination], view: Callable[[AnyDestination], Info]
-) -> list[Part[Info]]:
-    def part(start: int) -> list[Info]:
-        return [
-            view(destination)
-            for destination in destinations[start : start + CENSUS_SLICE]
-            if not destination.gone
-        ]
-
-    return [partial(part, start) for start in range(0, len(destinations), CENSUS_SLICE)]
+def _described(
+    destinations: Iterable[AnyDestination], view: Callable[[AnyDestination], Info]
+) -> Work[tuple[Info, ...]]:
+    infos = []
+    for destination in list(destinations):
+        if not destination.gone:
+            infos.append(view(destination))
+        yield None
+    return tuple(infos)

@@ -1,15 +1,17 @@
 """Search, sort and cursors, for every list."""
 
 import base64
-import heapq
 import json
-from collections.abc import Callable, Collection, Mapping
+import operator
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from stompbroker.core.errors import quoted
 from stompbroker.operations.errors import Invalid
+from stompbroker.operations.inspect.search import Search, alphabetical
 from stompbroker.operations.snapshots import Listing
+from stompbroker.operations.thread_call import Work, batches
 
 Live = TypeVar("Live")
 Info = TypeVar("Info")
@@ -37,32 +39,88 @@ class Columns(Generic[Live]):
     identity: Callable[[Live], str]
     text: Callable[[Live], str]
     sorts: Mapping[str, Callable[[Live], str | float]]
+    addresses: Callable[[Live], Iterable[str]] = lambda entry: ()
+
+
+def at_once(view: Callable[[Live], Info]) -> Callable[[Live], Work[Info]]:
+    """For a view that takes a single step."""
+
+    def work(entry: Live) -> Work[Info]:
+        yield from ()
+        return view(entry)
+
+    return work
 
 
 def page(
-    entries: Collection[Live], columns: Columns[Live], query: Query, view: Callable[[Live], Info]
-) -> Listing[Info]:
+    entries: Iterable[Live],
+    columns: Columns[Live],
+    query: Query,
+    view: Callable[[Live], Work[Info]],
+) -> Work[Listing[Info]]:
     """A cursor holds the last entry's sort key, so it still works after that entry is removed."""
     check_limit(query.limit)
-    field, descending = query.sort.removeprefix("-"), query.sort.startswith("-")
-    if field not in columns.sorts:
+    if query.sort.removeprefix("-") not in columns.sorts:
         raise Invalid(f"sort must be one of {', '.join(columns.sorts)}, not {quoted(query.sort)}")
-    if wanted := query.search.strip().casefold():
-        entries = [entry for entry in entries if wanted in columns.text(entry).casefold()]
-    values: list[Any] = list(map(columns.sorts[field], entries))
-    if descending and values and not isinstance(values[0], str):
-        # Negating, rather than reversing, keeps entries with equal numbers in order of name.
-        values, descending = [-value for value in values], False
-    rows = list(zip(values, map(columns.identity, entries), entries, strict=True))
-    if query.after is not None:
-        place = _decode(query.after, query.sort)
-        try:
-            rows = [row for row in rows if (row[:2] < place if descending else row[:2] > place)]
-        except TypeError:
-            raise _bad_cursor(query.after) from None
-    first = (heapq.nlargest if descending else heapq.nsmallest)(query.limit, rows)
-    following = _encode(query.sort, *first[-1][:2]) if len(rows) > query.limit else None
-    return Listing(tuple(view(row[2]) for row in first), following, len(entries))
+    leaders = _Leaders(columns, query)
+    if query.search.strip():
+        entries = yield from _found(entries, columns, Search(query.search))
+    count = 0
+    for batch in batches(entries):
+        count += len(batch)
+        leaders.add(batch)
+        yield None
+    rows = leaders.in_order()
+    following = _encode(query.sort, *rows[-2][:2]) if len(rows) > query.limit else None
+    items = []
+    for *_, entry in rows[: query.limit]:
+        items.append((yield from view(entry)))
+        yield None
+    return Listing(tuple(items), following, count)
+
+
+def _found(entries: Iterable[Live], columns: Columns[Live], search: Search) -> Work[list[Live]]:
+    found = []
+    for entry in list(entries):
+        if search.finds(columns.text(entry), columns.addresses(entry)):
+            found.append(entry)
+        yield None
+    return found
+
+
+class _Leaders(Generic[Live]):
+    """Keeps the first entries after the cursor: a page, and one more to show that more follow."""
+
+    def __init__(self, columns: Columns[Live], query: Query) -> None:
+        self._query = query
+        self._identity = columns.identity
+        self._value = columns.sorts[query.sort.removeprefix("-")]
+        self._after = None if query.after is None else _decode(query.after, query.sort)
+        self._reverse = False
+        self._rows: list[tuple[Any, str, Live]] = []
+
+    def add(self, entries: list[Live]) -> None:
+        values: list[Any] = list(map(self._value, entries))
+        descending = self._query.sort.startswith("-")
+        if isinstance(values[0], str):
+            values, self._reverse = list(map(alphabetical, values)), descending
+        elif descending:
+            # Negating, rather than reversing, keeps entries with equal numbers in order of name.
+            values = [-value for value in values]
+        rows = list(zip(values, map(self._identity, entries), entries, strict=True))
+        if (after := self._after) is not None:
+            follows = operator.lt if self._reverse else operator.gt
+            try:
+                rows = [row for row in rows if follows(row[:2], after)]
+            except TypeError:
+                raise _bad_cursor(self._query.after or "") from None
+        self._rows += rows
+        if len(self._rows) > 2 * self._query.limit:
+            self._rows = self.in_order()
+
+    def in_order(self) -> list[tuple[Any, str, Live]]:
+        rows = sorted(self._rows, key=operator.itemgetter(0, 1), reverse=self._reverse)
+        return rows[: self._query.limit + 1]
 
 
 def _encode(*place: object) -> str:

@@ -1,22 +1,29 @@
 """Why a message waits. Verdicts use the dispatcher's own checks, so the two always agree."""
 
-from collections import Counter
+from itertools import chain
+from operator import attrgetter
 from types import MappingProxyType
 
 from stompbroker.core.delivery.message import Message
-from stompbroker.core.delivery.queue.queue import Queue
+from stompbroker.core.delivery.queue.lane import Lane
+from stompbroker.core.delivery.queue.pool import MergedLane
 from stompbroker.core.delivery.queue.side_lanes import Isolation
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
+from stompbroker.core.headers.address import split_durable_address
 from stompbroker.core.headers.flow import Refusal
 from stompbroker.operations import names, wording
+from stompbroker.operations.inspect.describe import selector_text
 from stompbroker.operations.inspect.messages import describe
 from stompbroker.operations.snapshots import FailedClause, Verdict, Why
-from stompbroker.operations.thread_call import Answer
-from stompbroker.selector import Failure, near_miss
+from stompbroker.operations.thread_call import Answer, Work, batches
+from stompbroker.selector import Failure, Selector
 from stompbroker.selector.errors import shown
+from stompbroker.selector.hints import closest
 
 # At most this many selectors are searched for a near miss.
-HINTS_TRIED = 5
+HINTS_TRIED = 200
+# A search runs a selector several times in one step, so one may cost only so many microseconds.
+COSTLIEST_HINT = 500
 
 _AWAIT_ACK = "It goes out when a consumer acknowledges. If none does, see whether they hang."
 # Each verdict has a phrase for the summary, and advice. Those nearest to delivery come first.
@@ -34,7 +41,11 @@ _VERDICTS: dict[str, tuple[str, str | None]] = {
         "Have the client pull, with a SEND to /pull, or subscribe with a prefetch above 0.",
     ),
     Refusal.ISOLATING.value: ("taking a suspect message alone", _AWAIT_ACK),
-    "group-waiting": ("held up by an earlier message of its group", None),
+    "group-waiting": (
+        "held up by an earlier message of its group",
+        "It follows as soon as that message is delivered again, or removed. "
+        "If order does not matter here, set group_retry = skip.",
+    ),
     "set-aside": ("not offered it for now", None),
     Refusal.PAUSED.value: ("held up by the pause", "Resume the queue."),
     "behind-page": (
@@ -55,46 +66,80 @@ _VERDICTS: dict[str, tuple[str, str | None]] = {
     "no-local": ("on the connection that sent it", "Start a consumer on another connection."),
     "selector-mismatch": ("not selecting it", None),
 }
-_NEARNESS = {verdict: place for place, verdict in enumerate(_VERDICTS)}
 
 
 def answer(message: Message, waiting: Answer[Why]) -> None:
-    waiting.give(Diagnosis(message).why())
+    waiting.follow(message.queue.context.agenda, Diagnosis(message).why())
 
 
 class Diagnosis:
+    """The message's own state is read at once, so all verdicts agree on it if it changes later."""
+
     def __init__(self, message: Message) -> None:
         self._message = message
-        self._queue: Queue = message.queue
-        clock = self._queue.context.clock
+        self._queue = queue = message.queue
+        clock = queue.context.clock
         self._wall_now, self._now = clock.wall(), clock.monotonic()
-        self._due = self._queue.context.timeline.wall_time(message.due) / 1000
-        self._consumers = self._queue.consumers
-        self._owner = self._queue.groups.owner(message)
-        # Consumers that share a lane share its selector, so each is explained once.
-        self._failures = {
-            lane: lane.selector.explain(message.headers) if lane.selector else []
-            for lane in self._queue.lanes.values()
-        }
+        self._info = describe(message)
+        self._due = queue.context.timeline.wall_time(message.due) / 1000
+        self._holder = holder = message.holder
+        self._unanswered = list(holder.held.values()) if holder else []
+        self._holding = "has answered it in a transaction that is still open"
+        self._owner = queue.groups.owner(message)
+        self._obstacle = self._find_obstacle()
+        self._failures: dict[str, list[Failure]] = {}  # by a selector's text
+        self._selectors: list[Selector] = []
 
-    def why(self) -> Why:
-        found = {each: self._judge(each) for each in self._consumers}
-        able = [each for each, (verdict, _) in found.items() if verdict == "in-line"]
-        top = max((each.priority for each in able), default=0)
-        for each in able:
-            if each.priority < top:
-                found[each] = "lower-priority", f"A consumer of priority {top} has room."
-        verdicts = [self._verdict(each, *outcome) for each, outcome in found.items()]
-        verdicts.sort(key=lambda each: _NEARNESS[each.verdict])
-        info = describe(self._message)
-        return Why(info, info.state, *self._sum_up(verdicts), tuple(verdicts))
+    def why(self) -> Work[Why]:
+        yield from self._find_delivery()
+        found: dict[QueueSubscription, tuple[str, str]] = {}
+        top = None  # the highest priority of those that can take it
+        for lane in list(self._queue.lanes.values()):
+            yield from self._explain(lane.selector)
+            for consumer in list(lane.round_robin.consumers):
+                found[consumer] = self._judge(consumer, lane)
+                if found[consumer][0] == "in-line" and (top is None or consumer.priority > top):
+                    top = consumer.priority
+                yield None
+        ranked: dict[str, list[Verdict]] = {verdict: [] for verdict in _VERDICTS}
+        for consumer, (verdict, detail) in found.items():
+            if verdict == "in-line" and consumer.priority != top:
+                verdict, detail = "lower-priority", f"A consumer of priority {top} has room."
+            ranked[verdict].append(self._verdict(consumer, verdict, detail))
+            yield None
+        tally = {verdict: len(alike) for verdict, alike in ranked.items() if alike}
+        summary, advice = yield from self._sum_up(tally)
+        verdicts = tuple(chain.from_iterable(ranked.values()))
+        return Why(self._info, self._info.state, summary, advice, verdicts)
+
+    def _find_delivery(self) -> Work[None]:
+        for batch in batches(self._unanswered):
+            for message, delivered_at, _ in batch:
+                if message is self._message:
+                    held_for = wording.duration(self._now - delivered_at)
+                    self._holding = f"has held it for {held_for} without an ACK"
+                    return
+            yield None
+
+    def _explain(self, selector: Selector | None) -> Work[None]:
+        """A clause may be costly, so each is tried once, in a step of its own."""
+        if selector is not None and selector.text not in self._failures:
+            self._selectors.append(selector)
+            failures = self._failures[selector.text] = []
+            for clause in selector.clauses:
+                if failure := clause.failure(self._info.headers):
+                    failures.append(failure)
+                yield None
+
+    def _failures_of(self, consumer: QueueSubscription) -> list[Failure]:
+        return self._failures[consumer.selector.text] if consumer.selector else []
 
     def _verdict(self, consumer: QueueSubscription, verdict: str, detail: str) -> Verdict:
         failures = self._failures_of(consumer) if verdict == "selector-mismatch" else []
         return Verdict(
             consumer=names.consumer_id(consumer),
             peer=consumer.connection.details.get("peer", ""),
-            selector=consumer.selector.text if consumer.selector else None,
+            selector=selector_text(consumer),
             verdict=verdict,
             detail=detail,
             failures=tuple(
@@ -102,37 +147,46 @@ class Diagnosis:
             ),
         )
 
-    def _failures_of(self, consumer: QueueSubscription) -> list[Failure]:
-        return self._failures[self._consumers[consumer]]
-
-    def _judge(self, consumer: QueueSubscription) -> tuple[str, str]:
-        """Return a verdict and its detail. Lasting reasons are checked before temporary ones."""
+    def _find_obstacle(self) -> tuple[str, str] | None:
+        """What keeps the message from every consumer, as a verdict and its detail."""
         message, queue = self._message, self._queue
-        if message.holder is consumer:
-            return "holding", f"It {self._holding()}."
-        if failures := self._failures_of(consumer):
-            return "selector-mismatch", "; ".join(each.describe() for each in failures[:5]) + "."
-        if not consumer.selects(message):
-            return "no-local", "It subscribed with noLocal, and its connection sent this message."
-        if message.holder is not None:
-            return "held-by-other", f"Consumer {wording.who(message.holder)} holds it."
+        if self._holder is not None:
+            return "held-by-other", f"Consumer {wording.who(self._holder)} holds it."
         if message.due:
             return "delayed", f"It is not due for another {self._until_due()}."
         if message.expired(self._wall_now):
             return "expired", "It has expired."
         if queue.groups.is_held_back(message):
-            group = shown(message.group or "")
-            return (
-                "group-waiting",
-                f"An earlier message of group {group} has failed, and goes first.",
-            )
+            return "group-waiting", self._group_wait()
         if isinstance(aside := queue.set_aside.get(message.key), Isolation):
             return "set-aside", (
                 f"It may have killed {wording.counted(message.crashes, 'consumer')}, so it goes to "
                 f"{wording.who(aside.consumer)} alone, once that has settled its other messages."
             )
         if aside is not None:
-            return "set-aside", "Its last consumer met a full store or queue, so it waits a second."
+            return "set-aside", (
+                "Its last consumer was closed by a full store or queue, "
+                "so it sits out a second while those behind it go first."
+            )
+        return None
+
+    def _group_wait(self) -> str:
+        queue, group = self._queue, self._message.group or ""
+        hold = queue.groups.holds[group]
+        cause = "is set aside" if hold.after in queue.set_aside else "is to be retried"
+        return f"An earlier message of group {shown(group)} {cause}, and goes first."
+
+    def _judge(self, consumer: QueueSubscription, lane: Lane) -> tuple[str, str]:
+        """Return a verdict and its detail. Lasting reasons are checked before temporary ones."""
+        message, queue = self._message, self._queue
+        if self._holder is consumer:
+            return "holding", f"It {self._holding}."
+        if failures := self._failures_of(consumer):
+            return "selector-mismatch", "; ".join(each.describe() for each in failures[:5]) + "."
+        if consumer.not_from is not None and message.sent_by(consumer.not_from):
+            return "no-local", "It subscribed with noLocal, and its connection sent this message."
+        if self._obstacle is not None:
+            return self._obstacle
         if self._owner not in (None, consumer):
             group = shown(message.group or "")
             return "other-group-owner", f"Group {group} belongs to {wording.who(self._owner)}."
@@ -142,14 +196,15 @@ class Diagnosis:
             page = wording.counted(queue.policy.page_size, "message")
             return "behind-page", f"With selector_scan = page it sees only the first {page}."
         # A consumer with room for this message may have none for a larger one ahead of it.
-        lane = self._consumers[consumer]
-        if refusal is None and lane.buffer:
-            refusal = consumer.refusal(lane.buffer[0].size, queue)
+        for source in filter(None, (consumer.group_lanes.get(queue), lane)):
+            if refusal is None and source.buffer and source.buffer[0].key < message.key:
+                refusal = consumer.refusal(source.buffer[0].size, queue)
         if refusal is not None:
             return refusal.value, wording.refusal(refusal, consumer, queue)
         if message.key > lane.position:
             return "in-line", "It has room, and its selector is still paging towards this message."
-        return "in-line", "It has room, and takes this message after those before it."
+        where = ", in all the queues of its wildcard" if isinstance(lane, MergedLane) else ""
+        return "in-line", f"It has room, and takes this message after those before it{where}."
 
     def _behind_page(self) -> bool:
         front = self._queue.front
@@ -158,51 +213,58 @@ class Diagnosis:
     def _until_due(self) -> str:
         return wording.duration(self._due - self._wall_now)
 
-    def _holding(self) -> str:
-        message = self._message
-        held = message.holder.held.values() if message.holder else ()
-        since = next((at for each, at, _ in held if each is message), None)
-        if since is None:
-            return "has answered it in a transaction that is still open"
-        return f"has held it for {wording.duration(self._now - since)} without an ACK"
-
-    def _sum_up(self, verdicts: list[Verdict]) -> tuple[str, str | None]:
+    def _sum_up(self, tally: dict[str, int]) -> Work[tuple[str, str | None]]:
         message, queue = self._message, self._queue
-        if message.holder is not None:
+        obstacle, detail = self._obstacle or (None, "")
+        if self._holder is not None:
             return (
-                f"Consumer {wording.who(message.holder)} {self._holding()}.",
+                f"Consumer {wording.who(self._holder)} {self._holding}.",
                 "If that consumer hangs, disconnect it: the message then goes back to the queue.",
             )
-        if message.due:
+        if obstacle == "delayed":
             cause = f"After {wording.counted(message.nacks, 'NACK')} it" if message.nacks else "It"
             until = f"{wording.moment(self._due)}, in {self._until_due()}"
             return f"{cause} is delayed until {until}.", None
-        if message.expired(self._wall_now):
+        if obstacle == "expired":
             return "It has expired, and is about to be removed.", None
         if queue.paused:
             return "The queue is paused.", "Resume the queue."
-        if not verdicts:
-            if queue.holds_dead_letters:
-                cause = message.headers.get("dlqDeliveryFailureCause", "")
-                summary = f"It is a dead letter{f': {wording.line(cause)}' if cause else ''}."
-                return f"{summary} This queue has no consumers.", "Retry it, or purge it."
-            if queue.record.kind == "durable":
-                return (
-                    "The durable subscriber is away.",
-                    "Have it subscribe again, with the same client-id and subscription name. "
-                    "If it is gone for good, delete this queue.",
-                )
-            return "The queue has no consumers.", "Start one, or check the name it subscribes to."
-        nearest = verdicts[0].verdict
+        if not tally:
+            return self._without_consumers()
+        nearest = next(iter(tally))
         if nearest == "selector-mismatch":
-            return "No consumer's selector matches it.", self._hint()
-        tally = Counter(each.verdict for each in verdicts)
+            return "No consumer's selector matches it.", (yield from self._hint())
+        if nearest == obstacle:
+            return detail, _VERDICTS[nearest][1]
         parts = [f"{wording.counted(n, 'consumer')} {_VERDICTS[v][0]}" for v, n in tally.items()]
         opening = "It is on its way" if nearest == "in-line" else "Nobody can take it now"
         return f"{opening}: {', '.join(parts)}.", _VERDICTS[nearest][1]
 
-    def _hint(self) -> str:
-        selectors = [lane.selector for lane in self._failures if lane.selector][:HINTS_TRIED]
-        hints = (near_miss(selector, [self._message.headers]) for selector in selectors)
+    def _without_consumers(self) -> tuple[str, str]:
+        queue, record = self._queue, self._queue.record
+        if queue.holds_dead_letters:
+            cause = self._info.headers.get("dlqDeliveryFailureCause", "")
+            summary = f"It is a dead letter{f': {wording.line(cause)}' if cause else ''}."
+            return f"{summary} This queue has no consumers.", "Retry it, or purge it."
+        if record.kind != "durable":
+            return "The queue has no consumers.", "Start one, or check the name it subscribes to."
+        client_id, name = split_durable_address(queue.address)
+        client = f"the client-id {shown(client_id)}" if client_id else "no client-id"
+        selector = f"the selector {wording.line(record.selector)}" if record.selector else ""
+        return "The durable subscriber is away.", (
+            f"Have it subscribe to {wording.line(record.topic)} again, with {client}, "
+            f"the subscription name {shown(name)} and {selector or 'no selector'}. "
+            "Another topic or selector would discard these messages. "
+            "If it is gone for good, delete this queue."
+        )
+
+    def _hint(self) -> Work[str]:
+        """Of several near misses, the one that says most: wrong case before a missing header."""
+        headers, misses = self._info.headers, []
+        for selector in self._selectors[:HINTS_TRIED]:
+            cheap = selector.cost_for(headers.get) <= COSTLIEST_HINT
+            if cheap and (miss := closest(selector, [headers], of_one=True)):
+                misses.append(miss)
+            yield None
         advice = "Correct the selector or the producer, or start a consumer that selects it."
-        return " ".join(filter(None, (next(filter(None, hints), None), advice)))
+        return f"{min(misses, key=attrgetter('rank')).text} {advice}" if misses else advice

@@ -119,6 +119,7 @@ class GroupLane(Lane):
         self._count_keys()
         self.round_robin.remove(self.owner)
         del self._shared.group_lanes[self]
+        self._shared.delivered_aside += self.delivered
 
     def _catch_up(self) -> None:
         self._count_keys()

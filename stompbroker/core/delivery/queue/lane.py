@@ -50,6 +50,7 @@ class Lane:
         self.group_lanes: dict[Lane, None] = {}  # those of its consumers, which it feeds
         self.ever_matched = False
         self.delivered = 0
+        self.delivered_aside = 0  # for it, by isolations and by group lanes that have closed
         self.closed = False
         self.read_length = queue.policy.page_size  # grows while it finds little
         self._delivered_before_read = 0

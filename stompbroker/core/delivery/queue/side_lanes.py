@@ -82,6 +82,7 @@ class Isolation(SideLane):
         dispatch(self)
         self.delivering = False
         if self.delivered:
+            self.shared.delivered_aside += 1
             self._put_back()
         else:
             # It has gone, or the consumer cannot take it after all, and perhaps another can.
