@@ -24,7 +24,7 @@ _BROKER = (
     ("delivered_total", "delivered", "Messages written to consumers, redeliveries included."),
     ("forgiven_total", "forgiven", "Repeated or unknown ACKs, NACKs and UNSUBSCRIBEs."),
     ("commits_total", "commits", "Commits to the store."),
-    ("memory_used_bytes", "memory_used", "Memory that messages take."),
+    ("memory_used_bytes", "memory_used", "Memory in messages, transactions and buffers."),
     ("memory_limit_bytes", "memory_limit", "The memory_limit setting."),
     ("store_size_bytes", "store_size", "Space that the store takes."),
     ("store_capacity_bytes", "store_capacity", "The size at which the store is full."),

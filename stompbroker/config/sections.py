@@ -132,6 +132,11 @@ class Limits:
     max_transaction_messages: int | None = setting(
         "", optional(count()), "Most copies that one COMMIT may make. Empty: no limit."
     )
+    max_buffered: int | None = setting(
+        "",
+        optional(size()),
+        "Most that unfinished frames and open transactions may hold together. Empty: at least 1GB.",
+    )
     max_selector_length: int = setting("8192", count(), "Most characters in a selector.")
     # Selectors are parsed and evaluated by recursion, which must stay within Python's limit.
     max_selector_depth: int = setting(
@@ -141,6 +146,11 @@ class Limits:
     idle_destination_timeout: float = setting(
         "10m", timeout, "Time after which an empty, unused destination is forgotten."
     )
+
+    @property
+    def most_buffered(self) -> int:
+        """`max_buffered`, or its default."""
+        return self.max_buffered or max(1024**3, 4 * (self.max_body + self.max_transaction_size))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from twisted.internet.protocol import Factory, Protocol
 
 from stompbroker.config import BrokerSettings, HostPort
 from stompbroker.server import descriptors
-from stompbroker.server.clock import ReactorClock
 from stompbroker.server.sessions import Sessions
 from stompbroker.server.transport.layers import Layer, LayeredLink, Send
 from stompbroker.server.transport.stream import StreamLink
@@ -79,7 +78,6 @@ class Listeners:
     def __init__(self, settings: BrokerSettings, reactor: Any) -> None:
         self._settings = settings
         self._reactor = reactor
-        self._clock = ReactorClock(reactor)
         self._addresses = settings.listeners
         self._ports: list[Any] = []
 
@@ -106,9 +104,10 @@ class Listeners:
             from stompbroker.server.transport.websocket import WebSocketLayer
 
             layers.append(partial(WebSocketLayer, self._settings.websocket_origins))
+        context = sessions.broker.context
         if layers:
-            return lambda _: LayeredLink(sessions.open, self._clock, kind, layers)
-        return lambda _: StreamLink(sessions.open, self._clock, kind)
+            return lambda _: LayeredLink(sessions.open, context, kind, layers)
+        return lambda _: StreamLink(sessions.open, context, kind)
 
     def close(self) -> None:
         while self._ports:

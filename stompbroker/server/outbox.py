@@ -5,19 +5,29 @@ from collections.abc import Callable
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.peer import Writer
 from stompbroker.core.delivery.subscription import Subscription
-from stompbroker.core.engine.agenda import Agenda
+from stompbroker.core.engine.context import Context
 from stompbroker.core.headers.address import as_owner_sees
+from stompbroker.server.transport.large_frame import LargeFrame
 from stompbroker.wire import encode_frame, encode_headers, escape
 
 # A long batch is written in pieces of this size, so that a full socket can stop it.
 WRITE_AT = 128 * 1024
+# A larger body is not copied into its frame.
+LARGE_BODY = 128 * 1024
 
 
 class Outbox:
-    def __init__(self, agenda: Agenda, write: Callable[[list[bytes], int], None]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        write: Callable[[list[bytes], int], None],
+        write_large: Callable[[LargeFrame], None],
+    ) -> None:
         """`write` takes whole frames, and their total size."""
-        self._agenda = agenda
+        self._agenda = context.agenda
+        self._memory = context.memory
         self._write = write
+        self._write_large = write_large
         self.version = "1.0"
         self._frames: list[bytes] = []
         self._size = 0
@@ -35,6 +45,12 @@ class Outbox:
             frames, size = self._frames, self._size
             self._frames, self._size = [], 0
             self._write(frames, size)
+
+    def _add_large(self, empty_frame: bytes, message: Message) -> None:
+        assert message.body is not None
+        self.flush()
+        shared = self._memory.body_to_send(message.id, message.body)
+        self._write_large(LargeFrame(empty_frame.removesuffix(b"\0\n"), shared))
 
     def add_receipts(self, receipts: list[str]) -> None:
         for receipt in receipts:
@@ -57,7 +73,10 @@ class Outbox:
             if temporary and (reply_to := message.headers.get("reply-to")):
                 own = {**message.headers, "reply-to": as_owner_sees(reply_to, peer.id)}
                 block = encode_headers(own, version)
-            if needs_ack:
+            if message.size > LARGE_BODY:
+                fields = (block, token.encode(), b"") if needs_ack else (block, b"")
+                self._add_large(template % fields, message)
+            elif needs_ack:
                 add(template % (block, token.encode(), message.body))
             else:
                 add(template % (block, message.body))

@@ -14,9 +14,11 @@ from stompbroker.core.connection.connection import Connection
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.ports.clock import Timer
 from stompbroker.server import handshake
+from stompbroker.server.buffer_limit import BufferLimit, Holding
 from stompbroker.server.heartbeat import Heartbeat
 from stompbroker.server.logins import Logins
 from stompbroker.server.outbox import Outbox
+from stompbroker.server.transport.large_frame import LargeFrame
 from stompbroker.server.transport.link import Link
 from stompbroker.wire import Frame, FrameError, FrameLimits, FrameReader, encode_frame
 
@@ -36,14 +38,20 @@ def frame_limits(limits: Limits) -> FrameLimits:
 
 class Session:
     def __init__(
-        self, broker: Broker, logins: Logins, link: Link, on_lost: Callable[["Session"], None]
+        self,
+        broker: Broker,
+        logins: Logins,
+        buffer_limit: BufferLimit,
+        link: Link,
+        on_lost: Callable[["Session"], None],
     ) -> None:
         self._broker = broker
         self._agenda = broker.agenda
         self._logins = logins
         self._link = link
         self._on_lost = on_lost
-        self._outbox = Outbox(broker.agenda, self._write)
+        self._outbox = Outbox(broker.context, self._write, self._write_large)
+        self._holding = Holding(buffer_limit, self)
         self._heartbeat = Heartbeat(broker.clock)
         limits = frame_limits(broker.settings.limits)
         self._reader = FrameReader(
@@ -53,7 +61,8 @@ class Session:
         self._connect_receipt: str | None = None
         self._logging_in = False
         self._frames_waiting = False  # the connection has yet to act on some
-        self._reading = True
+        self._far_ahead = False  # so much waits that the socket is not read
+        self._paused = False  # nor is it while `max_buffered` is passed and others go first
         self._unread: int | None = None  # bytes written since the socket backed up
         self._unsent = 0  # at the last look for a sign of life
         self._input_ended = False
@@ -70,9 +79,11 @@ class Session:
         self._heartbeat.last_heard = self._broker.clock.monotonic()
         self._reader.feed(data)
         self._frames_waiting = True
+        self._agenda.flush_soon(self._holding)
         self._go_on()
         if self._frames_waiting and not self._ended and self._reader.buffered > READ_AHEAD:
-            self._set_reading(False)
+            self._far_ahead = True
+            self._update_reading()
 
     def input_ended(self) -> None:
         """The client will send no more, though it may still read what it is owed."""
@@ -108,12 +119,15 @@ class Session:
     # For the connection
 
     def frames(self) -> Iterator[Frame]:
+        if self._frames_waiting:
+            self._agenda.flush_soon(self._holding)
         return self._reader.frames()
 
     def caught_up(self) -> None:
         self._frames_waiting = False
-        if not self._reading:
-            self._set_reading(True)
+        if self._far_ahead:
+            self._far_ahead = False
+            self._update_reading()
 
     def write_receipts(self, receipts: list[str]) -> None:
         self._outbox.add_receipts(receipts)
@@ -124,6 +138,8 @@ class Session:
         self._ended = True
         self._cancel_connect_timer()
         self._heartbeat.stop()
+        self._reader.discard()
+        self._holding.flush()
 
     def close(self, error: Refused | None, receipt: str | None) -> None:
         if error is not None:
@@ -138,6 +154,27 @@ class Session:
         if self._writable:
             self._writable = False
             self._link.close()
+
+    # For the limit on buffered bytes
+
+    @property
+    def received_bytes(self) -> int:
+        return self._reader.buffered
+
+    @property
+    def transaction_bytes(self) -> int:
+        connection = self.connection
+        return 0 if connection is None or connection.closed else connection.transactions.size
+
+    @property
+    def waits_for_broker(self) -> bool:
+        return self._frames_waiting and not (self.connection and self.connection.suspended)
+
+    def set_paused(self, paused: bool) -> None:
+        self._paused = paused
+        self._update_reading()
+        if self.connection is not None:
+            self.connection.set_paused(paused)
 
     # Connecting
 
@@ -226,11 +263,7 @@ class Session:
     # Writing, and back-pressure
 
     def _write(self, frames: list[bytes], size: int) -> None:
-        if not self._writable:
-            return
-        if not self._broker.store.holds_lock():
-            # Another broker may be serving, so nothing said from here can be trusted.
-            self.abort()
+        if not self._may_write():
             return
         if self._unread is not None:
             self._unread += size
@@ -239,14 +272,27 @@ class Session:
         self._heartbeat.last_written = self._broker.clock.monotonic()
         self._link.write(frames)
 
+    def _write_large(self, frame: LargeFrame) -> None:
+        if self._may_write():
+            self._link.write_large(frame)
+
+    def _may_write(self) -> bool:
+        if self._writable and not self._broker.store.holds_lock():
+            # Another broker may be serving, so nothing said from here can be trusted.
+            self.abort()
+        return self._writable
+
     def _write_beat(self) -> None:
         if self._unread is None:
             self._write([b"\n"], 1)
 
-    def _set_reading(self, reading: bool) -> None:
-        self._reading = reading
+    @property
+    def _reading(self) -> bool:
+        return not (self._far_ahead or self._paused)
+
+    def _update_reading(self) -> None:
         self._heartbeat.last_heard = self._broker.clock.monotonic()
-        self._link.set_reading(reading)
+        self._link.set_reading(self._reading)
 
     def _silence_excused(self) -> bool:
         """Beats cannot be heard while the socket is not read.
@@ -255,7 +301,7 @@ class Session:
         """
         if self._reading or self._input_ended:
             return self._input_ended
-        if self.connection is None or not self.connection.suspended:
+        if self._paused or self.connection is None or not self.connection.suspended:
             return True
         before, self._unsent = self._unsent, self._link.unsent
         return self._unsent != before

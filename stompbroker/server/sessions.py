@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from stompbroker.core.broker import Broker
+from stompbroker.server.buffer_limit import BufferLimit
 from stompbroker.server.logins import Logins
 from stompbroker.server.session import Session
 from stompbroker.server.transport.link import Link
@@ -15,6 +16,7 @@ class Sessions:
     def __init__(self, broker: Broker, logins: Logins) -> None:
         self.broker = broker
         self.logins = logins
+        self._buffer_limit = BufferLimit(broker.context)
         self._open: dict[Session, None] = {}
         self._refused: set[Session] = set()
 
@@ -22,7 +24,7 @@ class Sessions:
         return iter(list(self._open))
 
     def open(self, link: Link) -> Session:
-        session = Session(self.broker, self.logins, link, self.discard)
+        session = Session(self.broker, self.logins, self._buffer_limit, link, self.discard)
         most = self.broker.settings.limits.max_connections
         if len(self._open) < most:
             self._open[session] = None

@@ -52,6 +52,12 @@ class FrameReader:
             self._chunks.append(data)
             self._chunk_bytes += len(data)
 
+    def discard(self) -> None:
+        """Let go of all that was fed, and of an error, whose traceback would keep some of it."""
+        self._chunks.clear()
+        self._chunk_bytes = self._position = 0
+        self._partial = self._error = None
+
     def frames(self) -> Iterator[Frame]:
         """Yield the frames that are complete. After a `FrameError` there is only that error."""
         if self._error is not None:
@@ -120,10 +126,8 @@ class FrameReader:
         try:
             frame, self._position = self._partial.read(chunk, self._position)
         except FrameError as error:
+            self.discard()
             self._error = error
-            self._chunks.clear()
-            self._chunk_bytes = self._position = 0
-            self._partial = None
             raise
         if frame is not None:
             self._partial = None

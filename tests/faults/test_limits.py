@@ -1,5 +1,6 @@
 """Up to a limit all is well. Past it comes an ERROR that names it, before the input has ended."""
 
+import select
 from dataclasses import fields
 from random import Random
 
@@ -7,7 +8,8 @@ import pytest
 
 from stompbroker._process import BrokerProcess
 from stompbroker.config import Limits
-from tests.faults.support import KB, MB, assert_flows, drain, numbers, send_many
+from tests.api.support import Api
+from tests.faults.support import KB, MB, STALL_SECONDS, assert_flows, drain, numbers, send_many
 from tests.support import wait_until
 from tests.support.peer import Peer
 
@@ -169,6 +171,24 @@ def test_connect_timeout_closes_only_those_that_have_not_connected(start_broker,
         assert "connect_timeout" in silent.error()
         assert "connect_timeout" in unfinished.error()
     assert_flows(connected, queue)
+
+
+def test_max_buffered_pauses_a_later_upload_until_the_first_ends(start_broker, connect, queue):
+    broker = start_broker("[limits]\nmax_buffered = 3MB")
+    first, second = connect(broker), connect(broker)
+    head = b"SEND\ndestination:/topic/nobody\nreceipt:done\n\n"
+    first.link.sendall(head + b"x" * 4 * MB)
+    wait_until(lambda: Api(broker).get("/overview")["memory_used"] > 4 * MB)
+    second.link.sendall(head)
+
+    while select.select([], [second.link], [], STALL_SECONDS)[1]:
+        second.link.send(b"x" * 16 * KB)
+
+    assert Api(broker).get("/overview")["memory_used"] < 6 * MB
+    assert_flows(connect(broker), queue)
+    for peer in (first, second):
+        peer.link.sendall(b"\0")
+        peer.expect("RECEIPT")
 
 
 def test_max_destinations_refuses_only_new_ones(start_broker, connect):

@@ -78,6 +78,7 @@ class Connection(Peer):
         self._work: Resumable | None = None
         self._blocked = False  # by back-pressure
         self.suspended = False  # because the client does not read
+        self._paused = False  # its socket is not read, because of `max_buffered`
         self._behind_since: float | None = None  # while frames may be waiting for the broker
         self._time_behind = 0.0
 
@@ -135,6 +136,14 @@ class Connection(Peer):
         for subscription in self.subscriptions.values():
             subscription.wake()
 
+    def set_paused(self, paused: bool) -> None:
+        """Its answers may be waiting in the socket, so this time does not count against it."""
+        self._paused = paused
+        if paused:
+            self._fall_behind()
+        else:
+            self.wake()
+
     def input_ended(self, ending: Ending) -> None:
         """It closes once it has acted on the frames that have arrived."""
         self._input_ending = self._input_ending or ending
@@ -188,7 +197,7 @@ class Connection(Peer):
                 self._fall_behind()
                 agenda.resume_later(self)
                 return
-        if self._behind_since is not None:
+        if self._behind_since is not None and not self._paused:
             self._time_behind, self._behind_since = self.time_unheard(), None
         if self._input_ending is not None:
             self._end(self._input_ending)
@@ -315,8 +324,10 @@ class Connection(Peer):
         if self.closed:
             return
         self.closed = self.leaving = self.backed_up = True
-        # The traceback would keep the frame, and its body, for as long as this connection.
-        self._error = None if error is None else (error.with_traceback(None), receipt)
+        if error is not None:
+            # A traceback would keep the frame, and its body, for as long as this connection.
+            error.__traceback__ = error.__context__ = error.__cause__ = None
+            self._error = error, receipt
         self._client.ending(error)
         self._begin_work(self._closing(self._steps, ending, disconnected))
         self.wake()

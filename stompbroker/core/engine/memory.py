@@ -1,5 +1,15 @@
 """Counts the bytes that the broker holds. `registry/memory_relief.py` frees them."""
 
+from weakref import WeakSet, WeakValueDictionary
+
+
+class SharedBody:
+    """A large body on its way to sockets. It is counted for as long as one of them refers to it."""
+
+    def __init__(self, body: bytes) -> None:
+        self.body = body
+        self.text_upto: int | None = 0  # how far it is known to be UTF-8; None if it is not
+
 
 class Memory:
     def __init__(self, limit: int) -> None:
@@ -10,6 +20,24 @@ class Memory:
         self.lagging = 0  # of `used`, in topic subscribers' backlogs
         self.buffered = 0  # beside `used`: in half-received frames and open transactions
         self._large_bodies: dict[int, int] = {}  # how many messages share each, by its `id`
+        self.unsent = 0  # beside `used`: queued for sockets, apart from large bodies
+        self._sending: WeakSet[SharedBody] = WeakSet()
+        self._sending_by_message: WeakValueDictionary[str, SharedBody] = WeakValueDictionary()
+
+    @property
+    def total(self) -> int:
+        """All that is held for clients."""
+        bodies = (shared.body for shared in self._sending)
+        sending = sum(len(body) for body in bodies if id(body) not in self._large_bodies)
+        return self.used + self.buffered + self.unsent + sending
+
+    def body_to_send(self, message_id: str, body: bytes) -> SharedBody:
+        """Copies of one message share it, even if each was read from the store on its own."""
+        shared = self._sending_by_message.get(message_id)
+        if shared is None or shared.body != body:
+            shared = self._sending_by_message[message_id] = SharedBody(body)
+            self._sending.add(shared)
+        return shared
 
     @property
     def exhausted(self) -> bool:

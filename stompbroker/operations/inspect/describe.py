@@ -136,7 +136,7 @@ class Describer:
             commits=broker.journal.commits,
             in_rate=traffic.rate(0),
             out_rate=traffic.rate(1),
-            memory_used=broker.memory.used + broker.memory.buffered,
+            memory_used=broker.memory.total,
             memory_limit=broker.memory.limit,
             store_size=broker.store.size,
             store_capacity=broker.store.capacity,

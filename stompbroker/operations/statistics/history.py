@@ -121,7 +121,7 @@ class History:
     def _broker_sample(self, ready: int, in_flight: int) -> Counts:
         broker = self._broker
         counters = broker.context.received, broker.context.delivered
-        return *counters, ready, in_flight, broker.memory.used, broker.store.size
+        return *counters, ready, in_flight, broker.memory.total, broker.store.size
 
     def _record(self) -> Iterator[None]:
         broker, clock = self._broker, self._now

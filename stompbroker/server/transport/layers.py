@@ -1,9 +1,13 @@
 """STOMP inside TLS, WebSocket or both. Plain TCP pays nothing for this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from stompbroker.core.ports.clock import Clock
+from twisted.internet.protocol import connectionDone
+from twisted.python.failure import Failure
+
+from stompbroker.core.engine.context import Context
+from stompbroker.server.transport.large_frame import LargeFrame
 from stompbroker.server.transport.link import OpenSession
 from stompbroker.server.transport.stream import StreamLink
 
@@ -27,6 +31,12 @@ class Layer(ABC):
     def send(self, pieces: list[bytes]) -> None:
         """The pieces are dropped unless the layer is open."""
 
+    def send_large(self, frame: LargeFrame) -> Iterator[int]:
+        """Each step sends a piece at most, and yields how many of the frame's bytes that was."""
+        for piece in frame.pieces():
+            self.send([piece])
+            yield len(piece)
+
     @abstractmethod
     def close(self) -> None:
         """Send the protocol's closing message, if the layer is open."""
@@ -44,14 +54,14 @@ class LayeredLink(StreamLink):
     def __init__(
         self,
         open_session: OpenSession,
-        clock: Clock,
+        context: Context,
         kind: str,
         makers: Sequence[Callable[[Send], Layer]],
     ) -> None:
         """`makers` go from the socket upwards."""
-        super().__init__(open_session, clock, kind)
+        super().__init__(open_session, context, kind)
         self._layers: list[Layer] = []
-        self._send: Send = super().write
+        self._send: Send = self._send_bytes
         for make in makers:
             self._layers.append(make(self._send))
             self._send = self._layers[-1].send
@@ -63,6 +73,11 @@ class LayeredLink(StreamLink):
         self._refusal = []
         super().connectionMade()
         self._refusal = self._refusal or None
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        super().connectionLost(reason)
+        # The layers refer back to this link, so their buffers would wait for the collector.
+        self._layers, self._send = [], self._send_bytes
 
     def dataReceived(self, data: bytes) -> None:
         if not self._listening:
@@ -84,11 +99,14 @@ class LayeredLink(StreamLink):
             else:
                 self._session.fail(fault, crashed=True)
 
-    def write(self, frames: list[bytes]) -> None:
+    def _send_frames(self, pieces: list[bytes]) -> None:
         if self._refusal is None:
-            self._send(frames)
+            self._send(pieces)
         else:
-            self._refusal += frames
+            self._refusal += pieces
+
+    def _send_large(self, frame: LargeFrame) -> Iterator[int]:
+        return self._layers[-1].send_large(frame)
 
     def _set_backed_up(self, backed_up: bool) -> None:
         self._layers[-1].set_backed_up(backed_up)

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from stompbroker.server.transport.large_frame import LargeFrame
+
 
 class Link(Protocol):
-    """No method calls back into the session, except that `write` may report a backed-up socket."""
+    """No method calls back into the session, except that a write may report a backed-up socket."""
 
     @property
     def peer(self) -> str:
@@ -21,6 +23,9 @@ class Link(Protocol):
 
     def write(self, frames: list[bytes]) -> None:
         """Each item is one whole frame, or one heart-beat."""
+
+    def write_large(self, frame: LargeFrame) -> None:
+        """The socket counts as backed up until all of it has gone out."""
 
     def set_reading(self, reading: bool) -> None: ...
 

@@ -1,6 +1,7 @@
 """STOMP straight over a byte stream."""
 
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,10 +11,13 @@ from twisted.python.failure import Failure
 from zope.interface import implementer
 
 from stompbroker.config import HostPort
-from stompbroker.core.ports.clock import Clock, Timer
+from stompbroker.core.engine.context import Context
+from stompbroker.core.ports.clock import Timer
 from stompbroker.keepalive import enable_keepalive
 from stompbroker.server.transport import tcp
+from stompbroker.server.transport.large_frame import LargeFrame
 from stompbroker.server.transport.link import OpenSession, Receiver
+from stompbroker.server.transport.send_queue import SendQueue
 
 log = logging.getLogger("stompbroker.server")
 
@@ -30,14 +34,18 @@ class StreamLink(Protocol):
     transport: Any
     _session: Receiver
 
-    def __init__(self, open_session: OpenSession, clock: Clock, kind: str) -> None:
+    def __init__(self, open_session: OpenSession, context: Context, kind: str) -> None:
         self._open_session = open_session
-        self._clock = clock
+        self._clock = context.clock
+        self._agenda = context.agenda
+        self._memory = context.memory
         self.kind = kind
         self.peer = ""
         self._abort_timer: Timer | None = None
         self._peer_timer: Timer | None = None
         self._queued = 0  # This counts the bytes given to Twisted since its buffer was last empty.
+        self._waiting: SendQueue | None = None  # It exists while a large frame is going out.
+        self._backed_up = False
         self._reading = True
         self._closing = False
         self._input_ended = False
@@ -56,28 +64,39 @@ class StreamLink(Protocol):
 
     def readConnectionLost(self) -> None:
         self._input_ended = True
-        if self._closing:
+        if self._closing and self._waiting is None:
             self.transport.loseConnection()
         self._session.input_ended()
 
     def writeConnectionLost(self) -> None:
-        self._queued = 0
+        self._count_queued(-self._queued)
         if self._input_ended:
             self.transport.loseConnection()
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
-        self._closing, self._queued = True, 0
+        self._closing = True
+        self._count_queued(-self._queued)
+        self._drop_waiting()
+        self.transport = None  # Its write buffer goes with it.
         for timer in (self._abort_timer, self._peer_timer):
             if timer is not None:
                 timer.cancel()
         self._session.connection_lost()
 
     def resumeProducing(self) -> None:
-        queued, self._queued = self._queued, 0
-        if queued > BACKED_UP_AT:
+        self._count_queued(-self._queued)
+        if self._waiting is not None:
+            self._agenda.schedule(self)
+            self._agenda.advance()
+        elif self._backed_up:
             self._set_backed_up(False)
 
+    def _count_queued(self, change: int) -> None:
+        self._queued += change
+        self._memory.unsent += change
+
     def _set_backed_up(self, backed_up: bool) -> None:
+        self._backed_up = backed_up
         if backed_up:
             self._session.socket_backed_up()
         else:
@@ -88,6 +107,7 @@ class StreamLink(Protocol):
 
         After a failed write it may hold frames that have arrived, and those must be acted on.
         """
+        self._drop_waiting()
         if not self._closing:
             self._closing = True
             with suppress(OSError):
@@ -95,19 +115,63 @@ class StreamLink(Protocol):
                     self.dataReceived(data)
 
     def write(self, frames: list[bytes]) -> None:
+        if self._waiting is None:
+            self._send_frames(frames)
+        else:
+            size = sum(map(len, frames))
+            self._waiting.add(self._frames_in_turn(frames, size), size, size)
+
+    def write_large(self, frame: LargeFrame) -> None:
+        if self._waiting is None:
+            self._waiting = SendQueue(self._memory)
+            self._set_backed_up(True)
+            self._agenda.schedule(self)
+        self._waiting.add(self._send_large(frame), frame.size, len(frame.head))
+
+    def serve(self) -> None:
+        """Sending a large frame is work like any other, so many receivers of it stall nobody."""
+        while self._waiting is not None and not self._queued:
+            if not self._waiting.send_next():
+                self._waiting = None
+                if self._closing:
+                    self._finish_closing()
+                else:
+                    self._set_backed_up(False)
+            elif self._agenda.out_of_time():
+                self._agenda.resume_later(self)
+                return
+
+    def _drop_waiting(self) -> None:
+        if self._waiting is not None:
+            self._waiting.clear()
+            self._waiting = None
+
+    def _frames_in_turn(self, frames: list[bytes], size: int) -> Iterator[int]:
+        self._send_frames(frames)
+        yield size
+
+    def _send_large(self, frame: LargeFrame) -> Iterator[int]:
+        for piece in frame.pieces():
+            self._send_bytes([piece])
+            yield len(piece)
+
+    def _send_bytes(self, pieces: list[bytes]) -> None:
         """Writes straight to the socket if it can, so the client need not wait for the reactor."""
         if self._peer_timer is None:
             self._watch_peer()
-        data = b"".join(frames)
+        data = b"".join(pieces)
         if not self._queued and not self._closing:
             sent = self.transport.writeSomeData(data)
             if isinstance(sent, int):  # Anything else is an error, which Twisted will meet too.
                 data = data[sent:]
         if data:
             self.transport.write(data)
-            self._queued += len(data)
+            self._count_queued(len(data))
             if self._queued > BACKED_UP_AT:
                 self._set_backed_up(True)
+
+    # With no layer in between, frames are just bytes.
+    _send_frames = _send_bytes
 
     def set_reading(self, reading: bool) -> None:
         if self._closing or self._input_ended:
@@ -141,8 +205,12 @@ class StreamLink(Protocol):
             return
         self.set_reading(True)
         self._closing = True
-        self.transport.unregisterProducer()
         self._linger(None)
+        if self._waiting is None:
+            self._finish_closing()
+
+    def _finish_closing(self) -> None:
+        self.transport.unregisterProducer()
         self._close_output()
 
     def _close_output(self) -> None:
@@ -153,7 +221,8 @@ class StreamLink(Protocol):
 
     @property
     def unsent(self) -> int:
-        return self._queued + tcp.unacknowledged_bytes(self._socket)
+        waiting = 0 if self._waiting is None else self._waiting.unsent
+        return waiting + self._queued + tcp.unacknowledged_bytes(self._socket)
 
     def _linger(self, unsent_before: int | None) -> None:
         """Waits while the client reads, since an abort would drop messages settled by ack:auto."""
@@ -165,4 +234,6 @@ class StreamLink(Protocol):
 
     def abort(self) -> None:
         self._closing = True
-        self.transport.abortConnection()
+        self._drop_waiting()
+        if self.transport is not None:
+            self.transport.abortConnection()

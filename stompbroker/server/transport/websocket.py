@@ -1,7 +1,7 @@
 """WebSocket as a layer. Incoming messages are one byte stream; each outgoing one is one frame."""
 
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from wsproto import WSConnection
 from wsproto.connection import ConnectionState, ConnectionType
@@ -11,6 +11,7 @@ from wsproto.utilities import ProtocolError
 
 from stompbroker.config import is_loopback_url
 from stompbroker.core.errors import quoted
+from stompbroker.server.transport.large_frame import LargeFrame
 from stompbroker.server.transport.layers import Layer, Send
 
 SUBPROTOCOLS = ("v12.stomp", "v11.stomp", "v10.stomp", "stomp")  # in order of preference
@@ -94,6 +95,15 @@ class WebSocketLayer(Layer):
             for frame in pieces:
                 output += _header(_opcode(frame), len(frame)), frame
             self._below(output)
+
+    def send_large(self, frame: LargeFrame) -> Iterator[int]:
+        """No pong can come between its pieces, because the link is backed up meanwhile."""
+        text = yield from frame.is_text()
+        if self.open:
+            self._below([_header(Opcode.TEXT if text else Opcode.BINARY, frame.size)])
+            for piece in frame.pieces():
+                self._below([piece])
+                yield len(piece)
 
     def set_backed_up(self, backed_up: bool) -> None:
         self._backed_up = backed_up
