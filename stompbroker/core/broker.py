@@ -3,6 +3,7 @@
 from stompbroker.config import Settings
 from stompbroker.core.delivery.destination import Services
 from stompbroker.core.delivery.peer import Peer
+from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.engine.context import Context
 from stompbroker.core.ports.clock import Clock
 from stompbroker.core.ports.store import Opening, Store
@@ -55,9 +56,13 @@ class Broker:
         self.memory.limit = settings.broker.memory_limit
         self._idle_timer.cancel()
         self._forget_idle_later()
-        self.agenda.spawn(self.directory.reconfigure())
-        for peer in self.peers.values():
-            self.agenda.spawn(peer.reconfigure())
+        self.agenda.spawn(self._spread_settings())
+
+    def _spread_settings(self) -> Steps:
+        """Destinations come first, because subscriptions read their policies."""
+        yield from self.directory.reconfigure()
+        for peer in list(self.peers.values()):
+            yield from peer.reconfigure()
 
     def _forget_idle_later(self) -> None:
         timeout = self.settings.limits.idle_destination_timeout

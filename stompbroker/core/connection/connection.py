@@ -120,8 +120,7 @@ class Connection(Peer):
     def reconfigure(self) -> Steps:
         self.requests.routes.forget()
         for subscription in list(self.subscriptions.values()):
-            subscription.configure()
-            subscription.wake()
+            subscription.reconfigure()
             yield None
 
     # From the client

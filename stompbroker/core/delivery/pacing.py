@@ -64,6 +64,13 @@ class Pacer:
         """Wake the subscription when neither its own rate nor this queue's holds it back."""
         self.alarm.set(max(self._next_allowed.get(each, -inf) for each in (None, key)))
 
+    def follow_rates(self, own_rate: float | None) -> None:
+        """After a change of rate, no wait is longer than one of the new intervals."""
+        now = self._clock.monotonic()
+        for key, allowed in self._next_allowed.items():
+            rate = own_rate if key is None else key.policy.max_rate
+            self._next_allowed[key] = min(allowed, now + 1 / rate) if rate else -inf
+
     def forget(self, queue: Destination) -> None:
         self._next_allowed.pop(queue, None)
 

@@ -105,6 +105,15 @@ class Subscription(Reader):
             self.auto = AutoPrefetch()
         self._set_prefetch()
 
+    def reconfigure(self) -> None:
+        """The settings have changed, also for what it already holds or waits for."""
+        self.configure()
+        if self._pacer is not None:
+            self._pacer.follow_rates(self.max_rate)
+        if self.window:
+            self.watch_acks(0, self.context.clock.monotonic())
+        self.wake()
+
     def _prefetch_cap(self, by_policy: PrefetchCap) -> PrefetchCap:
         return by_policy
 
