@@ -1,4 +1,4 @@
-"""Queues get options, and PostgreSQL gets a fence and counts that are appended."""
+"""Queues get options, copies share a body, and PostgreSQL gets a fence and appended counts."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -14,7 +14,7 @@ CREATE OR REPLACE FUNCTION count_message_bytes() RETURNS trigger LANGUAGE plpgsq
 BEGIN
     INSERT INTO count_changes (queue, depth, delayed, bytes)
     SELECT 0, 0, 0, TG_ARGV[0]::int * total
-    FROM (SELECT sum(150 + length(headers) + size) AS total FROM changed) AS sums
+    FROM (SELECT sum(150 + length(headers) + length(body)) AS total FROM changed) AS sums
     WHERE total > 0;
     RETURN NULL;
 END $$
@@ -29,6 +29,31 @@ BEGIN
     END IF;
     RETURN true;
 END $$
+"""
+# A shared body goes with the last message that names it.
+FREE_BODY_ON_SQLITE = """
+CREATE TRIGGER free_body AFTER DELETE ON messages WHEN old.body_key IS NOT NULL BEGIN
+    DELETE FROM messages
+    WHERE key = old.body_key AND NOT EXISTS (SELECT 1 FROM messages WHERE body_key = old.body_key);
+END
+"""
+# A trigger for each row would step over all of the statement's other deleted rows each time.
+FREE_BODIES = """
+CREATE FUNCTION free_bodies() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM changed WHERE body_key IS NOT NULL) THEN
+        DELETE FROM messages WHERE key = ANY(ARRAY(
+            SELECT freed.key
+            FROM (SELECT DISTINCT body_key FROM changed WHERE body_key IS NOT NULL) AS freed (key)
+            WHERE NOT EXISTS (SELECT FROM messages WHERE body_key = freed.key OFFSET 0)
+        ));
+    END IF;
+    RETURN NULL;
+END $$
+"""
+FREE_BODIES_ON_POSTGRESQL = """
+CREATE TRIGGER free_bodies AFTER DELETE ON messages REFERENCING OLD TABLE AS changed
+FOR EACH STATEMENT EXECUTE FUNCTION free_bodies()
 """
 
 
@@ -47,6 +72,15 @@ def upgrade() -> None:
         sa.Column("delayed", sa.BigInteger, nullable=False),
         sa.Column("bytes", sa.BigInteger, nullable=False),
     )
+    op.add_column("messages", sa.Column("body_key", sa.BigInteger))
+    shares = sa.text("body_key IS NOT NULL")
+    op.create_index(
+        "messages_by_body", "messages", ["body_key"], sqlite_where=shares, postgresql_where=shares
+    )
     if op.get_bind().dialect.name == "postgresql":
         op.execute(COUNT_BYTES)
         op.execute(CHECK_FENCE)
+        op.execute(FREE_BODIES)
+        op.execute(FREE_BODIES_ON_POSTGRESQL)
+    else:
+        op.execute(FREE_BODY_ON_SQLITE)

@@ -5,8 +5,10 @@ connection, because SQLAlchemy's work for each execution would slow every commit
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 from sqlalchemy import (
@@ -30,6 +32,7 @@ from sqlalchemy.sql import ClauseElement
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from stompbroker.core.ports.store import Row
+from stompbroker.store import chunks
 from stompbroker.store.errors import StoreError
 from stompbroker.store.schema import header_entries, messages
 from stompbroker.store.space import Usage
@@ -52,9 +55,21 @@ class Change(NamedTuple):
     """The changes that make up most commits. They are applied in the order of the fields."""
 
     inserts: Sequence[Row] = ()
-    body_sources: dict[int, int] | None = None  # Each source is a row that is already stored.
+    # Each source is a stored message, or the row of a shared body, which may be an earlier insert.
+    body_sources: Mapping[int, int] = MappingProxyType({})
     deletes: Collection[int] = ()
     counts: Sequence[list[int]] = ()  # Each is [queue, added to depth, added to delayed].
+
+    @property
+    def is_short(self) -> bool:
+        """Whether its deletes and counts fit one statement."""
+        return len(self.deletes) <= chunks.MOST_ITEMS and len(self.counts) <= chunks.MOST_ITEMS
+
+    def after_inserts(self) -> Iterator["Change"]:
+        """Its deletes and counts, as short changes."""
+        parts = zip_longest(chunks.batched(self.deletes), chunks.batched(self.counts))
+        for deletes, counts in parts:
+            yield Change(deletes=deletes or (), counts=counts or ())
 
 
 class Statement:

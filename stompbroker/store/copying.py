@@ -2,21 +2,22 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, exists, func, select
 
 from stompbroker.core.ports import keys
-from stompbroker.core.ports.store import ANY_BODY, TRANSIENT, Batch, Opening, Row, Scan
+from stompbroker.core.ports.store import TRANSIENT, Batch, Opening, Row, Scan
 from stompbroker.store import schema
 from stompbroker.store.backend import Backend, number
 from stompbroker.store.database import read_opening
 from stompbroker.store.errors import NoRoom, StoreError
 from stompbroker.store.garbage import Garbage
 from stompbroker.store.location import SQLITE, connect
-from stompbroker.store.reader import Reader
+from stompbroker.store.reader import PAGE_BYTES, Reader
+from stompbroker.store.shared_bodies import SharedBodies
 from stompbroker.store.upgrade import read_revision
 from stompbroker.store.writer import Writer
 
@@ -76,7 +77,8 @@ def _copy(source: Backend, target_url: str, progress: Progress) -> tuple[int, in
         source.transaction(snapshot=True),
         target.transaction(),
     ):
-        opening = read_opening(source, _require_store(source))
+        revision = _require_store(source)
+        opening = read_opening(source, revision)
         present = read_opening(target)
         if present.queues or target.distinct(schema.messages.c.queue):
             raise StoreError(f"the store {target.label} is not empty")
@@ -86,24 +88,48 @@ def _copy(source: Backend, target_url: str, progress: Progress) -> tuple[int, in
         writer = Writer(target)
         epoch = max(opening.epoch, present.epoch) - 1
         writer.write(Batch(queues=records, epoch=epoch, clock_skew=opening.clock_skew))
-        for rows in _pages(source, opening):
-            writer.write(Batch(inserts=rows))
-            copied += len(rows)
+        for batch in _batches(source, revision, opening):
+            writer.write(batch)
+            copied += sum(row.queue != schema.NO_QUEUE for row in batch.inserts)
             progress(copied, total)
+        _delete_unused_bodies(target)
         if (arrived := _count(target, opening)) != expected:
             raise StoreError(f"only {sum(arrived)} of {total} messages arrived; none was kept")
     return len(records), total
 
 
-def _pages(source: Backend, opening: Opening) -> Iterator[list[Row]]:
-    """The rows that the next broker would see."""
+def _batches(source: Backend, revision: str, opening: Opening) -> Iterator[Batch]:
+    """The rows that the next broker would see. Shared bodies keep their keys."""
+    shared = None if revision == schema.FIRST_REVISION else SharedBodies(source)
+    for rows in _pages(source, opening):
+        missing = [row.key for row in rows if row.body is None]
+        body_keys = shared.body_keys(missing) if shared else {}
+        sources = {key: body_key for key, body_key in body_keys.items() if body_key}
+        small = [row for row in rows if row.body is not None or row.key in sources]
+        if small:
+            yield Batch(inserts=small, body_sources=sources)
+        for row in rows:
+            if row.body is None and row.key not in sources:
+                yield Batch(inserts=[row._replace(body=source.read_body(row.key, row.size))])
+
+
+def _pages(source: Backend, opening: Opening) -> Iterator[Sequence[Row]]:
     queues = [queue.record.id for queue in opening.queues]
-    reader = Reader(source, Garbage(source, queues, opening.epoch), None)
-    for queue in queues:
+    reader = Reader(source, Garbage(source, queues, opening.epoch))
+    for queue in (schema.NO_QUEUE, *queues):
         reached = keys.START
         while reached < keys.LAST:
-            rows, reached = reader.scan(Scan(queue, reached, keys.LAST, PAGE_ROWS, ANY_BODY))
-            yield list(rows)
+            rows, reached = reader.scan(Scan(queue, reached, keys.LAST, PAGE_ROWS, PAGE_BYTES))
+            yield rows
+
+
+def _delete_unused_bodies(store: Backend) -> None:
+    """Only garbage, which is not copied, shared them."""
+    bodies, sharer = schema.messages, schema.messages.alias()
+    # With an OFFSET, PostgreSQL looks each body up instead of joining.
+    sharers = select(sharer.c.key).where(sharer.c.body_key == bodies.c.key).offset(0)
+    unused = ~exists(sharers.correlate(bodies))
+    store.prepare(delete(bodies).where(bodies.c.queue == schema.NO_QUEUE, unused)).run()
 
 
 def _count(store: Backend, opening: Opening) -> list[int]:

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from sqlalchemy import literal, select
 
@@ -25,6 +26,7 @@ from stompbroker.store.header_index import HeaderIndexes
 from stompbroker.store.location import connect
 from stompbroker.store.reader import Reader
 from stompbroker.store.schema import FIRST_REVISION, REVISION, queues, store_state
+from stompbroker.store.shared_bodies import SharedBodies, with_stored_sources
 from stompbroker.store.space import Space
 from stompbroker.store.writer import Writer
 
@@ -33,6 +35,8 @@ ROW_BYTES = 100
 # A batch that deletes may use the disk's reserve if it adds no more than this, as a NACK does.
 MOST_ADDED_FROM_RESERVE = 1 << 20
 PLENTY_OF_ROOM = 1 << 30
+# A shared body that nobody holds stays in memory for up to this long, for the next queue to read.
+FORGET_SECONDS = 1.0
 
 
 class Database:
@@ -60,7 +64,9 @@ class Database:
             raise StoreError(f"the store {self.label} has used all its epochs; start a new one")
         self._garbage = Garbage(backend, [queue.record.id for queue in self.opening.queues], epoch)
         self._indexes = HeaderIndexes(backend, keys.first_sequence(epoch), clock)
-        self._reader = Reader(backend, self._garbage, self._indexes)
+        self._shared = SharedBodies(backend)
+        self._clock, self._forgot_at = clock, clock()
+        self._reader = Reader(backend, self._garbage, self._indexes, self._shared)
         self._writer = Writer(backend)
         self.space = Space(backend.measure, max_size, clock)
         if reason := self.commit(Batch(epoch=epoch)):
@@ -68,20 +74,22 @@ class Database:
 
     def commit(self, batch: Batch) -> str | None:
         """None once the batch is on disk, or why none of it was written."""
-        added = chunks.total_bytes(batch.inserts) + ROW_BYTES * len(batch.inserts)
-        may_use_reserve = not added or (bool(batch.deletes) and added <= MOST_ADDED_FROM_RESERVE)
         try:
             if self._garbage.dropped:
                 for queue in self._garbage.dropped.intersection(batch.queues):
                     self._garbage.clear(queue)
+            batch = with_stored_sources(batch)
+            shared = self._shared.share(batch)
+            rows = shared.inserts
+            added = chunks.total_bytes(rows, shared.body_sources) + ROW_BYTES * len(rows)
+            use_reserve = not added or (bool(batch.deletes) and added <= MOST_ADDED_FROM_RESERVE)
             try:
-                self._write_or_make_room(lambda: self._writer.write(batch), may_use_reserve)
+                self._write_or_make_room(lambda: self._writer.write(shared), use_reserve)
             except NoRoom:
                 if not (batch.deletes and batch.inserts):
                     raise
                 # A move that cannot fit would block every later ACK, so free its old row first.
-                bodies = self.load_bodies(sorted(set(batch.body_sources.values())))
-                self._writer.write_into_freed_space(batch, bodies)
+                self._write_into_freed_space(batch)
         except NotWritten as error:
             if isinstance(error, NoRoom):
                 self.space.refused(str(error))
@@ -115,6 +123,9 @@ class Database:
 
         `busy` says that commits are arriving. A SQLite file is then less eager to shrink.
         """
+        if self._clock() >= self._forgot_at + FORGET_SECONDS:
+            self._forgot_at = self._clock()
+            self._shared.known.forget_unused()
         space = self.space
         space.refresh_if_stale()
         # Header indexes give way to messages when space is short. The two thresholds differ so
@@ -135,6 +146,20 @@ class Database:
 
     def close(self) -> None:
         self._backend.close()
+
+    def _write_into_freed_space(self, batch: Batch) -> None:
+        sources = batch.body_sources
+        bodies = self.load_bodies(sorted(set(sources.values())))
+        whole = [
+            row._replace(body=bodies[sources[row.key]]) if row.body is None else row
+            for row in batch.inserts
+        ]
+        old = dict(batch.deletes)
+        new = {row.key: old.pop(row.key) for row in whole if row.key in old}
+        with self._backend.transaction():
+            self._writer.write(Batch(deletes=old))
+            rest = replace(batch, inserts=whole, body_sources={}, deletes=new)
+            self._writer.write(self._shared.share(rest))
 
     def _write_or_make_room(self, write: Callable[[], None], may_use_reserve: bool) -> None:
         for use_reserve in (False, True) if may_use_reserve else (False,):

@@ -10,7 +10,7 @@ from sqlalchemy import literal_column, or_, select
 
 from stompbroker.core.ports import keys
 from stompbroker.store.backend import Backend, Change, Expression, number
-from stompbroker.store.schema import SEQUENCE, messages
+from stompbroker.store.schema import NO_QUEUE, SEQUENCE, messages
 
 SLICE_ROWS = 1000
 SLICE_BYTES = 4 << 20
@@ -29,7 +29,7 @@ class Garbage:
     def __init__(self, backend: Backend, saved_queues: Collection[int], epoch: int) -> None:
         self._backend = backend
         self.first_sequence = keys.first_sequence(epoch)
-        self.dropped = backend.distinct(messages.c.queue).difference(saved_queues)
+        self.dropped = backend.distinct(messages.c.queue).difference(saved_queues, [NO_QUEUE])
         key, size = messages.c.key, messages.c.size
         self._transient = backend.number_reader(
             select(key, size)

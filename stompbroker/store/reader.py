@@ -17,6 +17,7 @@ from stompbroker.store.backend import Backend, Query, number
 from stompbroker.store.garbage import SLICE_ROWS, Garbage, is_current
 from stompbroker.store.header_index import HeaderIndexes
 from stompbroker.store.schema import messages
+from stompbroker.store.shared_bodies import SharedBodies
 
 PAGE_BYTES = 2 << 20
 # One scan searches at most this many bytes, which takes about 10 ms.
@@ -24,14 +25,25 @@ SEARCH_BYTES = 8 << 20
 
 _KEY, _SIZE = messages.c.key, messages.c.size
 _WANTED = number("max_body") >= _SIZE
-_ROW = (*list(messages.c)[:-1], case((_WANTED, messages.c.body)).label("body"))
+# A row that shares its body has an empty one of its own.
+_BODY = case((and_(_WANTED, func.length(messages.c.body) == _SIZE), messages.c.body))
+_ROW = (*(messages.c[name] for name in Row._fields[:-1]), _BODY.label("body"))
 _BYTES = (func.length(messages.c.headers) + case((_WANTED, _SIZE), else_=0)).label("bytes")
 
 _Numbers = list[Sequence[int]]
 
 
 class Reader:
-    def __init__(self, backend: Backend, garbage: Garbage, indexes: HeaderIndexes | None) -> None:
+    """Without `shared`, it leaves out shared bodies and those larger than PAGE_BYTES."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        garbage: Garbage,
+        indexes: HeaderIndexes | None = None,
+        shared: SharedBodies | None = None,
+    ) -> None:
+        self._shared = shared
         self._backend = backend
         self._garbage = garbage
         self._indexes = indexes
@@ -61,6 +73,7 @@ class Reader:
             [(examined, most, last)] = self._search_range(queue=queue, after=after, upto=upto)
             upto = last if examined == most else upto
         elif rows := self._small_page(upto=upto, **asked):
+            self._add_missing_bodies(rows, max_body)
             return Page(rows, rows[-1].key if len(rows) == limit else upto)
         else:
             examined = limit
@@ -88,10 +101,10 @@ class Reader:
             after=sweep.after[1],
             limit=count,
             max_body=sweep.max_body,
-            dropped=self._backend.pack(self._garbage.dropped),
             first_sequence=self._garbage.first_sequence,
         )
-        visible = [entry for entry in entries if entry[-1]]
+        dropped = self._garbage.dropped
+        visible = [entry for entry in entries if entry[-1] and entry[-2] not in dropped]
         due = [entry[1:3] for entry in visible[: sweep.limit] if entry[0] <= sweep.now]
         # What lies beyond the entries is no earlier than the last of them.
         beyond = entries[-1][0] if len(entries) == count else 0
@@ -117,12 +130,27 @@ class Reader:
         count = bisect_left(list(accumulate(size for _, size in found)), PAGE_BYTES) + 1
         keys = self._backend.pack(key for key, _ in found[:count])
         rows = self._rows(keys=keys, max_body=min(max_body, PAGE_BYTES))
-        if found[:count][-1][1] > PAGE_BYTES:
-            # The last body was too large to fetch with the others, so it is read by itself.
-            for place, row in enumerate(rows):
-                if row.body is None and row.size <= max_body:
-                    rows[place] = row._replace(body=self._backend.read_body(row.key, row.size))
+        self._add_missing_bodies(rows, max_body)
         return rows
+
+    def _add_missing_bodies(self, rows: list[Row], max_body: int) -> None:
+        """Those are the shared ones, and one that was too large to fetch with the others."""
+        missing = {row.key: row.size for row in rows if row[-1] is None and row.size <= max_body}
+        if not missing or self._shared is None:
+            return
+        known, body_keys = self._shared.known, self._shared.body_keys(missing)
+        holders = {key: body_keys[key] or key for key in missing}
+        bodies = {holder: known.get(holder) for holder in holders.values()}
+        if unknown := [holder for holder, body in bodies.items() if body is None]:
+            for row in self._rows(keys=self._backend.pack(unknown), max_body=PAGE_BYTES):
+                body = bodies[row.key] = row.body or self._backend.read_body(row.key, row.size)
+                if row.key not in missing:
+                    known.add(row.key, body)
+        for place, row in enumerate(rows):
+            if row.key in missing:
+                if bodies[holders[row.key]] is None:
+                    raise self._backend.damaged("a message's body is missing")
+                rows[place] = Row(*row[:-1], bodies[holders[row.key]])
 
     def _prepare_finder(self, shape: header_search.Shape, listed: bool) -> Callable[..., _Numbers]:
         keys = self._backend.keys_in_queue()
@@ -133,9 +161,9 @@ class Reader:
 
     def _prepare_by_time(self, column: str) -> Callable[..., _Numbers]:
         time = messages.c[column]
-        visible = and_(~self._backend.among(messages.c.queue, "dropped"), is_current())
+        current = case((is_current(), 1), else_=0).label("current")
         return self._backend.number_reader(
-            select(time, _KEY, _BYTES, _SIZE, case((visible, 1), else_=0).label("visible"))
+            select(time, _KEY, _BYTES, _SIZE, messages.c.queue, current)
             .where(tuple_(time, _KEY) > tuple_(number("time"), number("after")))
             .where(time > literal_column("0"))
             .order_by(time, _KEY)

@@ -16,7 +16,7 @@ from sqlalchemy import (
     text,
 )
 
-from stompbroker.core.ports.keys import SEQUENCE_MASK
+from stompbroker.core.ports.keys import SEQUENCE_MASK, first_sequence
 
 REVISION = "0002"
 FIRST_REVISION = "0001"
@@ -28,6 +28,10 @@ _Key = BigInteger().with_variant(Integer(), "sqlite")
 
 # A message's sequence number. An index on an expression serves only queries that spell it alike.
 SEQUENCE = f'("key" & {SEQUENCE_MASK})'
+
+# See `shared_bodies`. The row of a shared body has this queue, and a key of the unused epoch 0.
+NO_QUEUE = 0
+FIRST_MESSAGE_KEY = first_sequence(1)
 
 metadata = MetaData()
 
@@ -77,7 +81,8 @@ queues = Table(
     Column("options", LargeBinary, nullable=False, server_default="{}"),  # a JSON object
 )
 
-# The columns of `Row`, in its order. The body is last, so that reading the others skips it.
+# The columns of `Row` come first, in its order. Reading the others skips the body: it is the last
+# that holds any bytes, since `body_key` is NULL unless the body is empty.
 messages = Table(
     "messages",
     metadata,
@@ -92,11 +97,13 @@ messages = Table(
     Column("size", BigInteger, nullable=False),
     Column("headers", LargeBinary, nullable=False),
     Column("body", LargeBinary, nullable=False),
+    Column("body_key", BigInteger),
     # The condition is always true. It keeps PostgreSQL from searching this index for a bare key.
     Index("messages_by_queue", "queue", "key", postgresql_where=text("queue IS NOT NULL")),
     _partial_index("messages_by_due", "due > 0", "due", "key"),
     _partial_index("messages_by_expiry", "expires > 0", "expires", "key"),
     _partial_index("messages_transient", "durability = 0", text(SEQUENCE)),
+    _partial_index("messages_by_body", "body_key IS NOT NULL", "body_key"),
 )
 
 # See `header_index`. Entries are of use only to the broker run that made them.

@@ -3,7 +3,6 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -11,11 +10,12 @@ from sqlalchemy import bindparam, update
 
 from stompbroker.core.ports.keys import DELAYED
 from stompbroker.core.ports.store import UNCOUNTED, Batch, QueueRecord, Row
+from stompbroker.store import chunks
 from stompbroker.store.backend import Backend, Change, Statement, number
 from stompbroker.store.schema import queues, store_state
 
 _QUEUES_AT_ONCE = (64, 8, 1)
-_AMENDMENTS_AT_ONCE = 1000
+_AT_ONCE = 1000
 
 
 class Writer:
@@ -26,10 +26,9 @@ class Writer:
         self._set_skew = backend.prepare(update(store_state).values(clock_skew=number("skew")))
 
     def write(self, batch: Batch) -> None:
-        """Writes all of the batch, or none of it."""
-        backend = self._backend
-        inserts, sources = _resolve_body_sources(batch.inserts, batch.body_sources)
-        change = Change(inserts, sources, batch.deletes, _count(inserts, batch.deletes))
+        """Writes all of the batch, or none of it. Its body sources are as in a `Change`."""
+        backend, inserts = self._backend, batch.inserts
+        change = Change(inserts, batch.body_sources, batch.deletes, _count(inserts, batch.deletes))
         state = batch.epoch or batch.clock_skew is not None
         if not (batch.queues or batch.amendments or batch.dropped_queues or state):
             backend.apply(change)
@@ -39,27 +38,14 @@ class Writer:
             if inserts or batch.deletes:
                 backend.apply(change)
             # Amending after the deletes gives the same result, since a deleted row is skipped.
-            amendments = list(batch.amendments.items())
-            for start in range(0, len(amendments), _AMENDMENTS_AT_ONCE):
-                self._amend_rows(amendments[start : start + _AMENDMENTS_AT_ONCE])
-            if batch.dropped_queues:
-                backend.drop_queues(batch.dropped_queues)
+            for amendments in chunks.batched(batch.amendments.items(), _AT_ONCE):
+                self._amend_rows(amendments)
+            for ids in chunks.batched(batch.dropped_queues, _AT_ONCE):
+                backend.drop_queues(ids)
             if batch.epoch:
                 self._set_epoch.run(epoch=batch.epoch)
             if batch.clock_skew is not None:
                 self._set_skew.run(skew=batch.clock_skew)
-
-    def write_into_freed_space(self, batch: Batch, bodies: dict[int, bytes]) -> None:
-        """Like `write`, but deletes first. `bodies` holds the bodies that inserts take over."""
-        rows, sources = _resolve_body_sources(batch.inserts, batch.body_sources)
-        whole = [
-            row._replace(body=bodies[sources[row.key]]) if row.body is None else row for row in rows
-        ]
-        old = dict(batch.deletes)
-        new = {row.key: old.pop(row.key) for row in rows if row.key in old}
-        with self._backend.transaction():
-            self.write(Batch(deletes=old))
-            self.write(replace(batch, inserts=whole, body_sources={}, deletes=new))
 
     def _save_queues(self, records: list[QueueRecord]) -> None:
         for count in _QUEUES_AT_ONCE:
@@ -103,36 +89,12 @@ def _queue_columns(record: QueueRecord) -> dict[str, object]:
     }
 
 
-def _resolve_body_sources(
-    rows: list[Row], sources: dict[int, int]
-) -> tuple[Sequence[Row], dict[int, int]]:
-    """Copies bodies between a batch's own rows, since a statement may not see its own inserts.
-
-    The sources that remain are rows that are already stored.
-    """
-    if not sources:
-        return rows, sources
-    earlier: dict[int, Row] = {}
-    stored: dict[int, int] = {}
-    for row in rows:
-        if row.body is None:
-            source = sources[row.key]
-            if source not in earlier:
-                stored[row.key] = source
-            elif source in stored:
-                stored[row.key] = stored[source]
-            else:
-                row = row._replace(body=earlier[source].body)
-        earlier[row.key] = row
-    return list(earlier.values()), stored
-
-
 def _count(inserts: Sequence[Row], deletes: dict[int, int]) -> list[list[int]]:
     changes: dict[int, list[int]] = defaultdict(lambda: [0, 0])
     for row in inserts:
         if row.durability:
             changes[row.queue][row.key >= DELAYED] += 1
-    if deletes and max(deletes) < DELAYED:
+    if 0 < len(deletes) <= chunks.MOST_ITEMS and max(deletes) < DELAYED:
         for queue, count in Counter(deletes.values()).items():
             changes[queue][0] -= count
     else:

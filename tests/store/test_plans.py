@@ -5,7 +5,8 @@ import json
 import pytest
 
 from stompbroker.core.ports import keys
-from stompbroker.core.ports.store import QueueRecord, Scan, Sweep
+from stompbroker.core.ports.store import SHARED_BODY, QueueRecord, Scan, Sweep
+from stompbroker.store.known_bodies import KnownBodies
 from tests.store.support import A, B, commit, delete, key, row, run_sql, term
 
 BACKLOG = 20_000
@@ -55,13 +56,20 @@ def operations(database, first, count):
     ids = QUEUES[:count]
     rows = [row(first + n, headers={"id": "x"}, expires=5) for n in range(count)]
     listed = [each.key for each in rows]
-    moved = [row(first + count + n, ids[n])._replace(body=None) for n in range(count)]
+    moved = [row(first + count + n, ids[n], due=5)._replace(body=None) for n in range(count)]
     sources = {new.key: old.key for new, old in zip(moved, rows, strict=True)}
+    one, bodies = bytes(SHARED_BODY), [bytes(SHARED_BODY) for _ in range(count // 2)]
+    fanned = [row(first + 2 * count + n, B, one) for n in range(count)]
+    pairs = [row(first + 3 * count + n, B, bodies[n // 2]) for n in range(count)]
     records = {id: QueueRecord(id, "queue", f"/queue/{id}") for id in ids}
     scan = Scan(A, key(first - 1), keys.END, count, 99)
 
     def read(answer):
         assert len(answer) == count
+
+    def load_shared_bodies():
+        database._shared.known = KnownBodies()
+        read(database.load_bodies([each.key for each in pairs]))
 
     def merge_counts():
         if database.shared:
@@ -79,7 +87,13 @@ def operations(database, first, count):
         "copy to many queues": lambda: commit(database, inserts=moved, body_sources=sources),
         "merge counts": merge_counts,
         "delete": lambda: delete(database, rows),
+        "share one body": lambda: commit(database, inserts=fanned),
+        "free one body": lambda: delete(database, fanned),
+        "share many bodies": lambda: commit(database, inserts=pairs),
+        "load shared bodies": load_shared_bodies,
+        "free many bodies": lambda: delete(database, pairs),
         "drop queues": lambda: commit(database, dropped_queues=list(ids)),
+        "sweep past dropped queues": lambda: database.sweep(Sweep("due", 9, (0, 0), count, 99)),
         "collect garbage": lambda: [database.do_chore() for _ in range(count // 1000 + 2)],
     }
 
@@ -94,7 +108,7 @@ def test_work_is_in_proportion_to_the_list(database, url, statistics):
             run_sql(url, f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
         run_sql(url, "VACUUM ANALYZE")
     for attempt in range(7):
-        for operation in operations(database, 10**6 + 10 * attempt, 2).values():
+        for operation in operations(database, 10**6 + 100 * attempt, 2).values():
             operation()
     others = {id: QueueRecord(id, "queue", f"/queue/{id}") for id in range(B + 5000, B + 10_000)}
     commit(database, queues=others, inserts=[row(n, expires=1 << 40) for n in range(BACKLOG)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from stompbroker.core.delivery.message import Message
+from stompbroker.core.delivery.message import SMALL_BODY, Message
 from stompbroker.core.delivery.queue.returns import dispatch_held
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.delivery.subscription import Subscription
@@ -25,7 +25,9 @@ def _acknowledge_many(subscription: Subscription, token: str) -> Steps:
     with dispatch_held(_queued(subscription, messages)):
         for message in messages:
             subscription.settle(message)
-            yield None
+            # Deleting a small row costs the store less than this step costs.
+            large = message.stored and message.size > SMALL_BODY
+            yield subscription.context.journal.pace(message.size) if large else None
 
 
 def reject(subscription: Subscription, token: str, requeue: bool) -> Steps:
@@ -40,7 +42,7 @@ def reject(subscription: Subscription, token: str, requeue: bool) -> Steps:
         for message in messages:
             journal.reserved -= message.row_size if covered else 0
             subscription.reject(message, requeue)
-            yield None
+            yield journal.pace(message.size) if covered else None
 
 
 def _take(subscription: Subscription, tokens: list[str]) -> list[Message]:

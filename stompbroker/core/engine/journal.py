@@ -8,10 +8,10 @@ import logging
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 
-from stompbroker.core.engine.agenda import Agenda, Steps
+from stompbroker.core.engine.agenda import Agenda, Steps, Wait
 from stompbroker.core.errors import Full
 from stompbroker.core.ports.clock import Timer
-from stompbroker.core.ports.store import UNCOUNTED, Batch, QueueRecord, Row, Store
+from stompbroker.core.ports.store import SHARED_BODY, UNCOUNTED, Batch, QueueRecord, Row, Store
 
 log = logging.getLogger("stompbroker.store")
 
@@ -26,6 +26,21 @@ ROW_OVERHEAD = 100
 # Moving a message writes its copy before its old row is freed. Even a full store has this much
 # in reserve for that. A batch that could not fit would hold up every ACK behind it.
 ALWAYS_MOVABLE = 512 * 1024
+# A batch takes this many bytes of the work that need not be atomic, which is about 10 ms for the
+# store. Changing a row costs as much as PACED_ROW bytes of its body.
+PACED_BYTES = 4 * 1024 * 1024
+PACED_ROW = 4096
+# Freeing the rows of a larger batch is done in steps.
+FREED_AT_ONCE = 5000
+
+
+def repeats_body(seen: set[int], body: bytes | None, body_source: int) -> bool:
+    """For a body of SHARED_BODY bytes or more: whether an earlier row of the commit stores it."""
+    identity = -body_source if body is None else id(body)
+    if identity in seen:
+        return True
+    seen.add(identity)
+    return False
 
 
 class Journal:
@@ -37,6 +52,9 @@ class Journal:
         self._open = Batch()
         self._writing: Batch | None = None
         self._open_bytes = 0
+        self._open_bodies: set[int] = set()  # see `repeats_body`
+        self._paced_bytes = 0  # in the open batch
+        self._paced: list[Callable[[], None]] = []  # who waits for the next one
         self._urgent = False
         self._resting = False  # after a failed commit
         self._timer: Timer | None = None
@@ -99,6 +117,8 @@ class Journal:
         if row[-1] is None:
             self._open.body_sources[row.key] = body_source
         size = ROW_OVERHEAD + len(row.headers) + row.size
+        if row.size >= SHARED_BODY and repeats_body(self._open_bodies, row.body, body_source):
+            size -= row.size
         self._open_bytes += size
         self.backlog += size
         self._urgent = True
@@ -168,6 +188,17 @@ class Journal:
             self.hurry()
         self._after_commit.append(callback)
 
+    def pace(self, size: int) -> Wait | None:
+        """What to yield after changing a row with a body of this size, in long work.
+
+        It cuts that work into short commits, so that other clients' receipts do not wait for it.
+        """
+        self._paced_bytes += PACED_ROW + size
+        if self._paced_bytes < PACED_BYTES or self._kept_open or self.fault is not None:
+            return None
+        self.hurry()
+        return self._paced.append
+
     def keep_open(self) -> Steps:
         """Start no commit until `let_close`, so that changes made over many turns are atomic.
 
@@ -194,11 +225,16 @@ class Journal:
             self._timer = self._timer or self._agenda.later(LINGER, self._stop_lingering)
             return
         self._writing, self._open = self._open, Batch()
-        self._open_bytes = 0
+        self._open_bytes = self._paced_bytes = 0
+        self._open_bodies.clear()
         self._urgent = self.worth_starting = False
         self._submitted_changes = self.changes
         self.ticket += 1
         self._store.commit(self._writing, self._agenda.event(self._finish))
+        if self._paced:
+            paced, self._paced = self._paced, []
+            for callback in paced:
+                callback()
 
     def _stop_lingering(self) -> None:
         self._timer = None
@@ -209,6 +245,8 @@ class Journal:
         assert batch is not None
         if failure is None:
             self._succeed()
+            if len(batch.inserts) > FREED_AT_ONCE:
+                self._agenda.spawn(_free(batch.inserts))
         else:
             self._recover(batch, failure)
         if self._after_commit:
@@ -249,9 +287,7 @@ class Journal:
         self.fault = failure
         self._open = _joined(failed, self._open)
         self.on_failure(failure)
-        self.backlog = self._open_bytes = sum(
-            ROW_OVERHEAD + len(row.headers) + row.size for row in self._open.inserts
-        )
+        self._count_open_batch()
         undoings, self._undoings = self._undoings, []
         for _, undo in undoings:
             undo()
@@ -259,6 +295,15 @@ class Journal:
         if not first:
             self._resting = True
             self._agenda.later(RETRY_AFTER, self._stop_resting)
+
+    def _count_open_batch(self) -> None:
+        seen, sources, size = set[int](), self._open.body_sources, 0
+        for row in self._open.inserts:
+            size += ROW_OVERHEAD + len(row.headers)
+            if row.size < SHARED_BODY or not repeats_body(seen, row.body, sources.get(row.key, 0)):
+                size += row.size
+        self.backlog = self._open_bytes = size
+        self._open_bodies = seen
 
     def cancel_inserts(self, keys: Collection[int]) -> None:
         """Only after a failure, when every uncommitted change is in the open batch."""
@@ -273,6 +318,12 @@ class Journal:
 
     def _stop_resting(self) -> None:
         self._resting = False
+
+
+def _free(rows: list[Row]) -> Steps:
+    while rows:
+        del rows[-FREED_AT_ONCE:]
+        yield None
 
 
 def _amended(row: Row, amendment: tuple[bytes, int] | None) -> Row:

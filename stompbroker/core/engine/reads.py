@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any
 
 from stompbroker.core.engine.agenda import Agenda
-from stompbroker.core.ports.store import Page, Scan, Store
+from stompbroker.core.ports.store import ANY_BODY, Page, Scan, Store
 
 ROWS_AT_ONCE = 2000
-# In rows, what any read costs, and what a read of large bodies does.
+# In rows, what any read costs, and what a search or a read of large bodies does.
 LEAST_WEIGHT = 30
-BODIES_WEIGHT = 500
+HEAVY_WEIGHT = 500
 
 _Read = tuple[int, Callable[[Callable[[Any], None]], None], Callable[[Any], None]]
 
@@ -29,12 +29,17 @@ class Reads:
 
     def scan(self, scan: Scan, most_rows: int, done: Callable[[Page], None]) -> None:
         weight = max(LEAST_WEIGHT, min(most_rows, scan.limit, ROWS_AT_ONCE))
+        if scan.terms:
+            # It may pass over all of the queue's rows, however few it gives.
+            weight = max(weight, min(most_rows, HEAVY_WEIGHT))
+        if scan.max_body == ANY_BODY:
+            weight = max(weight, HEAVY_WEIGHT)
         self._ask(scan.queue, (weight, partial(self._store.scan, scan), done))
 
     def load_bodies(
         self, queue: int, keys: Sequence[int], done: Callable[[dict[int, bytes]], None]
     ) -> None:
-        self._ask(queue, (BODIES_WEIGHT, partial(self._store.load_bodies, keys), done))
+        self._ask(queue, (HEAVY_WEIGHT, partial(self._store.load_bodies, keys), done))
 
     def _ask(self, queue: int, read: _Read) -> None:
         self._waiting.setdefault(queue, deque()).append(read)

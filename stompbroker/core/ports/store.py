@@ -17,6 +17,8 @@ PERSISTENT = 1  # by the destination's setting
 PERSISTENT_BY_REQUEST = 2  # sent with persistent:true, so dead-lettered if it expires
 
 ANY_BODY = 2**31 - 1  # as a read's max_body: leave none out
+# Rows with the same `bytes` object of at least this size, or with the same body source, share it.
+SHARED_BODY = 2048
 UNCOUNTED = 0  # in place of a queue's id, for the delete of a transient row
 
 
@@ -164,4 +166,4 @@ class Store(Protocol):
     def sweep(self, sweep: Sweep, done: Callable[[Swept], None]) -> None: ...
 
     def load_bodies(self, keys: Sequence[int], done: Callable[[dict[int, bytes]], None]) -> None:
-        """Rows that have gone are left out."""
+        """Rows that have gone are left out. As in any read, a shared body is one object."""

@@ -10,8 +10,9 @@ from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.peer import Peer
 from stompbroker.core.engine.agenda import Steps, Wait, run_at_once
 from stompbroker.core.engine.context import Context
-from stompbroker.core.engine.journal import CONGESTED_AT
+from stompbroker.core.engine.journal import CONGESTED_AT, repeats_body
 from stompbroker.core.errors import Full, Refused, quoted
+from stompbroker.core.ports.store import SHARED_BODY
 
 
 @dataclass
@@ -56,10 +57,11 @@ class Admission:
         """The same for any number. If it raises `Refused`, nothing has changed."""
         journal, few = self._journal, self._context.agenda.few
         adding: dict[Destination, int] = {}
+        bodies: set[int] = set()
         size, stored = 0, bool(settlement and settlement.stored)
         for start in range(0, len(messages), few):
             some = messages[start : start + few]
-            size += self._measure(some, adding)
+            size += self._measure(some, adding, bodies)
             stored = stored or any(message.durability or message.due for message in some)
             yield None
         many = len(messages) + (settlement.count if settlement else 0) > few
@@ -89,17 +91,22 @@ class Admission:
     def check_room(self, messages: Sequence[Message]) -> None:
         """Refuse messages that the store or a `max_length` has no room for."""
         adding: dict[Destination, int] = {}
-        size = self._measure(messages, adding)
+        size = self._measure(messages, adding, set())
         if adding or (size and not self._journal.has_room(size)):
             self._check(size, adding, None)
 
-    def _measure(self, messages: Sequence[Message], adding: dict[Destination, int]) -> int:
+    def _measure(
+        self, messages: Sequence[Message], adding: dict[Destination, int], bodies: set[int]
+    ) -> int:
         """Returns the bytes that they need in the store, and counts those for limited queues."""
         memory, size = self._context.memory, 0
         strained = memory.used > memory.limit or self._journal.fault
         for message in messages:
             if message.durability or message.due or (strained and self._needs_store(message)):
                 size += message.row_size
+                large = message.size >= SHARED_BODY
+                if large and repeats_body(bodies, message.body, message.body_source):
+                    size -= message.size
             if (target := message.destination).max_length is not None:
                 adding[target] = adding.get(target, 0) + 1
         return size

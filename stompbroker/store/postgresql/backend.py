@@ -32,6 +32,7 @@ from stompbroker.store.postgresql import large_bodies, lock
 from stompbroker.store.postgresql.counts import Counts
 from stompbroker.store.postgresql.session import Session
 from stompbroker.store.schema import (
+    FIRST_MESSAGE_KEY,
     FIRST_REVISION,
     VERSION_TABLE,
     count_changes,
@@ -42,7 +43,7 @@ from stompbroker.store.schema import (
 from stompbroker.store.space import Usage
 from stompbroker.store.upgrade import read_revision, upgrade
 
-_MOST_ROWS, _MOST_BYTES = 10_000, large_bodies.PART_BYTES
+_MOST_ROWS, _MOST_BYTES = 5000, large_bodies.PART_BYTES
 _LARGEST_BODY = 1_000_000_000
 _NUMBERS = Row._fields[:-2]
 # A join with the list could be planned as a loop over it for each row. `width_bucket` finds a
@@ -141,11 +142,12 @@ class PostgreSQL(Session):
 
     def apply(self, change: Change) -> None:
         inserts, sources, deletes, _ = change
-        parts = list(chunks.split(inserts, _MOST_ROWS, _MOST_BYTES))
+        parts = list(chunks.split(inserts, sources, _MOST_ROWS, _MOST_BYTES))
         # The parts of one statement do not see each other's rows.
         deletes_own_rows = deletes and any(row.key in deletes for row in inserts)
         if (
             len(parts) == 1
+            and change.is_short
             and not deletes_own_rows
             and not chunks.is_oversized(parts[0], _MOST_BYTES)
         ):
@@ -161,7 +163,8 @@ class PostgreSQL(Session):
                     large_bodies.insert(self, part[0])
                 else:
                     self._apply_whole(Change(part))
-            self._apply_whole(change._replace(inserts=()))
+            for rest in change.after_inserts():
+                self._apply_whole(rest)
 
     def read_body(self, key: int, size: int) -> bytes:
         return large_bodies.read(self, key, size)
@@ -169,7 +172,7 @@ class PostgreSQL(Session):
     def _apply_whole(self, change: Change) -> None:
         fields = list(zip(*change.inserts, strict=True)) or [()] * len(Row._fields)
         *numbers, headers, bodies = fields
-        sources = change.body_sources or {}
+        sources = change.body_sources
         bodies = tuple(body or b"" for body in bodies) if sources else bodies
         columns = dict(zip(_NUMBERS, numbers, strict=True)) | {
             "header_size": tuple(map(len, headers)),
@@ -197,10 +200,19 @@ class PostgreSQL(Session):
             return func.substr(blob(whole), cast(end - size + 1, Integer), cast(size, Integer))
 
         headers = piece("all_headers", new.header_end, new.header_size)
-        stored = select(messages.c.body).where(messages.c.key == new.source).scalar_subquery()
-        body = case((new.source > 0, stored), else_=piece("all_bodies", new.body_end, new["size"]))
-        rows = select(*(new[name] for name in _NUMBERS), headers, body)
-        inserted = insert(messages).from_select(Row._fields, rows).cte()
+        of_source = messages.c.key == new.source
+        copies = new.source >= literal_column(str(FIRST_MESSAGE_KEY))
+        body = case(
+            (copies, select(messages.c.body).where(of_source).scalar_subquery()),
+            (new.source > 0, literal_column("''")),
+            else_=piece("all_bodies", new.body_end, new["size"]),
+        )
+        body_key = case(
+            (copies, select(messages.c.body_key).where(of_source).scalar_subquery()),
+            (new.source > 0, new.source),
+        )
+        rows = select(*(new[name] for name in _NUMBERS), headers, body, body_key)
+        inserted = insert(messages).from_select(list(messages.c), rows).cte()
         deleted = delete(messages).where(self.among(messages.c.key, "deletes")).cte()
         queue, depth, delayed = _records("counts", 3)
         # A temporary queue has no record, and so no counts.

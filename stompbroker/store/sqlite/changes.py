@@ -2,8 +2,8 @@
 
 `sqlite3` gives up the GIL several times in each statement, and a busy reactor is slow to hand it
 back. So a commit is one multi-row INSERT into a view, whose triggers do the work. A row with a key
-above 0 is a message, and its body may be the key of the row to take it from. The row with key -1
-carries the deletes and the counts. Rows with key 0 pad the statement to one of a few sizes.
+above 0 is inserted, and its body may be the key of the row to take or share it from. The row with
+key -1 carries the deletes and the counts. Rows with key 0 pad the statement to one of a few sizes.
 """
 
 from bisect import bisect_left
@@ -14,6 +14,7 @@ from itertools import chain
 from stompbroker.core.ports.store import Row
 from stompbroker.store import chunks
 from stompbroker.store.backend import Backend, Change
+from stompbroker.store.schema import FIRST_MESSAGE_KEY
 
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 # A prepared statement keeps a copy of the values that it last ran with.
@@ -23,16 +24,22 @@ _WIDTH = len(Row._fields)
 _PADDING = [0] * _WIDTH
 _LAST_ROW = [-1, *_PADDING[3:]]
 _MARKS = ",".join("?" * _WIDTH)
-_INSERT_LARGE = f"INSERT INTO messages SELECT {_MARKS} WHERE ?1 > 0"
+_INSERT_LARGE = f"INSERT INTO messages SELECT {_MARKS}, NULL WHERE ?1 > 0"
 
 SET_UP = (
-    "CREATE TEMP VIEW changes AS SELECT * FROM messages",
+    f"CREATE TEMP VIEW changes AS SELECT {', '.join(Row._fields)} FROM messages",
     f"""CREATE TEMP TRIGGER add_message INSTEAD OF INSERT ON changes WHEN new.key > 0 BEGIN
         INSERT INTO messages VALUES (
             {", ".join(f"new.{name}" for name in Row._fields[:-1])},
-            CASE typeof(new.body)
-                WHEN 'integer' THEN (SELECT body FROM messages WHERE key = new.body)
-                ELSE new.body
+            CASE
+                WHEN typeof(new.body) <> 'integer' THEN new.body
+                WHEN new.body < {FIRST_MESSAGE_KEY} THEN x''
+                ELSE (SELECT body FROM messages WHERE key = new.body)
+            END,
+            CASE
+                WHEN typeof(new.body) <> 'integer' THEN NULL
+                WHEN new.body < {FIRST_MESSAGE_KEY} THEN new.body
+                ELSE (SELECT body_key FROM messages WHERE key = new.body)
             END
         );
     END""",
@@ -47,10 +54,9 @@ SET_UP = (
 
 
 def apply(store: Backend, change: Change) -> None:
-    last = [*_LAST_ROW, store.pack(change.deletes), str(change.counts or [])]
-    parts = list(chunks.split(change.inserts, _SIZES[-1] - 1, _MOST_BYTES))
-    if len(parts) == 1 and not chunks.is_oversized(parts[0], _MOST_BYTES):
-        _insert(store, _flatten(parts[0], change) + last)
+    parts = list(chunks.split(change.inserts, change.body_sources, _SIZES[-1] - 1, _MOST_BYTES))
+    if len(parts) == 1 and change.is_short and not chunks.is_oversized(parts[0], _MOST_BYTES):
+        _insert(store, _flatten(parts[0], change) + _last_row(store, change))
         return
     with store.transaction():
         for part in parts:
@@ -60,9 +66,14 @@ def apply(store: Backend, change: Change) -> None:
                 finally:
                     if store.in_transaction:
                         store.execute(_INSERT_LARGE, _PADDING)  # This frees SQLite's copy.
-            else:
+            elif part:
                 _insert(store, _flatten(part, change))
-        _insert(store, last)
+        for rest in change.after_inserts():
+            _insert(store, _last_row(store, rest))
+
+
+def _last_row(store: Backend, change: Change) -> list[object]:
+    return [*_LAST_ROW, store.pack(change.deletes), str(change.counts or [])]
 
 
 def _flatten(rows: Sequence[Row], change: Change) -> list[object]:

@@ -176,7 +176,9 @@ class TestWithNoRoomOnTheDisk:
         commit = world.store.commit
 
         def commit_within_the_reserve(batch, done):
-            assert sum(row.size for row in batch.inserts) <= ALWAYS_MOVABLE
+            # Copies with one `bytes` object are stored as one body.
+            sizes = {id(row.body or row): row.size for row in batch.inserts}
+            assert sum(sizes.values()) <= ALWAYS_MOVABLE
             commit(batch, done)
 
         world.store.commit = commit_within_the_reserve

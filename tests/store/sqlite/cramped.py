@@ -21,7 +21,8 @@ class Filling:
         self._sent = 0
 
     def send(self, count=10):
-        rows = [row(self._sent + n, body=BODY) for n in range(count)]
+        # Each has a body of its own, since the store keeps one object only once.
+        rows = [row(self._sent + n, body=bytes(bytearray(BODY))) for n in range(count)]
         self._sent += count
         failure = self.database.commit(Batch(inserts=rows))
         if failure is None:

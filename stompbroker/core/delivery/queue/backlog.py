@@ -148,7 +148,12 @@ class Backlog:
         if self._searched >= SEARCHES_BEFORE_SPILL * unstored:
             self._searched = 0
             if unstored >= FEWEST_TO_SPILL:
-                self._context.agenda.spawn(self.spill(lambda: True))
+                self._context.agenda.spawn(self._spill_all())
+
+    def _spill_all(self) -> Steps:
+        journal = self._context.journal
+        for _ in self.spill(lambda: True):
+            yield journal.when_all_committed if journal.congested else None
 
     # Reading
 

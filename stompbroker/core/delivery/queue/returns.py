@@ -41,4 +41,4 @@ def give_back(messages: Sequence[Message], ending: Ending) -> Steps:
             queue = message.queue
             if ending != "lost" or not retries.count_crash(message, alone=held_from[queue] == 1):
                 queue.give_back(message, cool_down=ending == "full" and message is messages[0])
-            yield None
+            yield queue.context.journal.pace(message.size) if message.stored else None
