@@ -170,7 +170,11 @@ class Connection(Peer):
         self._confirm_earned()
 
     def _act_on_frames(self) -> None:
-        if self.closed or self._blocked or (self.suspended and self._input_ending is None):
+        if self.closed or self._blocked:
+            return
+        if self.suspended and self._input_ending is None:
+            # From here on its frames wait through its own fault, so its timeouts run.
+            self._catch_up()
             return
         agenda, journal, requests = self._agenda, self._journal, self.requests
         publisher = requests.publisher
@@ -196,8 +200,8 @@ class Connection(Peer):
                 self._fall_behind()
                 agenda.resume_later(self)
                 return
-        if self._behind_since is not None and not self._paused:
-            self._time_behind, self._behind_since = self.time_unheard(), None
+        if self._behind_since is not None:
+            self._catch_up()
         if self._input_ending is not None:
             self._end(self._input_ending)
         elif self._owed_count > MOST_OWED:
@@ -247,6 +251,10 @@ class Connection(Peer):
     def _fall_behind(self) -> None:
         if self._behind_since is None:
             self._behind_since = self._broker.clock.monotonic()
+
+    def _catch_up(self) -> None:
+        if not self._paused:
+            self._time_behind, self._behind_since = self.time_unheard(), None
 
     # Receipts
 

@@ -15,7 +15,7 @@ class Worker:
     """A session that holds one message."""
 
     def __init__(self, world, heart_beat="0,0"):
-        self.link = RecordingLink()
+        self.world, self.link = world, RecordingLink()
         self.session = Sessions(world.broker, Logins(world.settings, None)).open(self.link)
         self.write("CONNECT", {"accept-version": "1.2", "heart-beat": heart_beat})
         self.write("SUBSCRIBE", {"id": "1", "destination": Q, "ack": "client"})
@@ -33,6 +33,7 @@ class Worker:
         self.session.socket_backed_up()
         for _ in range((MOST_UNREAD + 2 * READ_AHEAD) // 8000):
             self.write("ACK", {"id": "unknown", "receipt": "r" * 8000})
+        self.world.settle()
         assert self.session.connection.suspended
 
 
@@ -73,9 +74,11 @@ def test_a_client_with_unread_receipts_lives_as_long_as_it_reads(world):
     assert (worker.errors(), contents(world, Q)) == (["no heart-beat for two intervals"], ["job"])
 
 
-def test_unread_receipts_do_not_put_off_ack_timeout(make_world):
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_unread_receipts_do_not_put_off_ack_timeout(make_world, monkeypatch, interrupted):
     world = make_world("[queue:q]\nack_timeout = 2s")
     worker = Worker(world)
+    monkeypatch.setattr(world.broker.agenda, "out_of_time", lambda: interrupted)
     worker.leave_receipts_unread()
     world.wait(2.1)
     assert contents(world, Q) == ["job"]

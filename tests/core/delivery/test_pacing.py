@@ -1,4 +1,4 @@
-"""A queue's `max_rate` and `ack_timeout` hold for its messages, however it is subscribed to."""
+"""A queue's limits hold for its messages, however it is subscribed to."""
 
 import pytest
 
@@ -31,6 +31,13 @@ def test_the_subscribers_own_rate_wins(make_world, destination):
     worker = consumer(world, destination, {"consumer-max-rate": 10})
     world.wait(0.25)
     assert worker.texts() == list("123")
+
+
+def test_max_prefetch_caps_its_own_queue_and_no_other(make_world, destination):
+    world = make_world("[queue:a.slow]\nmax_prefetch = 2")
+    fill(world, SLOW, "12345")
+    fill(world, OTHER, "abc")
+    assert sorted(consumer(world, destination, prefetch=100).texts()) == list("12abc")
 
 
 def test_a_timeout_runs_only_for_its_own_queue(make_world, destination):
