@@ -9,9 +9,9 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from stompbroker.config.warning_kinds import KINDS
 from stompbroker.operations import Operations, Unavailable
 from stompbroker.operations.snapshots import Census, QueueInfo, TopicInfo
-from stompbroker.operations.warnings.active import KINDS
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

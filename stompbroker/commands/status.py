@@ -121,6 +121,10 @@ def _table(queues: list[Entry]) -> list[str]:
 def _warnings(warnings: list[Entry]) -> list[str]:
     lines = []
     for warning in warnings:
+        # An older broker's warnings have no such field.
+        if warning.get("part_of"):
+            lines.append(f"  Also {warning['kind']}: {warning['summary']}")
+            continue
         place = "" if warning["destination"] is None else f" on {warning['destination']}"
         lines.append(f"WARNING {warning['kind']}{place}")
         lines += [f"  {warning['summary']}", f"  {warning['advice']}"]

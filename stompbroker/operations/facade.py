@@ -111,7 +111,7 @@ class Operations:
     ) -> Listing[WarningInfo]:
         """List the active warnings, the most serious kinds first."""
         query = Query("", "kind", after, limit)
-        return self._compute(lambda state: lists.warnings(state.describer, query, queue))
+        return self._get(lambda state: lists.warnings(state.describer, query, queue))
 
     def census(self) -> Census:
         return self._compute(lambda state: lists.census(state.describer))

@@ -26,7 +26,7 @@ class Listing(Generic[Item]):
 @dataclass(frozen=True, slots=True)
 class WarningInfo:
     kind: str
-    destination: str | None  # None for the store
+    destination: str | None  # None for the whole broker
     summary: str
     advice: str
     since: float  # when its condition began
@@ -34,6 +34,8 @@ class WarningInfo:
     consumer: str | None  # the id of the consumer at fault
     message_id: str | None  # a message whose verdicts show the trouble
     message_key: str | None
+    cause: str | None  # of `overdue`, in a word
+    part_of: str | None  # the kind of the warning before it, if that one names its cause
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +79,7 @@ class Overview:
     store_size: int
     store_capacity: int | None
     warnings: int
+    causes: int  # the warnings that are not part of another
 
 
 @dataclass(frozen=True, slots=True)

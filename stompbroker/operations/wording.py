@@ -25,6 +25,14 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def ago(seconds: float) -> str:
+    return "just now" if seconds < 1 else f"{duration(seconds)} ago"
+
+
+def rate(per_second: float) -> str:
+    return f"{per_second:,.0f}" if per_second >= 10 else f"{per_second:.2g}"
+
+
 def moment(time: float) -> str:
     if time > _YEAR_9999:
         return "after the year 9999"

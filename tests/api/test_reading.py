@@ -77,7 +77,9 @@ def test_a_warning_leads_to_the_verdicts(api, broker, peer, queue):
     def standing():
         return api.items("/warnings", queue=queue.removeprefix("/queue/"))
 
-    starved, unmatched = wait_until(standing)
+    wait_until(lambda: len(standing()) == 2)
+    starved, unmatched = standing()
+    assert (starved["part_of"], unmatched["part_of"]) == (None, "starved-selector")
     assert (starved["kind"], unmatched["kind"]) == ("starved-selector", "unmatched-messages")
     assert starved["destination"] == queue
     assert broker.log().count(f"starved-selector on '{queue}'") == 1
@@ -85,7 +87,7 @@ def test_a_warning_leads_to_the_verdicts(api, broker, peer, queue):
     assert why["state"] == "ready"
     assert why["consumers"][0]["detail"] == "tier = 'gold' fails: tier is 'Gold'."
     peer.disconnect()
-    wait_until(lambda: not standing())
+    wait_until(lambda: [each["kind"] for each in standing()] == ["no-consumer"])
 
 
 def test_a_consumer_and_its_connection(api, peer, queue):

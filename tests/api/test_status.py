@@ -15,12 +15,12 @@ def status(capsys):
 
 
 def test_status_prints_queues_and_fails_while_a_warning_stands(start_broker, connect, status):
-    broker = start_broker("[admin]\nwarn_after = 0s")
+    broker = start_broker("[admin]\nwarn_after = 0s\n[queue:>]\nignore_warnings = no-consumer")
     assert status(broker.console_url) == (0, "No queues.\n\nNo warnings.\n", "")
     peer = connect(broker)
     peer.send("/queue/a\x1b[2J", color="\x1b[31m")
     peer.subscribe("/queue/a\x1b[2J", selector="color = 'blue'")
-    wait_until(lambda: Api(broker).items("/warnings"))
+    wait_until(lambda: len(Api(broker).items("/warnings")) == 2)
     code, out, _ = status(broker.console_url)
     assert code == 1
     assert out.splitlines()[:2] == [
@@ -28,6 +28,8 @@ def test_status_prints_queues_and_fails_while_a_warning_stands(start_broker, con
         r"a\x1b[2J      1          0        0          1",
     ]
     assert r"WARNING unmatched-messages on /queue/a\x1b[2J" in out
+    assert out.count("WARNING") == 1
+    assert "\n  Also starved-selector: The selector color = 'blue' has never matched" in out
     assert "\x1b" not in out + broker.log()
 
     for n in range(1100):

@@ -60,3 +60,8 @@ def ack_some(visitor, count=1):
     taken, visitor.inbox = visitor.inbox[:count], visitor.inbox[count:]
     for got in taken:
         visitor.ack(got)
+
+
+def assert_cleared(world, kind, within=2):
+    world.wait(within)
+    assert world.warnings(kind) == []

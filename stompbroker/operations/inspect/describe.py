@@ -140,7 +140,8 @@ class Describer:
             memory_limit=broker.memory.limit,
             store_size=broker.store.size,
             store_capacity=broker.store.capacity,
-            warnings=len(self.active_warnings.warnings),
+            warnings=len(self.active_warnings),
+            causes=self.active_warnings.causes,
         )
 
     def queue(self, queue: Queue) -> QueueInfo:

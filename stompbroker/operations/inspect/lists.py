@@ -16,7 +16,7 @@ from stompbroker.operations import names
 from stompbroker.operations.inspect import describe, readers
 from stompbroker.operations.inspect.consumer_state import ConsumerStates
 from stompbroker.operations.inspect.describe import Describer
-from stompbroker.operations.inspect.paging import Columns, Query, at_once, page
+from stompbroker.operations.inspect.paging import Columns, Query, at_once, check_limit, page
 from stompbroker.operations.inspect.search import alphabetical
 from stompbroker.operations.snapshots import (
     Census,
@@ -30,7 +30,6 @@ from stompbroker.operations.snapshots import (
 )
 from stompbroker.operations.thread_call import Work, batches
 from stompbroker.operations.times import age, to_wall
-from stompbroker.operations.warnings.active import KINDS
 
 Info = TypeVar("Info")
 AnyDestination = TypeVar("AnyDestination", bound=Destination)
@@ -39,18 +38,12 @@ AnyDestination = TypeVar("AnyDestination", bound=Destination)
 _NEVER = 1e12
 
 
-def warnings(describer: Describer, query: Query, queue: str | None) -> Work[Listing[WarningInfo]]:
-    columns: Columns[tuple[int, WarningInfo]] = Columns(
-        lambda entry: f"{entry[1].destination or ''}\0{entry[0]:09}",
-        lambda entry: entry[1].summary,
-        {"kind": lambda entry: KINDS.index(entry[1].kind)},
-    )
-    active = []
-    for entry in enumerate(describer.active_warnings.warnings):
-        if queue in (None, entry[1].queue):
-            active.append(entry)
-        yield None
-    return (yield from page(active, columns, query, at_once(lambda entry: entry[1])))
+def warnings(describer: Describer, query: Query, queue: str | None) -> Listing[WarningInfo]:
+    check_limit(query.limit)
+    only = None if queue is None else names.queue_named(describer.broker, queue)
+    if queue is not None and only is None:
+        return Listing((), None, 0)
+    return describer.active_warnings.page(only, query.after, query.limit)
 
 
 def queues(describer: Describer, query: Query, topic: str | None) -> Work[Listing[QueueInfo]]:

@@ -21,6 +21,12 @@ class Recent(NamedTuple):
         return round(max(0, self.counts[counter]) / self.seconds, 2)
 
 
+def time_to_drain(backlog: int, in_rate: float, out_rate: float) -> float | None:
+    """Seconds until a queue is empty at these rates, or None if it is not shrinking."""
+    # A difference of a few percent is noise in rates that are measured over seconds.
+    return backlog / (out_rate - in_rate) if out_rate > 1.05 * in_rate else None
+
+
 class RateMeter(Generic[Subject]):
     """Remembers the counters at the last two rounds; a rate runs from the older one to now."""
 

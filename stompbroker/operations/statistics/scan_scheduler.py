@@ -4,6 +4,7 @@ from collections import OrderedDict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from stompbroker.core.broker import Broker
 from stompbroker.core.delivery.message import Message
@@ -11,7 +12,13 @@ from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.errors import quoted
 from stompbroker.core.ports import keys
 from stompbroker.operations.background import Timers, log
-from stompbroker.operations.statistics.scans import HeadScan, Scan, SelectorScan, unfiltered
+from stompbroker.operations.statistics.scans import (
+    HeadScan,
+    OldestScan,
+    Scan,
+    SelectorScan,
+    unfiltered,
+)
 
 # All scans together read this many messages a second, on a busy broker and on a quiet one.
 BUSY_PACE = 750
@@ -28,12 +35,27 @@ HEAD_SCAN_DELAY = 5.0
 FAILURE_DELAY = 60.0
 
 
+def withholds(queue: Queue) -> bool:
+    """Whether a ready message may be missing from a lane that selects it and has caught up."""
+    return bool(queue.groups.lanes or queue.groups.holds or queue.set_aside)
+
+
+def may_leave_behind(queue: Queue) -> bool:
+    """Whether the only consumer that may have a message could be one that does not select it."""
+    owners = (queue.exclusive,) if queue.exclusive else queue.groups.lanes
+    return len(queue.lanes) > 1 and not all(map(unfiltered, owners))
+
+
 def unmatched_by_lanes(queue: Queue) -> int | None:
-    """Count the ready messages that no consumer selects, or return None if that needs a scan."""
-    if not queue.ready or queue.unfiltered_lane is not None:
+    """Count the ready messages that no consumer would take, or return None if that needs a scan."""
+    if not queue.ready:
+        return 0
+    if may_leave_behind(queue):
+        return None
+    if queue.unfiltered_lane is not None:
         return 0
     lanes = queue.lanes.values()
-    if queue.groups.lanes or any(lane.position < keys.END for lane in lanes):
+    if withholds(queue) or any(lane.position < keys.END for lane in lanes):
         return None
     buffers = [lane.buffer for lane in lanes if lane.buffer]
     return queue.ready - len(buffers[0] if len(buffers) == 1 else set().union(*buffers))
@@ -47,8 +69,9 @@ class ScanScheduler:
         self._selector_results: dict[Queue, SelectorScan] = {}
         self._head_scans: OrderedDict[Queue, HeadScan] = OrderedDict()
         self._selector_scans: OrderedDict[Queue, SelectorScan] = OrderedDict()
-        self._pending: deque[OrderedDict[Queue, HeadScan] | OrderedDict[Queue, SelectorScan]] = (
-            deque((self._head_scans, self._selector_scans))
+        self._oldest_scans: OrderedDict[Queue, OldestScan] = OrderedDict()
+        self._pending: deque[OrderedDict[Queue, Any]] = deque(
+            (self._head_scans, self._selector_scans, self._oldest_scans)
         )
         self._failed: set[Queue] = set()
         self._working = False
@@ -57,22 +80,31 @@ class ScanScheduler:
 
     def oldest(self, queue: Queue) -> float | None:
         """Return the wall time at which the first ready message was enqueued, if it is known."""
+        head = self.head(queue)
+        return None if head is None else head.enqueued / 1000
+
+    def head(self, queue: Queue) -> Message | None:
+        """Return the first ready message as it was last seen, perhaps without its body."""
         if not queue.ready:
             return None
         if self._head_is_buffered(queue) and (lane := queue.unfiltered_lane):
-            return lane.buffer[0].enqueued / 1000
+            return lane.buffer[0]
         scan = self._head_results.get(queue)
-        return scan.oldest / 1000 if scan is not None and scan.oldest is not None else None
+        return None if scan is None else scan.oldest
 
     def _head_is_buffered(self, queue: Queue) -> bool:
         lane = queue.unfiltered_lane
-        return bool(
-            lane and lane.buffer and not queue.policy.prioritized and not queue.groups.lanes
-        )
+        return bool(lane and lane.buffer and not queue.policy.prioritized and not withholds(queue))
 
     def selector_scan(self, queue: Queue) -> SelectorScan | None:
         """Return the queue's last finished selector scan, or else the one under way."""
         return self._selector_results.get(queue) or self._selector_scans.get(queue)
+
+    def run(self, scan: OldestScan) -> None:
+        """Carry this scan on to its end. Its owner keeps the result."""
+        if not scan.finished and scan.queue not in self._failed:
+            self._oldest_scans[scan.queue] = scan
+            self._wake()
 
     def schedule(self, queue: Queue, viewed: bool = False) -> None:
         """Start the scans that a queue needs. A queue being viewed gets more, and sooner."""
@@ -117,7 +149,7 @@ class ScanScheduler:
         behind = [
             lane
             for lane in queue.lanes.values()
-            if lane.position < keys.END and not unfiltered(lane)
+            if (lane.position < keys.END or withholds(queue)) and not unfiltered(lane)
         ]
         blocked = queue.front is not None and any(not lane.buffer for lane in behind)
         return blocked or (viewed and bool(behind))
@@ -185,6 +217,7 @@ class ScanScheduler:
         except Exception:
             log.exception("a scan of %s failed", quoted(scan.queue.address))
             self.forget(scan.queue)
+            self._oldest_scans.pop(scan.queue, None)
             self._failed.add(scan.queue)
             self._timers.later(FAILURE_DELAY, partial(self._failed.discard, scan.queue))
             self._timers.later(0, self._read)
@@ -195,6 +228,8 @@ class ScanScheduler:
             self._head_results[queue] = self._head_scans.pop(queue)
         elif scan.finished and self._selector_scans.get(queue) is scan:
             self._selector_results[queue] = self._selector_scans.pop(queue)
+        elif scan.finished and self._oldest_scans.get(queue) is scan:
+            del self._oldest_scans[queue]
         self._timers.later(work / self._pace(), self._read)
 
     def _pace(self) -> int:

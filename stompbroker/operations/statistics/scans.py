@@ -11,11 +11,16 @@ from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.queue.lane import Lane
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.selector_index import SelectorIndex
+from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.ports import keys
 from stompbroker.operations.snapshots import HeaderValue
-from stompbroker.selector import near_miss
+from stompbroker.operations.statistics.ready_times import ReadyTimes, keeps_its_place
+from stompbroker.selector.hints import NearMiss, closest
 
 SLICE = 250
+# The search for the oldest message starts with a short read, and may grow to a long one.
+SHORTEST_READ = 8
+LONGEST_READ = 2000
 SAMPLES = 100
 HEADERS_TALLIED = 3
 VALUES_TALLIED = 1000
@@ -27,7 +32,7 @@ MATCH_COST = 0.1
 
 class Example(NamedTuple):
     id: str
-    key: int
+    key: int  # 0 if it is not known
 
 
 def skip_newer(reached: int, cutoff: int) -> int:
@@ -38,8 +43,8 @@ def skip_newer(reached: int, cutoff: int) -> int:
     return reached | keys.SEQUENCE_MASK if reached & keys.SEQUENCE_MASK >= cutoff else reached
 
 
-def unfiltered(lane: Lane) -> bool:
-    return lane.selector is None and lane.not_from is None
+def unfiltered(reader: Lane | Subscription) -> bool:
+    return reader.selector is None and reader.not_from is None
 
 
 class Scan(ABC):
@@ -74,7 +79,7 @@ class Scan(ABC):
 class HeadScan(Scan):
     """Finds the age of the first ready message of each priority."""
 
-    oldest: int | None = None  # This is its `enqueued`, in wall-clock milliseconds.
+    oldest: Message | None = None
 
     @property
     def limit(self) -> int:
@@ -83,9 +88,45 @@ class HeadScan(Scan):
     def take(self, messages: list[Message], reached: int) -> float:
         self.position = reached
         if first := next((message for message in messages if message.holder is None), None):
-            self.oldest = min(first.enqueued, self.oldest or first.enqueued)
+            if self.oldest is None or first.enqueued < self.oldest.enqueued:
+                self.oldest = first.without_body()
             by_rank = self.queue.policy.prioritized
             self.position = first.key | keys.SEQUENCE_MASK if by_rank else keys.END
+        return READ_COST + len(messages)
+
+
+class OldestScan(Scan):
+    """Finds the message that has been ready or held for longest. It heads one of the priorities."""
+
+    def __init__(self, queue: Queue, now: float, ready_times: ReadyTimes) -> None:
+        super().__init__(queue, now)
+        self._ready_times = ready_times
+        self._limit = SHORTEST_READ
+        self.message: Message | None = None
+        self.since = now  # when it became ready, on the monotonic clock
+        resident = queue.backlog.resident
+        if queue.depth == len(resident) <= SLICE:
+            self.take(list(resident.values()), keys.END)
+
+    def _state_now(self) -> tuple[int, ...]:
+        return (self.queue.enqueued - self.queue.depth,)
+
+    @property
+    def limit(self) -> int:
+        return self._limit
+
+    def take(self, messages: list[Message], reached: int) -> float:
+        for message in messages:
+            if (since := self._ready_times.of(message)) < self.since:
+                self.since, self.message = since, message.without_body()
+                self.message.group = message.group
+        if len(messages) >= self.queue.depth:
+            self.position = keys.END
+        elif messages and not keeps_its_place(messages[-1]):
+            self.position = max(reached, messages[-1].key | keys.SEQUENCE_MASK)
+        else:
+            # The head of a fast queue is rows whose deletion is not yet committed.
+            self.position, self._limit = reached, min(LONGEST_READ, 4 * self._limit)
         return READ_COST + len(messages)
 
 
@@ -106,9 +147,11 @@ class SelectorScan(Scan):
         self.last_match: dict[Lane, Example] = {}
         self._progress: list[tuple[int, int]] = []  # a key, and `examined` up to it
         self.unmatched = 0
+        # An exclusive consumer or a group's owner that does not select what others would take.
+        self.blocker: Subscription | None = None
         self._oldest: Message | None = None
         self._samples: list[Message] = []
-        self._hints: dict[Lane, str | None] = {}
+        self._hints: dict[Lane, NearMiss | None] = {}
         self._values: Counter[tuple[str, str | None]] = Counter()
         read = Counter(
             each.header
@@ -121,7 +164,7 @@ class SelectorScan(Scan):
 
     def _state_now(self) -> tuple[int, ...]:
         queue = self.queue
-        return queue.enqueued, queue.depth, queue.in_flight, queue.subscribed, len(queue.lanes)
+        return queue.enqueued, queue.depth, queue.in_flight, queue.subscribed, queue.consumer_count
 
     @property
     def limit(self) -> int:
@@ -154,12 +197,19 @@ class SelectorScan(Scan):
             for lane in matching:
                 self.matches[lane] += 1
                 self.last_match[lane] = Example(message.id, message.key)
-            if not matching:
+            if not matching or self._is_left_behind(message):
                 self._tally(message)
         setup = 0 if self._progress else len(self.lanes)
         self._progress.append((reached, self.examined))
         self.position = skip_newer(reached, self._cutoff)
         return READ_COST + setup + len(messages) + tries * MATCH_COST
+
+    def _is_left_behind(self, message: Message) -> bool:
+        only = self.queue.exclusive or self.queue.groups.owner(message)
+        if only is None or only.selects(message):
+            return False
+        self.blocker = self.blocker or only
+        return True
 
     def _tally(self, message: Message) -> None:
         self.unmatched += 1
@@ -178,9 +228,11 @@ class SelectorScan(Scan):
             self._hints.clear()
 
     def outdated(self) -> bool:
-        """Whether a selector added since the scan began matches its oldest unmatched message."""
+        """Whether a consumer has come or gone so that its oldest unmatched message can go."""
         if (oldest := self._oldest) is None:
             return False
+        if self.blocker is not None:
+            return self.blocker.closed
         lanes = set(self.queue.lanes.values())
         newcomers, self._checked_lanes = lanes - self._checked_lanes, lanes
         return any(lane.selects(oldest) for lane in newcomers)
@@ -190,11 +242,21 @@ class SelectorScan(Scan):
 
     def hint(self, lane: Lane) -> str | None:
         """Say how the lane's selector nearly matches the unmatched messages, if it does."""
+        miss = self._near_miss(lane)
+        return None if miss is None else miss.text
+
+    def example_for(self, lane: Lane) -> Example | None:
+        """The unmatched message that shows the lane's near miss, or else the oldest."""
+        if (miss := self._near_miss(lane)) is None:
+            return self.oldest_unmatched
+        return Example(self._samples[miss.sample].id, self._samples[miss.sample].key)
+
+    def _near_miss(self, lane: Lane) -> NearMiss | None:
         if lane.selector is None or not self._samples:
             return None
         if lane not in self._hints:
             self._hints = {each: hint for each, hint in self._hints.items() if not each.closed}
-            self._hints[lane] = near_miss(lane.selector, [each.headers for each in self._samples])
+            self._hints[lane] = closest(lane.selector, [each.headers for each in self._samples])
         return self._hints[lane]
 
     def share_before(self, position: int) -> float:

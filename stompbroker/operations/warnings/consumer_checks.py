@@ -7,6 +7,7 @@ from typing import cast
 
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.message import Message
+from stompbroker.core.delivery.queue.lane import Lane
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.delivery.subscription import Subscription
@@ -16,15 +17,13 @@ from stompbroker.operations import wording
 from stompbroker.operations.statistics.history import History
 from stompbroker.operations.statistics.rates import Recent
 from stompbroker.operations.statistics.scans import Example
-from stompbroker.operations.warnings.active import Finding
+from stompbroker.operations.warnings.findings import Finding
 
 # A wait of fewer seconds than this is normal, and is never reported.
 SHORTEST_WAIT = 1.0
 # Empty pulls and short subscriptions are reported once they reach both this count and this rate.
 MANY = 10
 MANY_A_SECOND = 2
-# A subscriber counts as losing messages for this long after a loss.
-LOSS_LINGERS = 5.0
 # These bound the search for a buffered message that an idle consumer could take.
 BUFFERED_TRIED = 200
 IDLE_TRIED = 10
@@ -45,11 +44,7 @@ def check_subscription(each: Subscription, history: History, now: float) -> Iter
         recent = history.subscriptions.recent(each, now, each.created_at)
         _, pulls, empty = recent.counts
         if _many(empty, recent) and empty >= 0.8 * pulls:
-            yield Finding("empty-polling", destination, partial(_polling, each, recent), each, each)
-    if isinstance(each, TopicSubscription) and each.last_dropped_at is not None:
-        still_behind = each.lag > each.policy.max_lag // 2
-        if still_behind or now - each.last_dropped_at <= LOSS_LINGERS:
-            yield Finding("slow-subscriber", destination, partial(_slow, each), each, each)
+            yield Finding("empty-polling", destination, partial(_polling, each, recent), None, each)
 
 
 def check_churn(queue: Queue, history: History, now: float) -> Iterator[Finding]:
@@ -66,9 +61,11 @@ def _many(count: int, recent: Recent) -> bool:
 
 def _check_stall(each: Subscription, now: float) -> Iterator[Finding]:
     silence = now - cast(float, each.waiting_for_ack_since)
-    if silence < SHORTEST_WAIT or not _window_is_full(each):
+    if silence < SHORTEST_WAIT:
         return
     oldest = next(iter(each.held.values()))[0]
+    if not _should_have_answered(each, oldest.destination, silence):
+        return
     usual = _usual_time(each, oldest.destination)
     if usual is None:
         timeout = each.context.settings.admin.warn_after
@@ -78,7 +75,29 @@ def _check_stall(each: Subscription, now: float) -> Iterator[Finding]:
     if silence >= timeout:
         describe = partial(_stalled, each, silence)
         example = Example(oldest.id, oldest.key) if isinstance(each, QueueSubscription) else None
-        yield Finding("stalled-consumer", oldest.destination, describe, each, each, example)
+        # Each consumer is timed apart: among many workers, one or another is always slow.
+        yield Finding(
+            "stalled-consumer",
+            oldest.destination,
+            describe,
+            each,
+            each,
+            example,
+            follows=("hoarding-consumer", "stalled-consumer"),
+        )
+
+
+def _should_have_answered(each: Subscription, source: Destination, silence: float) -> bool:
+    if not isinstance(each, QueueSubscription):
+        # Until its window is full, a topic's subscriber loses nothing and holds nobody up.
+        return _window_is_full(each)
+    if each.time_to_ack is not None or len(each.held) > 1:
+        return True
+    # Nothing says how long its first job should take, unless others have to wait for it.
+    max_wait = source.policy.max_wait
+    if max_wait is not None and silence > max_wait:
+        return True
+    return any(refusal in _FULL for refusal in islice(each.upcoming(), PEERS_ASKED))
 
 
 def _window_is_full(each: Subscription) -> bool:
@@ -99,12 +118,12 @@ def _usual_time(each: Subscription, source: Destination) -> float | None:
 def _check_puller(each: Subscription) -> Iterator[Finding]:
     describe = partial(_idle_puller, each)
     if isinstance(each, TopicSubscription) and each.backlog:
-        yield Finding("idle-puller", each.backlog[0].destination, describe, each, each)
+        yield Finding("idle-puller", each.backlog[0].destination, describe, None, each)
     elif isinstance(each, QueueSubscription):
         for lane in each.lanes():
             if lane.buffer and each.refusal(0, lane.queue) is Refusal.NOT_PULLING:
                 example = Example(lane.buffer[0].id, lane.buffer[0].key)
-                yield Finding("idle-puller", lane.queue, describe, each, each, example)
+                yield Finding("idle-puller", lane.queue, describe, None, each, example)
                 return
 
 
@@ -113,32 +132,47 @@ def check_hoarding(queue: Queue, now: float) -> Iterator[Finding]:
     holders = [each for each in consumers if len(each.held) > 1]
     if not holders:
         return
-    idle = {
-        lane: each
-        for each, lane in consumers.items()
-        if not each.held and not lane.buffer and each.refusal(0, queue) is None
-    }
+    holders.sort(key=lambda each: len(each.held), reverse=True)
+    idle = {lane: each for each, lane in consumers.items() if _has_spare_time(each, lane, now)}
     others, tries = list(islice(idle.values(), IDLE_TRIED)), 0
     for holder in holders if idle else ():
         own = idle.get(consumers[holder])
         takers = [own] if own else others
-        for message in _buffered(holder, queue, now):
+        for message, waited in _buffered(holder, queue, now):
             if (tries := tries + len(takers)) > MOST_TRIES:
                 return
-            if taker := next((each for each in takers if each.selects(message)), None):
+            sooner = (each for each in takers if not each.held or waited > 2 * _job_time(each))
+            if taker := next((each for each in sooner if each.selects(message)), None):
                 describe = partial(_hoarding, holder, taker)
                 example = Example(message.id, message.key)
-                yield Finding("hoarding-consumer", queue, describe, holder, holder, example)
+                yield Finding("hoarding-consumer", queue, describe, None, holder, example)
                 break
 
 
-def _buffered(holder: QueueSubscription, queue: Queue, now: float) -> Iterator[Message]:
-    """Yield what it holds after its first message, except grouped ones, which only it may take."""
+def _has_spare_time(each: QueueSubscription, lane: Lane, now: float) -> bool:
+    """A worker that keeps its queue empty has time to spare, even if it is seen at a job."""
+    if lane.buffer or len(each.held) > 1:
+        return False
+    refusal = each.refusal(0, lane.queue)
+    if not each.held:
+        return refusal is None
+    on_time = now - cast(float, each.waiting_for_ack_since) <= 2 * _job_time(each)
+    return each.time_to_ack is not None and on_time and refusal in (None, *_FULL)
+
+
+def _job_time(each: Subscription) -> float:
+    return each.time_to_ack or 0
+
+
+def _buffered(
+    holder: QueueSubscription, queue: Queue, now: float
+) -> Iterator[tuple[Message, float]]:
+    """Yield what it holds after its first message, and for how long. A group's must stay."""
     for message, delivered_at, _ in islice(holder.held.values(), 1, BUFFERED_TRIED):
         if now - delivered_at < SHORTEST_WAIT:
             return
         if message.destination is queue and message.group is None:
-            yield message
+            yield message, now - delivered_at
 
 
 def _hoarding(holder: QueueSubscription, idle: QueueSubscription) -> tuple[str, str]:
@@ -151,7 +185,7 @@ def _hoarding(holder: QueueSubscription, idle: QueueSubscription) -> tuple[str, 
     return summary, (
         f"Lower its prefetch from {holder.prefetch or 'no cap'}: subscribe with "
         "activemq.prefetchSize:1 for slow jobs, or activemq.prefetchSize:auto to follow its pace, "
-        "or set prefetch for this queue."
+        "or cap it from here with max_prefetch."
     )
 
 
@@ -160,8 +194,9 @@ def _stalled(each: Subscription, silence: float) -> tuple[str, str]:
     habit = (
         "it has never sent one" if usual is None else f"it usually takes {wording.duration(usual)}"
     )
+    holds = "has a full window of" if _window_is_full(each) else "holds"
     return (
-        f"Consumer {wording.who(each)} has a full window of "
+        f"Consumer {wording.who(each)} {holds} "
         f"{wording.counted(len(each.held), 'message')} and has sent no ACK for "
         f"{wording.duration(silence)}; {habit}.",
         "See whether it hangs, or forgets to ACK. Disconnecting it gives a queue's messages to "
@@ -192,13 +227,4 @@ def _churn(rate: float) -> tuple[str, str]:
         f"{rate:,.0f} subscriptions a second begin and end here, for about one message each.",
         "Keep one subscription open. For replies, give each client a named or temporary reply "
         "queue (reply-to:/temp-queue/NAME) in place of a selector per request.",
-    )
-
-
-def _slow(each: TopicSubscription) -> tuple[str, str]:
-    return (
-        f"Subscriber {wording.who(each)} cannot keep up: it has lost "
-        f"{wording.counted(each.dropped, 'message')} and is {wording.size(each.lag)} behind.",
-        "Make it faster or narrow its selector, or raise max_lag and memory_limit for bursts. "
-        "If it must see every message, use a durable subscription or a virtual topic.",
     )

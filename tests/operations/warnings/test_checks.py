@@ -3,28 +3,7 @@
 import pytest
 
 from stompbroker.operations import Selection
-from tests.operations.support import QUEUE, ack_some
-
-
-@pytest.fixture
-def raised(caplog):
-    def wait_for(world, kind, step=lambda: None, not_for=9):
-        assert kind not in world.repeat(step, not_for)
-        world.repeat(step, 8)
-        (warning,) = world.warnings(kind)
-        world.repeat(step, 5)
-        assert [each.since for each in world.warnings(kind)] == [warning.since]
-        lines = [r.getMessage() for r in caplog.records if r.levelname == "WARNING"]
-        (line,) = [line for line in lines if line.startswith(kind)]
-        assert warning.advice in line
-        return warning
-
-    return wait_for
-
-
-def assert_cleared(world, kind, within=2):
-    world.wait(within)
-    assert world.warnings(kind) == []
+from tests.operations.support import QUEUE, ack_some, assert_cleared
 
 
 def test_unmatched_messages_give_count_age_and_commonest_values(world, raised):
@@ -88,7 +67,7 @@ def test_stale_replies_are_found_among_replies_that_come_and_go(world, raised):
 
 def test_a_queue_without_consumers_has_no_unmatched_messages(world):
     world.fill(5, color="red")
-    assert world.repeat(lambda: None, 20) == set()
+    assert world.repeat(lambda: None, 20) == {"no-consumer"}
 
 
 def test_replies_that_each_wait_a_moment_are_not_unmatched(world):
@@ -174,7 +153,7 @@ def test_what_the_idle_consumer_could_not_take_is_not_hoarded(world, sent, subsc
     world.consumer()
     world.fill(50, QUEUE, sent)
     world.consumer(QUEUE, subscribed)
-    assert world.repeat(lambda: None, 20) == set()
+    assert world.repeat(lambda: None, 25) == {"stalled-consumer"}
 
 
 @pytest.mark.parametrize("window", [{"activemq.prefetchSize": 2}, {"consumer-window-size": 2}])

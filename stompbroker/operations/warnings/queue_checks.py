@@ -1,0 +1,116 @@
+"""Warnings about a queue as a whole."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from stompbroker.core.delivery.destination import Destination
+from stompbroker.core.delivery.queue.queue import Queue
+from stompbroker.operations import wording
+from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
+from stompbroker.operations.statistics.scans import Example
+from stompbroker.operations.warnings.findings import EXPLAINING, Finding
+from stompbroker.operations.warnings.watch import SHORTEST_LINGER, Burst, QueueWatch, linger
+
+# A queue fills up, and its messages expire, because they are stuck.
+AFTER_STUCK = (*EXPLAINING, "overdue")
+_AFTER_VISITS = ("starved-selector", "redelivery-loop")
+
+
+def note_counters(queue: Queue, watch: QueueWatch, now: float) -> None:
+    subscribed = queue.subscribed
+    watch.visited, watch.subscribed = subscribed != watch.subscribed, subscribed
+    if queue.refused or queue.expired or queue.looped:
+        quiet = linger(queue.context)
+        watch.refusals = watch.refusals.updated(queue.refused, now, quiet)
+        watch.expiries = watch.expiries.updated(queue.expired, now, quiet)
+        watch.loops = watch.loops.updated(queue.looped, now, quiet)
+
+
+def check_queue(
+    queue: Queue, watch: QueueWatch, scans: ScanScheduler, now: float
+) -> Iterator[Finding]:
+    # A client that connects for each job is a consumer, though it is seldom seen.
+    attended = queue.consumer_count or watch.visited
+    if queue.holds_dead_letters:
+        if queue.ready or queue.delayed:
+            yield Finding("dead-letters", queue, partial(_dead_letters, queue, scans))
+    elif queue.ready and not attended and queue.record.kind != "durable":
+        describe = partial(_no_consumer, queue, scans)
+        yield Finding("no-consumer", queue, describe, follows=_AFTER_VISITS)
+    if queue.refused and queue.max_length is not None:
+        still_full = queue.length >= queue.max_length
+        if still_full or watch.refusals.within(SHORTEST_LINGER, now):
+            describe = partial(_full, queue, queue.max_length, watch.refusals, now)
+            yield Finding("queue-full", queue, describe, follows=AFTER_STUCK)
+    if queue.expired:
+        yield from check_expiries(queue, watch.expiries, now)
+    # Consumers that restart return their messages once, so one round is no loop.
+    looping = watch.loops.rounds > 1 and watch.loops.within(linger(queue.context), now)
+    if looping and queue.last_looped and (queue.depth or queue.delayed):
+        message_id, deliveries = queue.last_looped
+        describe = partial(_looping, watch.loops, message_id, deliveries)
+        yield Finding("redelivery-loop", queue, describe, example=Example(message_id, 0))
+
+
+def check_expiries(destination: Destination, expiries: Burst, now: float) -> Iterator[Finding]:
+    if expiries.within(linger(destination.context), now):
+        describe = partial(_expired, expiries, now)
+        yield Finding("messages-dropped", destination, describe, follows=AFTER_STUCK)
+
+
+def _age_of_oldest(queue: Queue, scans: ScanScheduler) -> str | None:
+    oldest = scans.oldest(queue)
+    return None if oldest is None else wording.duration(queue.context.clock.wall() - oldest)
+
+
+def _dead_letters(queue: Queue, scans: ScanScheduler) -> tuple[str, str]:
+    count, age = queue.ready + queue.delayed, _age_of_oldest(queue, scans)
+    summary = f"{wording.counted(count, 'dead letter')} {'waits' if count == 1 else 'wait'} here."
+    return (
+        summary + (f" The oldest came {age} ago." if age else ""),
+        "Each one's dlqDeliveryFailureCause header says why it failed. Fix the cause, then "
+        "retry them to their own queues, or purge them.",
+    )
+
+
+def _no_consumer(queue: Queue, scans: ScanScheduler) -> tuple[str, str]:
+    count, age = queue.ready, _age_of_oldest(queue, scans)
+    waiting = f"{wording.counted(count, 'message')} {'waits' if count == 1 else 'wait'}"
+    if queue.subscribed:
+        summary = f"{waiting}, and the queue's consumers have all gone."
+        advice = "Start the workers again, and see why they stopped."
+    else:
+        summary = f"{waiting}, and no consumer has subscribed since the broker started."
+        advice = (
+            "Start a consumer, or check the name that it subscribes to. If the queue is read "
+            "only now and then, set ignore_warnings = no-consumer and a longer max_wait."
+        )
+    return summary + (f" The oldest came {age} ago." if age else ""), advice
+
+
+def _full(queue: Queue, max_length: int, refusals: Burst, now: float) -> tuple[str, str]:
+    fed = " Its topic's publishers are refused with it." if queue.feed else ""
+    return (
+        f"The queue has refused {wording.counted(refusals.count, 'send')} at its max_length of "
+        f"{max_length:,}, the last {wording.ago(now - refusals.last_at)}.{fed}",
+        "Add consumers, purge what is not needed, or raise max_length.",
+    )
+
+
+def _expired(expiries: Burst, now: float) -> tuple[str, str]:
+    return (
+        f"{wording.counted(expiries.count, 'message')} expired before a consumer took "
+        f"{'it' if expiries.count == 1 else 'them'}, the last "
+        f"{wording.ago(now - expiries.last_at)}.",
+        "Add consumers, or send with a later expires. If they are meant to expire, set "
+        "ignore_warnings = messages-dropped.",
+    )
+
+
+def _looping(loops: Burst, message_id: str, deliveries: int) -> tuple[str, str]:
+    return (
+        f"The same messages keep coming back unacknowledged, {wording.counted(loops.count, 'time')}"
+        f" so far. Message {wording.line(message_id)} has been delivered {deliveries:,} times.",
+        "See why the consumers reject them, or leave without an ACK. Move or purge a message "
+        "that can never succeed.",
+    )
