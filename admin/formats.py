@@ -3,15 +3,23 @@
 import codecs
 import json
 import re
+import zlib
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from markupsafe import Markup
+
+from stompbroker.core.headers.address import parse_addresses
 from stompbroker.logs import printable
 from stompbroker.operations.wording import counted, size
 
 HEX_SHOWN = 4096
 TEXT_SHOWN = 65536
+# This keeps a list of very long values small. The page of a message or a queue has them whole.
+LONGEST_UNFOLDED = 8192
+_LONGEST_TIP = 500
+_SHORTEST_FOLD = 10
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\[\s*\]|\{\s*\}|[][{},:]|[^][{},:"\s]+')
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 # A list of messages leaves these headers out, since nearly every message has them.
@@ -56,8 +64,42 @@ def moment(epoch: float) -> str:
 
 
 def brief(text: str, length: int = 80) -> str:
-    """On one line, with what would be invisible written as escapes."""
-    return printable(text[:length]) + ("\N{HORIZONTAL ELLIPSIS}" if len(text) > length else "")
+    """Plain text on one line, with what would be invisible written as escapes.
+
+    Long names mostly differ at their ends, so it is the middle that is left out.
+    """
+    if len(text) <= length:
+        return printable(text)
+    head, _, tail = _thirds(text, length)
+    return f"{printable(head)}\N{HORIZONTAL ELLIPSIS}{printable(tail)}"
+
+
+def folded(text: str, length: int = 80, in_link: bool = False) -> str:
+    """Like `brief`, as HTML in which the middle opens on a click, and is copied with the rest.
+
+    A checksum stands for the middle, so that texts which differ only there look different. In a
+    link nothing opens, since the link leads to a page that has the whole text.
+    """
+    if len(text) <= length + _SHORTEST_FOLD:
+        return printable(text)
+    head, middle, tail = _thirds(text, length)
+    mark = f"{zlib.crc32(middle.encode(errors='surrogatepass')) % 0x10000:04x}"
+    opens = Markup("" if in_link else ' tabindex="0"')
+    return Markup(
+        '<span class="folded" title="{}"{}>{}<span data-mark="{}"><span>{}</span></span>{}</span>'
+    ).format(
+        brief(text, _LONGEST_TIP),
+        opens,
+        printable(head),
+        mark,
+        brief(middle, LONGEST_UNFOLDED),
+        printable(tail),
+    )
+
+
+def _thirds(text: str, length: int) -> tuple[str, str, str]:
+    start, end = length - length // 3, len(text) - length // 3
+    return text[:start], text[start:end], text[end:]
 
 
 def setting(value: Any, name: str) -> str:
@@ -140,8 +182,16 @@ def verdict(code: str) -> str:
     return "shut out" if code == "exclusive" else code.replace("-", " ")
 
 
+def topics_in(addresses: str) -> list[tuple[str, str | None]]:
+    """Each address of a composite, with its topic's name unless it is a wildcard or temporary."""
+    return [
+        (str(each), None if each.wildcard or each.temporary else each.name)
+        for each in parse_addresses(addresses)
+    ]
+
+
 _ALL: list[Callable[..., object]] = [
     number, counted, rate, size, span, moment, brief, setting, own_headers, as_text, laid_out,
-    printable, verdict,
+    printable, verdict, folded, topics_in,
 ]  # fmt: skip
 FILTERS = {function.__name__: function for function in _ALL}

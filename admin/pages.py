@@ -8,7 +8,8 @@ from flask.typing import ResponseReturnValue
 
 from stompbroker.admin.views import ROWS, operations, paging, query, render
 from stompbroker.operations import Invalid
-from stompbroker.operations.snapshots import WarningInfo
+from stompbroker.operations.snapshots import QueueInfo, WarningInfo
+from stompbroker.patterns import Pattern
 
 pages = Blueprint("pages", __name__)
 
@@ -43,12 +44,30 @@ def queues() -> str:
 
 @pages.get("/queues/<name>")
 def queue(name: str) -> str:
+    detail = operations().queue(name)
+    if detail.queue.kind == "pattern":
+        return _pattern(detail.queue)
     return render(
         "queue.html",
-        detail=operations().queue(name),
+        detail=detail,
         warnings=operations().warnings(queue=name, limit=ROWS),
         history=operations().queue_history(name),
         consumers=operations().consumers(queue=name, sort="-buffered", limit=20),
+        blamed=_warnings_by_consumer(),
+    )
+
+
+def _pattern(found: QueueInfo) -> str:
+    # A search ignores letter case, and a pattern does not.
+    pattern, near = Pattern(found.name), operations().queues(search=found.destination, limit=ROWS)
+    return render(
+        "pattern.html",
+        queue=found,
+        queues=[
+            each for each in near.items if each.kind == "virtual" and pattern.matches(each.name)
+        ],
+        more=near.next is not None,
+        consumers=operations().consumers(queue=found.name, sort="-buffered", limit=20),
         blamed=_warnings_by_consumer(),
     )
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -52,3 +53,21 @@ def test_a_chart_of_an_hour_is_thinned_but_keeps_its_spike():
     assert (chart.levels, chart.times[0]) == (["4k", "2k", "0"], "60 min ago")
     assert "L278 0.0L" in chart.series[0].line
     assert chart.series[0].line.count("L") < 200
+
+
+def test_a_chart_draws_nothing_before_its_first_point_nor_over_a_gap():
+    points = [Point(at, 0, 0, 2, 0) for at in (0, 10, 90, 100)]
+    (series,) = charts.chart(points, {"ready": "ready"}).series
+    stretches = [re.findall(r"(\d+) ", each) for each in series.line.split("M")[1:]]
+    assert [(xs[0], xs[-1]) for xs in stretches] == [("100", "150"), ("550", "600")]
+    assert series.area.count("Z") == 2
+    assert charts.chart([], {"ready": "ready"}).series == []
+
+
+def test_long_texts_that_differ_anywhere_look_different_and_stay_text():
+    assert formats.brief("x" * 100 + "a") != formats.brief("x" * 100 + "b")
+    marks = {
+        re.search('data-mark="(.*?)"', formats.folded(f"{'x' * 99}{n}{'x' * 99}"))[1] for n in "ab"
+    }
+    assert len(marks) == 2
+    assert "<b" not in formats.folded('"><b>' * 100)

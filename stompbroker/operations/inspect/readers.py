@@ -1,6 +1,7 @@
 """Which subscriptions get a destination's messages, by whatever way."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from stompbroker.core.broker import Broker
 from stompbroker.core.connection.connection import connections_of
@@ -51,7 +52,7 @@ def of_topic(topic: Topic) -> Work[Readers]:
 
 
 def _add_consumers(found: Readers, queue: Queue) -> Work[None]:
-    return _add_members(found, (lane.round_robin for lane in queue.lanes.values()))
+    return _add_members(found, map(attrgetter("round_robin"), queue.lanes.values()))
 
 
 def _add_members(found: Readers, round_robins: Iterable[RoundRobin]) -> Work[None]:
