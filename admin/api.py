@@ -7,6 +7,7 @@ from flask.typing import ResponseReturnValue
 
 from stompbroker.admin.api_json import SELECTION_FIELDS, Fields, body_fields, parameters, plain
 from stompbroker.operations import Invalid, Operations
+from stompbroker.operations.actions.limits import checked_cap
 from stompbroker.operations.snapshots import Action
 
 # A search may take this many seconds, since a program prefers a full page to asking again.
@@ -137,6 +138,11 @@ def _actions(api: Blueprint, operations: Operations) -> None:
     def pause(name: str, action: str) -> Any:
         Fields()
         return plain(operations.set_paused(name, action == "pause", g.actor))
+
+    @api.post("/queues/<name>/limit")
+    def limit(name: str) -> Any:
+        cap = checked_cap(Fields("max_prefetch").required("max_prefetch"))
+        return plain(operations.limit(name, cap, g.actor))
 
     @api.post("/queues/<name>/delete")
     def delete(name: str) -> Any:

@@ -78,6 +78,12 @@ class Fields:
             raise Invalid(f"{name} must be {_KINDS[kind]}")
         return value
 
+    def required(self, name: str) -> object:
+        """For a field whose null means something, and so differs from leaving it out."""
+        if name not in self._given:
+            raise Invalid(f"{name} is missing")
+        return self._given[name]
+
     def _strings(self, name: str) -> tuple[str, ...] | None:
         values = self.get(name, list)
         if values is not None and not all(isinstance(value, str) for value in values):

@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from flask import Blueprint, Response
 from flask.typing import ResponseReturnValue
-from prometheus_client import generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from stompbroker.config.warning_kinds import KINDS
 from stompbroker.operations import Operations, Unavailable
-from stompbroker.operations.snapshots import Census, QueueInfo, TopicInfo
+from stompbroker.operations.snapshots import Census, Figures
 
+# The text is sent in pieces, since joining it all at once would keep the broker's thread waiting.
+LINES_AT_ONCE = 5000
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 # Each row has a metric's name, its field in the snapshot, and its help. Counters end in _total.
@@ -40,11 +40,13 @@ _QUEUE = (
     ("acknowledged_total", "acknowledged", "Messages acknowledged."),
     ("expired_total", "expired", "Messages that expired."),
     ("dead_lettered_total", "dead_lettered", "Messages sent to the dead-letter queue."),
+    ("refused_total", "refused", "Sends refused at max_length."),
 )
 _TOPIC = (
     ("subscribers", "subscribers", "Plain subscribers."),
     ("enqueued_total", "enqueued", "Messages published."),
     ("dropped_total", "dropped", "Copies that slow subscribers lost."),
+    ("expired_total", "expired", "Copies that expired before delivery."),
 )
 
 
@@ -53,7 +55,11 @@ def create_metrics(operations: Operations) -> Blueprint:
 
     @blueprint.get("/metrics")
     def metrics() -> Response:
-        return Response(generate_latest(_BrokerCollector(operations)), content_type=CONTENT_TYPE)
+        try:
+            census = operations.census()
+        except Unavailable:
+            census = None
+        return Response(_pieces(_lines(census)), content_type=CONTENT_TYPE)
 
     @blueprint.get("/healthz")
     def health() -> ResponseReturnValue:
@@ -62,56 +68,55 @@ def create_metrics(operations: Operations) -> Blueprint:
     return blueprint
 
 
-class _BrokerCollector(Collector):
-    def __init__(self, operations: Operations) -> None:
-        self._operations = operations
-
-    def collect(self) -> Iterator[Metric]:
-        try:
-            census = self._operations.census()
-        except Unavailable:
-            census = None
-        serving = "1 while this broker holds the store, 0 while it stands by."
-        yield GaugeMetricFamily("stompbroker_serving", serving, value=census is not None)
-        if census is None:
-            return
-        for name, field, explanation in _BROKER:
-            family = _family(name, explanation)
-            if (value := getattr(census.overview, field)) is not None:
-                family.add_metric([], value)
-                yield family
-        # Temporary destinations are left out, or Prometheus would keep a series for each.
-        queues = [queue for queue in census.queues if queue.kind != "temporary"]
-        yield from _labelled("queue", _QUEUE, queues)
-        yield from _labelled("topic", _TOPIC, [t for t in census.topics if not t.temporary])
-        yield from _warnings(census)
+def _pieces(lines: Iterator[str]) -> Iterator[bytes]:
+    while piece := "".join(islice(lines, LINES_AT_ONCE)):
+        yield piece.encode()
 
 
-def _family(name: str, explanation: str, *labels: str) -> CounterMetricFamily | GaugeMetricFamily:
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    return kind(f"stompbroker_{name}", explanation, labels=labels)
+def _lines(census: Census | None) -> Iterator[str]:
+    """Prometheus's client makes an object for each sample, too slowly for 100,000 queues."""
+    serving = "1 while this broker holds the store, 0 while it stands by."
+    yield from _family("serving", serving, [("", census is not None)])
+    if census is None:
+        return
+    for name, field, explanation in _BROKER:
+        if (value := getattr(census.overview, field)) is not None:
+            yield from _family(name, explanation, [("", value)])
+    yield from _labelled("queue", _QUEUE, census.queues)
+    yield from _labelled("topic", _TOPIC, census.topics)
+    yield from _warnings(census)
+
+
+def _family(
+    name: str, explanation: str, samples: Iterable[tuple[str, float | None]]
+) -> Iterator[str]:
+    name = f"stompbroker_{name}"
+    yield f"# HELP {name} {explanation}\n"
+    yield f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}\n"
+    for labels, value in samples:
+        if value is not None:
+            yield f"{name}{labels} {float(value)}\n"
+
+
+def _escaped(value: str) -> str:
+    return value.replace("\\", "\\\\").replace("\n", "\\n").replace('"', '\\"')
 
 
 def _labelled(
-    label: str,
-    metrics: Iterable[tuple[str, str, str]],
-    destinations: list[QueueInfo] | list[TopicInfo],
-) -> Iterator[Metric]:
+    label: str, metrics: Iterable[tuple[str, str, str]], figures: Figures
+) -> Iterator[str]:
+    labels = [f'{{{label}="{_escaped(name)}"}}' for name in figures.names]
     for name, field, explanation in metrics:
-        family = _family(f"{label}_{name}", explanation, label)
-        for destination in destinations:
-            if (value := getattr(destination, field)) is not None:
-                family.add_metric([destination.name], value)
-        yield family
+        samples = zip(labels, figures.columns[field], strict=True)
+        yield from _family(f"{label}_{name}", explanation, samples)
 
 
-def _warnings(census: Census) -> Iterator[Metric]:
+def _warnings(census: Census) -> Iterator[str]:
     by_kind = Counter(warning.kind for warning in census.warnings)
-    family = _family("warnings", "Warnings that stand, by kind.", "kind")
-    for kind in KINDS:
-        family.add_metric([kind], by_kind[kind])
-    yield family
-    family = _family("warning", "1 for each warning that stands.", "kind", "destination")
-    for place in dict.fromkeys((each.kind, each.destination or "") for each in census.warnings):
-        family.add_metric(place, 1)
-    yield family
+    counts = ((f'{{kind="{kind}"}}', by_kind[kind]) for kind in KINDS)
+    yield from _family("warnings", "Warnings that stand, by kind.", counts)
+    places = {
+        f'{{destination="{_escaped(each.destination or "")}",kind="{each.kind}"}}': 1
+        for each in census.warnings
+    }
+    yield from _family("warning", "1 for each warning that stands.", places.items())

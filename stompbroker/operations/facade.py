@@ -9,8 +9,8 @@ from typing import TypeVar
 from stompbroker.config import Settings
 from stompbroker.core.broker import Broker
 from stompbroker.operations import names
-from stompbroker.operations.actions import simple
-from stompbroker.operations.inspect import lists, messages, why_waiting
+from stompbroker.operations.actions import limits, simple
+from stompbroker.operations.inspect import census, lists, messages, why_waiting
 from stompbroker.operations.inspect.messages import Lookup
 from stompbroker.operations.inspect.paging import Query, check_limit
 from stompbroker.operations.snapshots import (
@@ -27,6 +27,7 @@ from stompbroker.operations.snapshots import (
     MessagePage,
     Overview,
     Point,
+    PrefetchCap,
     QueueDetail,
     QueueInfo,
     Selection,
@@ -114,7 +115,7 @@ class Operations:
         return self._get(lambda state: lists.warnings(state.describer, query, queue))
 
     def census(self) -> Census:
-        return self._compute(lambda state: lists.census(state.describer))
+        return self._compute(lambda state: census.census(state.describer))
 
     # Destinations
 
@@ -263,6 +264,12 @@ class Operations:
     def set_paused(self, queue: str, paused: bool, actor: str) -> QueueInfo:
         return self._ask(
             lambda state, answer: simple.pause(state.describer, queue, paused, actor, answer)
+        )
+
+    def limit(self, queue: str, cap: PrefetchCap, actor: str) -> QueueInfo:
+        """Override the policy `max_prefetch`, or with None go back to it. Nothing is recalled."""
+        return self._ask(
+            lambda state, answer: limits.limit(state.describer, queue, cap, actor, answer)
         )
 
     def delete_queue(self, queue: str, actor: str) -> int:

@@ -14,6 +14,7 @@ Item = TypeVar("Item", covariant=True)
 QueueKind = Literal["queue", "virtual", "durable", "temporary", "schedule", "pattern"]
 State = Literal["ready", "in-flight", "delayed"]
 Action = Literal["count", "purge", "move", "retry"]
+PrefetchCap = int | Literal["auto"] | None
 
 
 @dataclass(frozen=True)
@@ -93,14 +94,17 @@ class QueueInfo:
     delayed: int
     consumers: int
     paused: bool
+    max_prefetch: PrefetchCap
+    limited: bool  # An operator has set `max_prefetch`, in place of the policy's.
     holds_dead_letters: bool
     oldest_seconds: float | None  # of the first ready message; None if none, or not yet known
     in_rate: float
     out_rate: float  # acknowledged
-    enqueued: int  # This and the next three count from the broker's start.
+    enqueued: int  # This and the next four count from the broker's start.
     acknowledged: int
     expired: int
     dead_lettered: int
+    refused: int  # sends, at `max_length`
     warnings: int
 
 
@@ -341,10 +345,18 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
+class Figures:
+    """Each column has a value for each name."""
+
+    names: list[str]
+    columns: Mapping[str, list[float | None]]
+
+
+@dataclass(frozen=True, slots=True)
 class Census:
     """Everything that the metrics show."""
 
     overview: Overview
-    queues: tuple[QueueInfo, ...]
-    topics: tuple[TopicInfo, ...]
+    queues: Figures
+    topics: Figures
     warnings: tuple[WarningInfo, ...]

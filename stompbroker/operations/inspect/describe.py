@@ -1,6 +1,6 @@
 """Snapshots of the live objects. None of them reads the store."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import chain, islice
 from operator import attrgetter, itemgetter
 from types import MappingProxyType
@@ -158,6 +158,8 @@ class Describer:
             delayed=queue.delayed,
             consumers=readers.count(self.broker, queue),
             paused=queue.paused,
+            max_prefetch=queue.max_prefetch,
+            limited="max_prefetch" in queue.record.options,
             holds_dead_letters=queue.holds_dead_letters,
             oldest_seconds=age(self._clock.wall(), self.scans.oldest(queue)),
             in_rate=recent.rate(0),
@@ -166,6 +168,7 @@ class Describer:
             acknowledged=queue.acknowledged,
             expired=queue.expired,
             dead_lettered=queue.dead_lettered,
+            refused=queue.refused,
             warnings=self.active_warnings.count_for(queue),
         )
 
@@ -176,7 +179,8 @@ class Describer:
         for lane in list(islice(queue.lanes.values(), SELECTORS_SHOWN)):
             selectors.append((yield from describe_lane(lane, self.scans)))
             yield None
-        scan, policy = self.scans.selector_scan(queue), queue.policy
+        scan = self.scans.selector_scan(queue)
+        policy = replace(queue.policy, max_prefetch=queue.max_prefetch)
         durable = queue.record.kind == "durable"
         return QueueDetail(
             queue=self.queue(queue),

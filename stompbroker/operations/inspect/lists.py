@@ -1,9 +1,8 @@
 """Each list: what is in it, and how it is searched and sorted."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from operator import attrgetter
-from typing import TypeVar
 
 from stompbroker.core.connection.connection import Connection, connections_of
 from stompbroker.core.delivery.destination import Destination
@@ -19,7 +18,6 @@ from stompbroker.operations.inspect.describe import Describer
 from stompbroker.operations.inspect.paging import Columns, Query, at_once, check_limit, page
 from stompbroker.operations.inspect.search import alphabetical
 from stompbroker.operations.snapshots import (
-    Census,
     ConnectionInfo,
     ConsumerInfo,
     HeldMessage,
@@ -30,9 +28,6 @@ from stompbroker.operations.snapshots import (
 )
 from stompbroker.operations.thread_call import Work, batches
 from stompbroker.operations.times import age, to_wall
-
-Info = TypeVar("Info")
-AnyDestination = TypeVar("AnyDestination", bound=Destination)
 
 # This is later than any reading of either clock, so an entry without an age sorts as the youngest.
 _NEVER = 1e12
@@ -239,22 +234,3 @@ def connections(describer: Describer, query: Query) -> Work[Listing[ConnectionIn
         },
     )
     return (yield from page(entries, columns, query, describer.connection))
-
-
-def census(describer: Describer) -> Work[Census]:
-    directory = describer.broker.directory
-    overview = yield from describer.overview()
-    queues = yield from _described(directory.queues.values(), describer.queue)
-    topics = yield from _described(directory.topics.values(), describer.topic)
-    return Census(overview, queues, topics, describer.active_warnings.warnings)
-
-
-def _described(
-    destinations: Iterable[AnyDestination], view: Callable[[AnyDestination], Info]
-) -> Work[tuple[Info, ...]]:
-    infos = []
-    for destination in list(destinations):
-        if not destination.gone:
-            infos.append(view(destination))
-        yield None
-    return tuple(infos)
