@@ -44,6 +44,11 @@ CRASH_ROUNDS ?= 200
 crash-test: .venv/installed-dev
 	CRASH_ROUNDS=$(CRASH_ROUNDS) $(BIN)/pytest -n 2 --timeout=0 tests/faults/test_crashes.py
 
+# For example: make simulate ARGS="--minutes 30"
+.PHONY: simulate
+simulate: .venv/installed-dev
+	@$(BIN)/python -m tests.simulation $(ARGS)
+
 .PHONY: demo
 demo: .venv/installed
 	$(BIN)/python examples/demo.py

@@ -1,0 +1,170 @@
+"""What one run is made of. A seed decides all of it."""
+
+from random import Random
+from typing import NamedTuple
+
+A1, A2, B = QUEUES = ("/queue/a.1", "/queue/a.2", "/queue/b")
+PARKED = "/queue/parked"  # only an operator's move puts messages here
+DEAD_LETTERS = "/queue/ActiveMQ.DLQ"
+TOPICS = ("/topic/t.1", "/topic/t.2")
+VIRTUAL_TOPICS = ("/topic/VirtualTopic.v.1", "/topic/VirtualTopic.v.2")
+CONSUMER_QUEUES = ("/queue/Consumer.A.VirtualTopic.v.1", "/queue/Consumer.A.VirtualTopic.v.2")
+PATTERN = "/queue/Consumer.A.VirtualTopic.v.>"
+TEMPORARY = "/temp-queue/replies"
+# Each durable subscription's name, with its destination and selector.
+DURABLES = {"all": (TOPICS[0], None), "red": ("/topic/t.>", "color = 'red'")}
+WILDCARDS = {"/queue/a.*": (A1, A2), "/topic/t.>": TOPICS, PATTERN: CONSUMER_QUEUES}
+
+SELECTORS = {
+    None: lambda sent: True,
+    "color = 'red'": lambda sent: sent.color == "red",
+    "color = 'blue'": lambda sent: sent.color == "blue",
+    "color IN ('red', 'green')": lambda sent: sent.color in ("red", "green"),
+    "color <> 'red'": lambda sent: sent.color != "red",
+    "color LIKE 'gr%'": lambda sent: sent.color == "green",
+    "weight > 6": lambda sent: sent.weight > 6,
+    "weight BETWEEN 2 AND 7": lambda sent: 2 <= sent.weight <= 7,
+    "n % 2 = 0": lambda sent: sent.n % 2 == 0,
+}
+
+RETRY_DELAYS = (2, 3)
+MAX_LENGTH = 4
+MAX_RATE = 2
+ACK_TIMEOUT = 4
+
+# How often a run has each feature. Runs with few features get deep into the pairs among them.
+FEATURES = {
+    "ack modes": 0.4,
+    "ack timeout": 0.15,
+    "backed-up sockets": 0.25,
+    "byte windows": 0.2,
+    "clock steps": 0.15,
+    "composites": 0.3,
+    "crashes": 0.45,
+    "durables": 0.25,
+    "exclusivity": 0.2,
+    "expiry": 0.25,
+    "failed commits": 0.3,
+    "first page only": 0.1,
+    "groups": 0.4,
+    "jobs": 0.25,
+    "large bodies": 0.25,
+    "lost connections": 0.55,
+    "max length": 0.2,
+    "mistakes": 0.25,
+    "no local": 0.1,
+    "operators": 0.2,
+    "poison": 0.3,
+    "priorities": 0.2,
+    "pulls": 0.2,
+    "rates": 0.15,
+    "retries": 0.55,
+    "schedules": 0.2,
+    "selectors": 0.45,
+    "temporary queues": 0.15,
+    "tiny budget": 0.5,
+    "tiny memory": 0.3,
+    "topics": 0.2,
+    "transactions": 0.45,
+    "transient": 0.45,
+    "virtual topics": 0.25,
+    "wildcards": 0.3,
+}
+
+# How often each kind of step is taken, and the feature that it needs.
+STEPS = {
+    "send": (14, None),
+    "subscribe": (7, None),
+    "answer": (18, None),
+    "unsubscribe": (2, None),
+    "disconnect": (1, None),
+    "work": (16, None),
+    "settle": (9, None),
+    "wait": (4, None),
+    "audit": (4, None),
+    "transaction": (9, "transactions"),
+    "lose": (3, "lost connections"),
+    "die": (7, "poison"),
+    "mistake": (2, "mistakes"),
+    "pull": (6, "pulls"),
+    "back_up": (3, "backed-up sockets"),
+    "spoil_store": (2, "failed commits"),
+    "crash": (2, "crashes"),
+    "step_clock": (1, "clock steps"),
+    "operate": (3, "operators"),
+    "start_job": (3, "jobs"),
+}
+LENGTH = 140
+
+
+class Step(NamedTuple):
+    """A step makes its choices when it is taken, so any step can be left out of a scenario."""
+
+    kind: str
+    seed: int
+
+
+class Scenario(NamedTuple):
+    seed: int
+    features: frozenset
+    steps: tuple
+
+    @classmethod
+    def draw(cls, seed):
+        random = Random(seed)
+        scale = random.choice([0.6, 1, 1, 1.6])
+        features = frozenset(
+            name for name, share in FEATURES.items() if random.random() < share * scale
+        )
+        weights = {
+            kind: weight * random.choice([0.5, 1, 1, 2])
+            for kind, (weight, needs) in STEPS.items()
+            if needs is None or needs in features
+        }
+        kinds = random.choices(list(weights), list(weights.values()), k=LENGTH)
+        return cls(seed, features, tuple(Step(kind, random.getrandbits(32)) for kind in kinds))
+
+
+class Profile:
+    """The broker's settings for a run, and the destinations that its clients use."""
+
+    def __init__(self, scenario):
+        random, features = Random(scenario.seed), scenario.features
+        self.has = features.__contains__
+        self.queues = random.choice([(A1,), (A1,), (A1, A2), QUEUES])
+        if features & {"wildcards", "composites"} and len(self.queues) == 1:
+            self.queues = (A1, A2)
+        # `max_length`, `max_rate` and `ack_timeout` hold for this queue alone.
+        self.limited = self.queues[-1]
+        self.page_size = random.choice([2, 3, 3, 8])
+        self.memory_limit = random.choice(["2KB", "8KB", "40KB"])
+        self.retry_delays = RETRY_DELAYS[: random.choice([0, 1, 2, 2, 2, 2])]
+        self.groups_wait = random.random() < 0.8
+        self.max_crashes = random.choice([1, 2, 2, 3]) if self.has("poison") else 1000
+        self.policy_rate = random.random() < 0.6 and self.has("rates")
+        self.receipts = random.choice([0.3, 0.8, 1])
+        self.slowness = random.choice([0.03, 0.2, 1]) if self.has("tiny budget") else 0
+
+    def settings(self):
+        has = self.has
+        common = [
+            f"page_size = {self.page_size}",
+            f"retry_delays = {', '.join(f'{delay}s' for delay in self.retry_delays)}",
+            f"group_retry = {'wait' if self.groups_wait else 'skip'}",
+            f"max_crashes = {self.max_crashes}",
+            f"prioritized = {has('priorities')}",
+            f"selector_scan = {'page' if has('first page only') else 'all'}",
+        ]
+        lines = [
+            "[broker]",
+            f"memory_limit = {self.memory_limit if has('tiny memory') else '128MB'}",
+            "[queue:>]",
+            *common,
+            "[topic:>]",
+            *common,
+            f"[queue:{self.limited.removeprefix('/queue/')}]",
+            f"max_length = {MAX_LENGTH if has('max length') else ''}",
+            f"max_rate = {MAX_RATE if self.policy_rate else ''}",
+            f"ack_timeout = {f'{ACK_TIMEOUT}s' if has('ack timeout') else ''}",
+        ]
+        return "\n".join(lines)
