@@ -9,13 +9,15 @@ run: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -n 2
 
-# mypy does not follow setup.cfg's package_dir, so it reads links laid out as the wheel is.
+# mypy and import-linter do not follow setup.cfg's package_dir, so they read links laid out as the
+# wheel is.
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/typed && mkdir -p build/typed/stompbroker
 	ln -s $(abspath $(filter-out %__pycache__,$(wildcard stompbroker/*)) admin migrations templates) build/typed/stompbroker
 	cd build/typed && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p stompbroker
+	cd build/typed && $(abspath $(BIN))/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
