@@ -84,8 +84,12 @@ def mistake(world, random):
         headers = {"id": random.choice(client.settled)}
         world.write(world.request(client), random.choice(["ACK", "NACK"]), headers)
     else:
-        client.mistaken = True
-        world.write(world.request(client), "SEND", {"destination": "q", "priority": "high"})
+        _earn_an_error(world, client)
+
+
+def _earn_an_error(world, client):
+    client.mistaken = True
+    world.write(world.request(client), "SEND", {"destination": "q", "priority": "high"})
 
 
 # Subscribing
@@ -301,7 +305,10 @@ def die(world, random):
     """A worker is killed by a message, and is started again."""
     if holders := [each for each in _subscriptions(world) if each.unanswered]:
         victim = random.choice(holders)
-        lose(world, random, victim.client)
+        if world.profile.has("mistakes") and random.random() < 0.5:
+            _earn_an_error(world, victim.client)
+        else:
+            lose(world, random, victim.client)
         if random.random() < 0.5:
             world.audit()
         subscribe(world, random, None, victim.destination, prefetch=random.choice([1, 3, 1000]))
