@@ -125,7 +125,8 @@ def _delete(world, random):
     queue.undisturbed_since = ledger.tick()
     readers = [each for each in referee.subscriptions(queue.address) if each.active]
     for reader in readers:
-        reader.last_delivery.pop(queue.address, None)
+        if reader.max_rate is None:
+            reader.last_delivery.pop(queue.address, None)
     if queue.topics:
         shown = {info.destination for info in world.rig.operations.queues(limit=1000).items}
         queue.exists = queue.wanted = bool(readers) or scenario.PATTERN in shown

@@ -216,8 +216,7 @@ def pull(world, random):
 
 def answer(world, random):
     for _ in range(random.choice([1, 1, 2, 4])):
-        holders = [each for each in _subscriptions(world) if each.unanswered and _knows_held(each)]
-        if not holders:
+        if not (holders := _holders(world)):
             return
         subscription = random.choice(holders)
         verbs = ["ack"] * 5 + ["nack", "nack", "nack", "reject"] * world.profile.has("retries")
@@ -225,6 +224,10 @@ def answer(world, random):
         place = random.choice([0, random.randrange(len(held))])
         covered = held[0 if subscription.ack == "client" else place : place + 1]
         _answer(world, covered, random.choice(verbs), in_transaction=random.random() < 0.85)
+
+
+def _holders(world):
+    return [each for each in _subscriptions(world) if each.unanswered and _knows_held(each)]
 
 
 def _knows_held(subscription):
@@ -261,11 +264,33 @@ def _answered(world, delivery, answer):
 def transaction(world, random):
     begun = [client for client in world.open_clients() if client.transaction]
     client = random.choice(begun) if begun and random.random() < 0.6 else world.some_client(random)
+    _begin_or_end(world, client, commit=random.random() < 0.7)
+
+
+def relay(world, random):
+    """A worker settles a job and sends the next, in one transaction."""
+    if not (holders := _holders(world)):
+        return
+    subscription = random.choice(holders)
+    client, delivery = subscription.client, subscription.unanswered[0]
+    same = delivery.queue and delivery.queue.address in scenario.QUEUES and random.random() < 0.6
+    destinations = (delivery.queue.address,) if same else _destinations(world, random)
+    if client.transaction is None:
+        _begin_or_end(world, client)
+    if not client.closing:
+        _answer(world, [delivery], "ack", in_transaction=True)
+    if not client.closing:
+        _send_one(world, random, client, destinations)
+    if not client.closing and random.random() < 0.85:
+        _begin_or_end(world, client)
+
+
+def _begin_or_end(world, client, commit=True):
     request, ending = world.request(client), client.transaction
     client.transaction = Transaction() if ending is None else None
     if ending is None:
         command = "BEGIN"
-    elif random.random() < 0.7:
+    elif commit:
         command, ending.commit = "COMMIT", request
         for sent in ending.sends:
             _enter(world, sent, request)

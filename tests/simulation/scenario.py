@@ -70,6 +70,13 @@ FEATURES = {
     "virtual topics": 0.25,
     "wildcards": 0.3,
 }
+# In every other run these features bring along the one that they are most at risk beside.
+PARTNERS = {
+    "ack timeout": "transactions",
+    "groups": "retries",
+    "max length": "transactions",
+    "rates": "wildcards",
+}
 
 # How often each kind of step is taken, and the feature that it needs.
 STEPS = {
@@ -83,6 +90,7 @@ STEPS = {
     "wait": (4, None),
     "audit": (4, None),
     "transaction": (9, "transactions"),
+    "relay": (5, "transactions"),
     "lose": (3, "lost connections"),
     "die": (7, "poison"),
     "mistake": (2, "mistakes"),
@@ -116,6 +124,8 @@ class Scenario(NamedTuple):
         features = frozenset(
             name for name, share in FEATURES.items() if random.random() < share * scale
         )
+
+        features |= {PARTNERS[name] for name in sorted(features) if name in PARTNERS and seed % 2}
         weights = {
             kind: weight * random.choice([0.5, 1, 1, 2])
             for kind, (weight, needs) in STEPS.items()
@@ -135,13 +145,13 @@ class Profile:
         if features & {"wildcards", "composites"} and len(self.queues) == 1:
             self.queues = (A1, A2)
         # `max_length`, `max_rate` and `ack_timeout` hold for this queue alone.
-        self.limited = self.queues[-1]
+        self.limited = random.choice(self.queues)
         self.page_size = random.choice([2, 3, 3, 8])
         self.memory_limit = random.choice(["2KB", "8KB", "40KB"])
         self.retry_delays = RETRY_DELAYS[: random.choice([0, 1, 2, 2, 2, 2])]
         self.groups_wait = random.random() < 0.8
         self.max_crashes = random.choice([1, 2, 2, 3]) if self.has("poison") else 1000
-        self.policy_rate = random.random() < 0.6 and self.has("rates")
+        self.policy_rate = random.random() < 0.8 and self.has("rates")
         self.receipts = random.choice([0.3, 0.8, 1])
         self.slowness = random.choice([0.03, 0.2, 1]) if self.has("tiny budget") else 0
 
