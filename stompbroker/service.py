@@ -17,6 +17,7 @@ from stompbroker.config import Settings
 from stompbroker.core.broker import Broker
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.server.clock import ReactorClock
+from stompbroker.server.collector import Collector
 from stompbroker.server.listeners import ListenError, Listeners
 from stompbroker.server.logins import Logins
 from stompbroker.server.session import Session
@@ -58,6 +59,7 @@ class Service:
         self._logins = Logins(settings, reactor.callFromThread)
         self._listeners = Listeners(settings.broker, reactor)
         self._console = Console(settings, reactor)
+        self._collector = Collector(reactor)
         self._console_url: str | None = None
         self._term: Term | None = None
         self._standing_by_for: str | None = None
@@ -66,6 +68,7 @@ class Service:
         self.failure: str | None = None  # This says why it stopped, if nobody asked it to.
 
     def start(self) -> None:
+        self._collector.start()
         self._reactor.addSystemEventTrigger(
             "before", "shutdown", lambda: Deferred.fromCoroutine(self._wind_down())
         )
@@ -89,6 +92,7 @@ class Service:
         broker = Broker(self._settings, store, database.opening, ReactorClock(self._reactor))
         self._term = Term(store, broker, Sessions(broker, self._logins))
         self._console.operations.attach(broker)
+        self._collector.attach(broker)
         self._announce_state("ready", {"store": database.label, **self._listen(self._term)})
         if self._standing_by_for is not None:
             log.info("took over the store, and now serves")
@@ -131,6 +135,7 @@ class Service:
         for session in term.sessions:
             session.abort()
         self._end(term)
+        self._collector.detach()
         if self._shared:
             log.error("lost the store: %s", reason)
             self._stand_by(reason)

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import gc
 import logging
 import signal
 import sys
@@ -78,7 +77,4 @@ def _log_twisted_faults() -> None:
 def _tune_process() -> None:
     # The store's thread gives up the GIL at every statement, and must get it back soon.
     sys.setswitchinterval(0.0001)
-    # Messages are freed by their reference counts, so frequent collections would find nothing.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
     descriptors.raise_limit()

@@ -358,6 +358,7 @@ class Connection(Peer):
     def _leave(self) -> None:
         broker = self._broker
         del broker.peers[self.id]
+        broker.memory.departed.add(self)
         if self.client_id is not None and broker.client_ids.get(self.client_id) is self:
             del broker.client_ids[self.client_id]
         callbacks, self._when_gone = self._when_gone or [], None

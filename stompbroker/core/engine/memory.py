@@ -23,6 +23,8 @@ class Memory:
         self.unsent = 0  # beside `used`: queued for sockets, apart from large bodies
         self._sending: WeakSet[SharedBody] = WeakSet()
         self._sending_by_message: WeakValueDictionary[str, SharedBody] = WeakValueDictionary()
+        # Closed connections and deleted destinations that the cycle collector has yet to free.
+        self.departed: WeakSet[object] = WeakSet()
 
     @property
     def total(self) -> int:

@@ -195,6 +195,7 @@ class Directory:
         """With all its messages. Consumers that name a queue go on with a new, empty one."""
         staying = [reader for reader, named in destination.readers.items() if named]
         destination.gone = True
+        self._context.memory.departed.add(destination)
         self.joins.remove_destination(destination)
         if not isinstance(destination, Queue):
             del self.topics[destination.address]

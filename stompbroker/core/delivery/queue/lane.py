@@ -175,6 +175,7 @@ class Lane:
     def close(self) -> None:
         self.rewind(keys.START)
         self.closed = True
+        self.round_robin.release(self)
         if self.leader is not None:
             self.leader._followers.pop(self, None)
         self._let_pass(keys.LAST)

@@ -20,6 +20,11 @@ def precedence(consumer: QueueSubscription) -> tuple[int, int]:
     return -consumer.priority, consumer.turn
 
 
+class _NoSource:
+    def serve(self) -> None:
+        """A source that has closed has nothing to deliver."""
+
+
 class RoundRobin:
     """A consumer that refuses a message is parked until it wakes, so full ones cost nothing."""
 
@@ -30,6 +35,11 @@ class RoundRobin:
         # Parked for one message's size or place, so asked again about a smaller or earlier one.
         self._passed_over: dict[QueueSubscription, None] = {}
         self._smaller_than = self._earlier_than = 0
+
+    def release(self, source: Task) -> None:
+        """The source has closed. Without the cycle between them, both are freed at once."""
+        if self.source is source:
+            self.source = _NoSource()
 
     def add(self, consumer: QueueSubscription) -> None:
         self.consumers[consumer] = None

@@ -1,0 +1,69 @@
+"""What is frozen is still freed: at once if it is no cycle, or else by a thaw."""
+
+import gc
+
+import pytest
+
+from stompbroker.server import collector
+from stompbroker.server.collector import INTERVAL, Collector
+from stompbroker.server.logins import Logins
+from stompbroker.server.sessions import Sessions
+from tests.core.conftest import make_world, world  # noqa: F401
+from tests.core.harness import RecordingLink
+from tests.support.clock import ManualClock
+
+
+class Reactor(ManualClock):
+    def callFromThread(self, work):
+        self.callLater(0, work)
+
+
+@pytest.fixture
+def reactor(world, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(collector, "FEW_DEPARTED", 5)
+    thresholds, callbacks, reactor = gc.get_threshold(), list(gc.callbacks), Reactor()
+    policy = Collector(reactor)
+    policy.start()
+    policy.attach(world.broker)
+    yield reactor
+    gc.callbacks[:] = callbacks
+    gc.set_threshold(*thresholds)
+    gc.unfreeze()
+
+
+def open_sessions(broker, count):
+    sessions = Sessions(broker, Logins(broker.settings, None))
+    opened = [sessions.open(RecordingLink()) for _ in range(count)]
+    for session in opened:
+        session.receive(b"CONNECT\n\n\0")
+    return opened
+
+
+def test_frozen_connections_are_freed_once_they_outnumber_the_living(world, reactor):  # noqa: F811
+    sessions = open_sessions(world.broker, 20)
+    gc.freeze()
+    left = []
+    for _ in range(2):
+        for _ in range(8):
+            sessions.pop().connection_lost()
+        world.settle()
+        reactor.advance(INTERVAL)
+        left.append(len(world.broker.memory.departed))
+    assert left == [8, 0]
+
+
+@pytest.mark.parametrize("destination", ["/queue/q", "/queue/q.>", "/topic/t"])
+def test_an_ended_subscription_leaves_no_cycle(world, reactor, destination):  # noqa: F811
+    world.connect().send("/queue/q.a")
+    (session,) = open_sessions(world.broker, 1)
+
+    def come_and_go():
+        session.receive(f"SUBSCRIBE\nid:1\ndestination:{destination}\nselector:a=1\n\n\0".encode())
+        world.settle()
+        assert len(session.connection.subscriptions) == 1
+        session.receive(b"UNSUBSCRIBE\nid:1\n\n\0")
+        world.settle()
+        return gc.collect()
+
+    come_and_go()  # This makes the destination.
+    assert come_and_go() == 0
