@@ -105,7 +105,7 @@ class Operations:
 
     def history(self) -> tuple[BrokerPoint, ...]:
         """The last hour, oldest first, five seconds apart."""
-        return self._get(lambda state: state.history.broker_history())
+        return self._compute(lambda state: state.history.broker_history())
 
     def warnings(
         self, *, queue: str | None = None, after: str | None = None, limit: int = PAGE
@@ -142,7 +142,7 @@ class Operations:
 
     def queue_history(self, name: str) -> tuple[Point, ...]:
         """The last hour, oldest first, ten seconds apart."""
-        return self._get(lambda state: state.history.queue_history(state.queue(name)))
+        return self._compute(lambda state: state.history.queue_history(state.queue(name)))
 
     def topics(
         self, *, search: str = "", sort: str = "name", after: str | None = None, limit: int = PAGE

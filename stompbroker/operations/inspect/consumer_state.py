@@ -11,8 +11,8 @@ from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.topic_subscription import TopicSubscription
 from stompbroker.core.headers.flow import Refusal
 from stompbroker.operations import names, wording
-from stompbroker.operations.inspect.lanes import count_matches, withholds
-from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
+from stompbroker.operations.inspect.lanes import count_matches
+from stompbroker.operations.statistics.scan_scheduler import ScanScheduler, withholds
 from stompbroker.operations.thread_call import Work, batches
 from stompbroker.selector.errors import shown
 

@@ -7,17 +7,12 @@ from stompbroker.core.delivery.queue.pool import Pool
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.ports import keys
 from stompbroker.operations.snapshots import SelectorInfo
-from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
+from stompbroker.operations.statistics.scan_scheduler import ScanScheduler, withholds
 from stompbroker.operations.statistics.scans import unfiltered
 from stompbroker.operations.thread_call import Work, total
 
 # On a queue that keeps changing, a count is shown as complete for this many seconds.
 FRESH_FOR = 5.0
-
-
-def withholds(queue: Queue) -> bool:
-    """Whether a ready message may be missing from a lane that selects it and has caught up."""
-    return bool(queue.groups.lanes or queue.groups.holds or queue.set_aside)
 
 
 def count_matches(lane: Lane, scans: ScanScheduler) -> tuple[int, bool]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from unicodedata import normalize
 
 from stompbroker.core.errors import Refused
-from stompbroker.core.headers.address import parse_addresses
+from stompbroker.core.headers.address import Address, parse_addresses
 from stompbroker.logs import printable
 from stompbroker.patterns import Pattern
 
@@ -31,30 +31,30 @@ class Search:
         self._pieces = wanted.split("\N{HORIZONTAL ELLIPSIS}")
         # Every address starts alike, so "queue" would otherwise find all of them.
         self._is_address = wanted.startswith("/")
-        self._patterns: list[tuple[str, Pattern]] = []
+        parts: tuple[Address, ...] = ()
         if self._is_address:
             with suppress(Refused):
-                self._patterns = [
-                    (f"/{each.kind}/", Pattern(each.name))
-                    for each in parse_addresses(wanted)
-                    if not each.temporary
-                ]
+                parts = parse_addresses(wanted)
+        self._exact = set(map(str, parts))
+        self._patterns = [(f"/{each.kind}/", Pattern(each.name)) for each in parts if each.wildcard]
 
     def finds(self, text: str, addresses: Iterable[str]) -> bool:
         """A wildcard or a composite address also finds each address that it stands for."""
-        return self._within(text) or (self._is_address and any(map(self._names, addresses)))
+        if self._has_pieces(fold(text)) or self._has_escaped(text):
+            return True
+        return self._is_address and any(map(self._finds_address, set(addresses)))
 
-    def _names(self, address: str) -> bool:
+    def _finds_address(self, address: str) -> bool:
         folded = fold(address)
-        return self._within(address) or any(
+        if folded in self._exact or self._has_pieces(folded) or self._has_escaped(address):
+            return True
+        return bool(self._patterns) and any(
             folded.startswith(prefix) and pattern.matches(folded[len(prefix) :])
             for prefix, pattern in self._patterns
         )
 
-    def _within(self, text: str) -> bool:
-        """A page writes what is invisible as escapes, and either form is found."""
-        if self._has_pieces(fold(text)):
-            return True
+    def _has_escaped(self, text: str) -> bool:
+        """A page writes what is invisible as escapes."""
         return not text.isprintable() and self._has_pieces(fold(printable(text)))
 
     def _has_pieces(self, text: str) -> bool:

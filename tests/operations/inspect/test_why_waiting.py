@@ -154,3 +154,33 @@ def test_a_durable_subscription_with_no_consumer_says_that_its_subscriber_is_awa
     (queue,) = world.operations.queues(topic="t").items
     (message,) = world.messages(queue.name)
     assert world.operations.why(queue.name, message.id).summary == "The durable subscriber is away."
+
+
+def test_a_hint_speaks_of_this_message_only_and_prefers_the_surest_mistake(world):
+    world.fill(1)
+    world.fill(1, tier="Gold")
+    for n in range(10):
+        world.consumer(selector=f"region = '{n}'")
+    world.consumer(selector="tier = 'gold'")
+    assert why(world, 0).advice.startswith("This message has no 'region' header.")
+    assert why(world).advice.startswith(
+        "The selector wants tier 'gold', but this message has 'Gold': the letter case differs."
+    )
+
+
+def test_a_hint_shows_long_values_where_they_differ(world):
+    world.fill(1, path="x" * 100 + "Gold")
+    world.consumer(selector=f"path = '{'x' * 100}gold'")
+    assert "xxgold', but this message has '...xx" in why(world).advice
+    assert "xxGold': the letter case differs" in why(world).advice
+
+
+def test_the_letter_case_warning_leads_to_a_message_that_shows_it(world):
+    world.fill(1)
+    world.fill(20, tier="Gold")
+    world.consumer(selector="tier = 'gold'")
+    world.wait(20)
+    (warning,) = world.warnings("starved-selector")
+    answer = world.operations.why("q", warning.message_id, warning.message_key)
+    assert answer.message.headers["tier"] == "Gold"
+    assert "the letter case differs" in answer.advice
