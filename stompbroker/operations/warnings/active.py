@@ -113,7 +113,8 @@ class ActiveWarnings:
     ) -> Iterator[tuple[Rank, WarningInfo]]:
         alike = Counter[str]()
         for cause, effects in causes.items():
-            rank, place = (SEVERITY[cause.kind], int(cause.since * 1000), cause.serial), 0
+            severity = min(SEVERITY[each.kind] for each in (cause, *effects))
+            rank, place = (severity, int(cause.since * 1000), cause.serial), 0
             for condition in (cause, *effects):
                 for warning in condition.warnings[: MOST_ALIKE - alike[condition.kind]]:
                     shown = replace(warning, part_of=cause.kind) if place else warning

@@ -17,7 +17,7 @@ from stompbroker.operations import wording
 from stompbroker.operations.statistics.history import History
 from stompbroker.operations.statistics.rates import Recent
 from stompbroker.operations.statistics.scans import Example
-from stompbroker.operations.warnings.findings import Finding
+from stompbroker.operations.warnings.findings import AFTER_VISITS, Finding
 
 # A wait of fewer seconds than this is normal, and is never reported.
 SHORTEST_WAIT = 1.0
@@ -52,7 +52,8 @@ def check_churn(queue: Queue, history: History, now: float) -> Iterator[Finding]
     _, acknowledged, began, ended = recent.counts
     brief = min(began, ended)
     if _many(brief, recent) and acknowledged <= 2 * began:
-        yield Finding("selector-churn", queue, partial(_churn, brief / recent.seconds))
+        describe = partial(_churn, brief / recent.seconds)
+        yield Finding("selector-churn", queue, describe, follows=AFTER_VISITS)
 
 
 def _many(count: int, recent: Recent) -> bool:

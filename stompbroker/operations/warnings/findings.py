@@ -19,6 +19,10 @@ EXPLAINING = (
     "idle-puller",
     "dead-letters",
 )
+# A queue fills up, and its messages expire, because they are stuck.
+AFTER_STUCK = (*EXPLAINING, "overdue")
+# Consumers keep coming and going because they get nothing, or fail on what they get.
+AFTER_VISITS = ("starved-selector", "redelivery-loop")
 
 
 @dataclass(slots=True)

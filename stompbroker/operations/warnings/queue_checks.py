@@ -8,12 +8,8 @@ from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.operations import wording
 from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
 from stompbroker.operations.statistics.scans import Example
-from stompbroker.operations.warnings.findings import EXPLAINING, Finding
+from stompbroker.operations.warnings.findings import AFTER_STUCK, AFTER_VISITS, Finding
 from stompbroker.operations.warnings.watch import SHORTEST_LINGER, Burst, QueueWatch, linger
-
-# A queue fills up, and its messages expire, because they are stuck.
-AFTER_STUCK = (*EXPLAINING, "overdue")
-_AFTER_VISITS = ("starved-selector", "redelivery-loop")
 
 
 def note_counters(queue: Queue, watch: QueueWatch, now: float) -> None:
@@ -36,7 +32,8 @@ def check_queue(
             yield Finding("dead-letters", queue, partial(_dead_letters, queue, scans))
     elif queue.ready and not attended and queue.record.kind != "durable":
         describe = partial(_no_consumer, queue, scans)
-        yield Finding("no-consumer", queue, describe, follows=_AFTER_VISITS)
+        # An ACK changes the subject, and so restarts the timing.
+        yield Finding("no-consumer", queue, describe, queue.acknowledged, follows=AFTER_VISITS)
     if queue.refused and queue.max_length is not None:
         still_full = queue.length >= queue.max_length
         if still_full or watch.refusals.within(SHORTEST_LINGER, now):
