@@ -83,6 +83,8 @@ class Collector:
             self._collect_survivors()
             if len(departed) > most:
                 self._thaw()
+                # What is left is still in use somewhere, and must not cause one thaw after another.
+                departed.clear()
 
     def _thaw(self) -> None:
         gc.unfreeze()

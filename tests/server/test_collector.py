@@ -1,6 +1,7 @@
 """What is frozen is still freed: at once if it is no cycle, or else by a thaw."""
 
 import gc
+import weakref
 
 import pytest
 
@@ -41,6 +42,7 @@ def open_sessions(broker, count):
 
 def test_frozen_connections_are_freed_once_they_outnumber_the_living(world, reactor):  # noqa: F811
     sessions = open_sessions(world.broker, 20)
+    connections = weakref.WeakSet(session.connection for session in sessions)
     gc.freeze()
     left = []
     for _ in range(2):
@@ -48,8 +50,21 @@ def test_frozen_connections_are_freed_once_they_outnumber_the_living(world, reac
             sessions.pop().connection_lost()
         world.settle()
         reactor.advance(INTERVAL)
-        left.append(len(world.broker.memory.departed))
+        left.append(len(connections) - len(sessions))
     assert left == [8, 0]
+
+
+def test_the_departed_that_are_still_referred_to_cause_one_thaw(world, reactor):  # noqa: F811
+    kept = open_sessions(world.broker, 20)
+    for session in kept:
+        session.connection_lost()
+    world.settle()
+    reactor.advance(INTERVAL)
+    full_collections = gc.get_stats()[2]["collections"]
+
+    reactor.pump([INTERVAL] * 5)
+
+    assert gc.get_stats()[2]["collections"] - full_collections <= 1
 
 
 @pytest.mark.parametrize("destination", ["/queue/q", "/queue/q.>", "/topic/t"])
