@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from stompbroker.core.headers.address import parse_addresses
 from stompbroker.logs import printable
+from stompbroker.operations.snapshots import WarningInfo
 from stompbroker.operations.wording import counted, size
 
 HEX_SHOWN = 4096
@@ -190,8 +191,20 @@ def topics_in(addresses: str) -> list[tuple[str, str | None]]:
     ]
 
 
+def by_cause(warnings: Iterable[WarningInfo]) -> list[tuple[WarningInfo, list[WarningInfo]]]:
+    """Each cause with its parts. A part whose cause is not in the list stands for itself."""
+    causes: list[tuple[WarningInfo, list[WarningInfo]]] = []
+    for warning in warnings:
+        last = causes[-1][0] if causes else None
+        if last and (last.kind, last.destination) == (warning.part_of, warning.destination):
+            causes[-1][1].append(warning)
+        else:
+            causes.append((warning, []))
+    return causes
+
+
 _ALL: list[Callable[..., object]] = [
     number, counted, rate, size, span, moment, brief, setting, own_headers, as_text, laid_out,
-    printable, verdict, folded, topics_in,
+    printable, verdict, folded, topics_in, by_cause,
 ]  # fmt: skip
 FILTERS = {function.__name__: function for function in _ALL}

@@ -31,7 +31,7 @@ def overview() -> str:
         "overview.html",
         warnings=operations().warnings(**paging()),
         history=operations().history(),
-        deepest=operations().queues(sort="-ready", limit=8),
+        queues=operations().queues(sort="-trouble", limit=10),
     )
 
 

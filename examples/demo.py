@@ -1,6 +1,8 @@
 """A throw-away broker with traffic that gives the console something to explain.
 
 orders      healthy: two workers keep up
+emails      its workers have died, and the shop goes on sending
+reports     merely busy: a backlog that one worker is getting through
 paint       red messages pile up, and the only consumer selects blue
 rewards     a selector asks for 'gold', and the messages say 'Gold'
 thumbnails  a slow worker has prefetched the backlog, while a quick one idles
@@ -43,6 +45,11 @@ class Traffic:
         self.hoarder = connect("slow-resizer").subscribe("/queue/thumbnails", prefetch=500)
         self.send("/queue/thumbnails", 400, format="jpeg")
         self.keen.append(connect("quick-resizer").subscribe("/queue/thumbnails", prefetch=1))
+        self.reporter = connect("reporter").subscribe("/queue/reports", prefetch=5)
+        self.send("/queue/reports", 1000, format="pdf")
+        for name in "mailer-1", "mailer-2":
+            with Connection(address, client_id=name) as mailer:
+                mailer.subscribe("/queue/emails", prefetch=10)
         self.send("/queue/paint", 250, color="red")
         self.send("/queue/rewards", 35, tier="Gold")
         billing = connect("billing").subscribe("/queue/invoices", prefetch=10)
@@ -67,11 +74,16 @@ class Traffic:
         if count % 5 == 0:
             self.send("/queue/paint", color="red" if count % 10 else "blue")
             self.send("/topic/prices", symbol="ACME")
+            self.send("/queue/emails", template="receipt")
+            work(self.reporter, 3)
+        if count % 10 == 0:
+            self.send("/queue/reports", format="pdf")
         if count % 30 == 0:
             self.send("/queue/rewards", tier="Gold")
             self.send("/queue/invoices", currency="EUR")
             work(self.hoarder, 1)
         if count % 3000 == 0:
+            self.send("/queue/reports", 1000, format="pdf")
             self.send("/queue/thumbnails", 100, format="png")
 
 

@@ -12,6 +12,7 @@ from werkzeug.datastructures import Authorization
 from stompbroker.commands.common import PASSCODE_VARIABLE, ask_passcode, fail, print_lines
 from stompbroker.config import AdminSettings
 from stompbroker.logs import printable
+from stompbroker.operations.wording import duration
 
 WARNED, UNREACHABLE = 1, 2
 TIMEOUT = 30
@@ -108,7 +109,7 @@ def _table(queues: list[Entry]) -> list[str]:
     rows = [["QUEUE", *(count.upper().replace("_", " ") for count in _COUNTS), ""]]
     for queue in queues:
         counts = (f"{queue[count]:,}" for count in _COUNTS)
-        rows.append([printable(queue["name"]), *counts, "paused" if queue["paused"] else ""])
+        rows.append([printable(queue["name"]), *counts, _note(queue)])
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
     # One very long name must not push every count off the screen.
     first = min(first, 60)
@@ -116,6 +117,13 @@ def _table(queues: list[Entry]) -> list[str]:
         "  ".join([name.ljust(first), *map(str.rjust, cells, others)]).rstrip()
         for name, *cells in rows
     ]
+
+
+def _note(queue: Entry) -> str:
+    if queue["paused"]:
+        return "paused"
+    left = queue.get("drain_seconds")
+    return f"drains in {duration(left)}" if left and left >= 1 else ""
 
 
 def _warnings(warnings: list[Entry]) -> list[str]:

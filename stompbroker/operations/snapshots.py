@@ -100,6 +100,7 @@ class QueueInfo:
     oldest_seconds: float | None  # of the first ready message; None if none, or not yet known
     in_rate: float
     out_rate: float  # acknowledged
+    drain_seconds: float | None  # until none is ready, at these rates; None if it does not shrink
     enqueued: int  # This and the next four count from the broker's start.
     acknowledged: int
     expired: int

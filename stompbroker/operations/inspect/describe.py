@@ -34,6 +34,7 @@ from stompbroker.operations.snapshots import (
     Unmatched,
 )
 from stompbroker.operations.statistics.history import History
+from stompbroker.operations.statistics.rates import time_to_drain
 from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
 from stompbroker.operations.statistics.scans import SelectorScan
 from stompbroker.operations.thread_call import Work, batches, total
@@ -164,6 +165,7 @@ class Describer:
             oldest_seconds=age(self._clock.wall(), self.scans.oldest(queue)),
             in_rate=recent.rate(0),
             out_rate=recent.rate(1),
+            drain_seconds=time_to_drain(queue.ready, recent.rate(0), recent.rate(1)),
             enqueued=queue.enqueued,
             acknowledged=queue.acknowledged,
             expired=queue.expired,

@@ -31,6 +31,8 @@ from stompbroker.operations.times import age, to_wall
 
 # This is later than any reading of either clock, so an entry without an age sorts as the youngest.
 _NEVER = 1e12
+# No queue is this deep, so depth only orders queues with equal trouble.
+_DEEPEST = 2**40
 
 
 def warnings(describer: Describer, query: Query, queue: str | None) -> Listing[WarningInfo]:
@@ -47,6 +49,7 @@ def queues(describer: Describer, query: Query, topic: str | None) -> Work[Listin
         describer.history.queues,
         describer.scans.oldest,
     )
+    gravity = describer.active_warnings.gravity
     columns: Columns[Queue] = Columns(
         _destination_order,
         names.name_of,
@@ -61,6 +64,7 @@ def queues(describer: Describer, query: Query, topic: str | None) -> Work[Listin
             "in_rate": lambda queue: queue.enqueued and meter.recent(queue, now).rate(0),
             "out_rate": lambda queue: queue.acknowledged and meter.recent(queue, now).rate(1),
             "warnings": describer.active_warnings.count_for,
+            "trouble": lambda queue: gravity(queue) * _DEEPEST + queue.ready,
         },
         _queue_addresses,
     )

@@ -23,8 +23,10 @@ class Recent(NamedTuple):
 
 def time_to_drain(backlog: int, in_rate: float, out_rate: float) -> float | None:
     """Seconds until a queue is empty at these rates, or None if it is not shrinking."""
+    if not backlog:
+        return 0
     # A difference of a few percent is noise in rates that are measured over seconds.
-    return backlog / (out_rate - in_rate) if out_rate > 1.05 * in_rate else None
+    return round(backlog / (out_rate - in_rate), 1) if out_rate > 1.05 * in_rate else None
 
 
 class RateMeter(Generic[Subject]):

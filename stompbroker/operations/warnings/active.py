@@ -55,6 +55,11 @@ class ActiveWarnings:
     def count_for(self, destination: Destination) -> int:
         return len(self._ranks_on.get(destination, ()))
 
+    def gravity(self, destination: Destination) -> int:
+        """The graver its worst warning, the higher. It is 0 without any."""
+        ranks = self._ranks_on.get(destination)
+        return len(SEVERITY) - min(ranks)[0] if ranks else 0
+
     def watches(self, destination: Destination) -> bool:
         return destination in self._conditions
 
