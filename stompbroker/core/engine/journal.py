@@ -28,7 +28,7 @@ ROW_OVERHEAD = 100
 ALWAYS_MOVABLE = 512 * 1024
 # A batch takes this many bytes of the work that need not be atomic, which is about 10 ms for the
 # store. Changing a row costs as much as PACED_ROW bytes of its body.
-PACED_BYTES = 4 * 1024 * 1024
+PACED_BYTES = 2 * 1024 * 1024
 PACED_ROW = 4096
 # Freeing the rows of a larger batch is done in steps.
 FREED_AT_ONCE = 5000
