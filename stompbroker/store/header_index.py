@@ -11,6 +11,7 @@ do the writing, and a message that is soon consumed is never entered. A restart 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from heapq import nsmallest
 from itertools import count
 from operator import attrgetter
 
@@ -167,8 +168,8 @@ class HeaderIndexes:
         found = self._entries.find(index.id, starts, values, after=after, upto=upto, limit=limit)
         if len(found) == limit:
             upto = found[-1]
-        pending = sorted(index.pending)
-        pending = pending[bisect_right(pending, after) : bisect_right(pending, upto)]
+        # Sorting the keys of one large commit would hold the GIL for long.
+        pending = nsmallest(SLICE_ROWS + 1, (key for key in index.pending if after < key <= upto))
         if len(pending) > SLICE_ROWS:
             upto = pending[SLICE_ROWS - 1]
         return [key for key in found + pending if key <= upto], upto
@@ -179,7 +180,7 @@ class HeaderIndexes:
         index.built = found[-1] if len(found) == SLICE_ROWS else keys.LAST
 
     def _enter_pending(self, index: _Index) -> None:
-        some = sorted(index.pending)[:SLICE_ROWS]
+        some = nsmallest(SLICE_ROWS, index.pending)
         self._enter(index, some)
         index.pending.difference_update(some)
 

@@ -6,7 +6,10 @@ from stompbroker.core.delivery.message import SMALL_BODY, Message
 from stompbroker.core.delivery.queue.returns import dispatch_held
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.delivery.subscription import Subscription
-from stompbroker.core.engine.agenda import Steps
+from stompbroker.core.engine.agenda import Steps, Wait
+
+# Writing a body costs the store about this many times as much as deleting it.
+WRITE_TO_DELETE = 16
 
 
 def acknowledge(subscription: Subscription, token: str) -> Steps | None:
@@ -16,8 +19,21 @@ def acknowledge(subscription: Subscription, token: str) -> Steps | None:
         return _acknowledge_many(subscription, token)
     delivery = window.take(token)
     subscription.note_answer(delivery, 1)
-    subscription.settle(delivery[0])
+    subscription.settle(message := delivery[0])
+    if message.size > SMALL_BODY and (wait := _pace_delete(subscription, message)):
+        return _waiting(wait)
     return None
+
+
+def _pace_delete(subscription: Subscription, message: Message) -> Wait | None:
+    """Only a large body costs the store more to delete than its ACK costs to handle."""
+    if message.stored and message.size > SMALL_BODY:
+        return subscription.context.journal.pace(message.size // WRITE_TO_DELETE)
+    return None
+
+
+def _waiting(wait: Wait) -> Steps:
+    yield wait
 
 
 def _acknowledge_many(subscription: Subscription, token: str) -> Steps:
@@ -25,9 +41,7 @@ def _acknowledge_many(subscription: Subscription, token: str) -> Steps:
     with dispatch_held(_queued(subscription, messages)):
         for message in messages:
             subscription.settle(message)
-            # Deleting a small row costs the store less than this step costs.
-            large = message.stored and message.size > SMALL_BODY
-            yield subscription.context.journal.pace(message.size) if large else None
+            yield _pace_delete(subscription, message)
 
 
 def reject(subscription: Subscription, token: str, requeue: bool) -> Steps:

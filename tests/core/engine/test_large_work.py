@@ -106,16 +106,26 @@ def holding(world, count, **headers):
     return client
 
 
-@pytest.mark.parametrize("way", ["leave", "ack", "nack"])
+@pytest.mark.parametrize("way", ["leave", "nack"])
 def test_long_work_is_cut_into_short_commits(world, batches, way):
     client = holding(world, 45, ack="client")
     batches.clear()
     if way == "leave":
         client.close()
     else:
-        getattr(client, way)(client.take()[-1])
+        client.nack(client.take()[-1])
     world.wait(0.1)
     assert batches == [10, 10, 10, 10, 5]
+
+
+@pytest.mark.parametrize("mode", ["client", "client-individual"])
+def test_large_bodies_are_deleted_in_short_commits(world, batches, mode):
+    client = holding(world, 90, ack=mode)
+    batches.clear()
+    for got in client.take()[-1 if mode == "client" else 0 :]:
+        client.request("ACK", {"id": f"{got.token}.{got.subscription.number}"})
+    world.wait(0.1)
+    assert batches == [46, 44]
 
 
 def test_messages_go_back_in_order_even_if_commits_fail_meanwhile(world, batches):
