@@ -2,8 +2,8 @@
 
 A collection cannot be interrupted, and takes time for each object that it looks at. So objects
 that have grown many are frozen, which hides them from later collections. Most, such as messages,
-are freed by their reference counts all the same. Connections and destinations are cycles, and one
-that ends while frozen stays until everything is thawed.
+are freed by their reference counts all the same. A connection is a cycle, as is a queue that is
+deleted with its messages, and one that ends while frozen stays until everything is thawed.
 """
 
 import gc

@@ -82,3 +82,17 @@ def test_an_ended_subscription_leaves_no_cycle(world, reactor, destination):  # 
 
     come_and_go()  # This makes the destination.
     assert come_and_go() == 0
+
+
+@pytest.mark.parametrize("destination", ["/queue/q", "/topic/t"])
+def test_a_forgotten_destination_needs_no_collection(world, reactor, destination):  # noqa: F811
+    (session,) = open_sessions(world.broker, 1)
+    session.receive(f"SUBSCRIBE\ndestination:{destination}\n\n\0DISCONNECT\n\n\0".encode())
+    world.settle()
+    directory = world.broker.directory
+    forgotten = weakref.ref({**directory.queues, **directory.topics}[destination])
+    gc.freeze()
+
+    world.wait(2 * world.settings.limits.idle_destination_timeout + 1)
+
+    assert forgotten() is None

@@ -1,5 +1,6 @@
 """All destinations: made on first use, and forgotten when idle."""
 
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -235,9 +236,12 @@ class Directory:
     def forget_idle(self) -> Steps:
         """Drop what was empty and unused at the last look, and has stayed so."""
         before, self._idle = self._idle, {}
-        for destination in [*self.queues.values(), *self.topics.values()]:
+        waiting = deque([*self.queues.values(), *self.topics.values()])
+        while waiting:
+            # Each is let go of in its own step, or all would be freed in the last.
+            enqueued_before = before.pop(destination := waiting.popleft(), None)
             if destination.idle and not destination.temporary and not destination.gone:
-                if before.get(destination) == destination.enqueued and not self._pins:
+                if enqueued_before == destination.enqueued and not self._pins:
                     self.delete(destination)
                 else:
                     self._idle[destination] = destination.enqueued

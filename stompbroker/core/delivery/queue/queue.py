@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
+from weakref import proxy
 
 from stompbroker.config import AUTO, Policy
 from stompbroker.core.delivery.destination import Destination, Services
@@ -384,6 +385,11 @@ class Queue(Destination):
             self.unlist(lane.message)
         self.set_aside.clear()
         self.backlog.clear()
+        if self.idle:
+            # Its parts are empty. With ones that refer to it weakly it is no cycle, and so is
+            # freed with its last reference, not among thousands in one pause of the collector.
+            weak = proxy(self)
+            self.backlog, self.pager, self.groups = Backlog(weak), Pager(weak), Groups(weak)
         self.depth = self.in_flight = self.delayed = 0
 
     # Consumers and their lanes
