@@ -9,6 +9,7 @@ from typing import Any
 from stompbroker.core.broker import Broker
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.queue.queue import Queue
+from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.errors import quoted
 from stompbroker.core.ports import keys
 from stompbroker.operations.background import Timers, log
@@ -200,14 +201,20 @@ class ScanScheduler:
             return
         scan: Scan = pending[next(iter(pending))]
         pending.move_to_end(scan.queue)
-        take = partial(self._take, scan)
-        with self._or_give_up(scan):
-            scan.queue.backlog.read(scan.position, keys.END, scan.limit, take, max_body=0)
+        self._timers.spawn(self._request(scan))
 
-    def _take(self, scan: Scan, messages: list[Message], reached: int) -> None:
+    def _request(self, scan: Scan) -> Steps:
+        def arrived(messages: list[Message], reached: int) -> None:
+            self._timers.spawn(self._take(scan, messages, reached))
+
+        with self._or_give_up(scan):
+            yield from scan.prepare()
+            scan.queue.backlog.read(scan.position, keys.END, scan.limit, arrived, max_body=0)
+
+    def _take(self, scan: Scan, messages: list[Message], reached: int) -> Steps:
         self.examined += len(messages)
         with self._or_give_up(scan):
-            self._step_done(scan, scan.take(messages, reached))
+            self._step_done(scan, (yield from scan.take(messages, reached)))
 
     @contextmanager
     def _or_give_up(self, scan: Scan) -> Iterator[None]:

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections import Counter
-from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -12,9 +11,11 @@ from stompbroker.core.delivery.queue.lane import Lane
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.selector_index import SelectorIndex
 from stompbroker.core.delivery.subscription import Subscription
+from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.ports import keys
 from stompbroker.operations.snapshots import HeaderValue
 from stompbroker.operations.statistics.ready_times import ReadyTimes, keeps_its_place
+from stompbroker.operations.thread_call import Work
 from stompbroker.selector.hints import NearMiss, closest
 
 SLICE = 250
@@ -71,8 +72,12 @@ class Scan(ABC):
     def _state_now(self) -> tuple[int, ...]:
         return self.queue.enqueued - self.queue.depth, self.queue.in_flight
 
+    def prepare(self) -> Steps:
+        """What must be done before the next read."""
+        yield from ()
+
     @abstractmethod
-    def take(self, messages: list[Message], reached: int) -> float:
+    def take(self, messages: list[Message], reached: int) -> Work[float]:
         """Process one slice, and return its cost in units of work."""
 
 
@@ -85,7 +90,8 @@ class HeadScan(Scan):
     def limit(self) -> int:
         return min(SLICE, self.queue.in_flight + 1)
 
-    def take(self, messages: list[Message], reached: int) -> float:
+    def take(self, messages: list[Message], reached: int) -> Work[float]:
+        yield from ()
         self.position = reached
         if first := next((message for message in messages if message.holder is None), None):
             if self.oldest is None or first.enqueued < self.oldest.enqueued:
@@ -106,7 +112,7 @@ class OldestScan(Scan):
         self.since = now  # when it became ready, on the monotonic clock
         resident = queue.backlog.resident
         if queue.depth == len(resident) <= SLICE:
-            self.take(list(resident.values()), keys.END)
+            self._note(list(resident.values()), keys.END)
 
     def _state_now(self) -> tuple[int, ...]:
         return (self.queue.enqueued - self.queue.depth,)
@@ -115,7 +121,12 @@ class OldestScan(Scan):
     def limit(self) -> int:
         return self._limit
 
-    def take(self, messages: list[Message], reached: int) -> float:
+    def take(self, messages: list[Message], reached: int) -> Work[float]:
+        yield from ()
+        self._note(messages, reached)
+        return READ_COST + len(messages)
+
+    def _note(self, messages: list[Message], reached: int) -> None:
         for message in messages:
             if (since := self._ready_times.of(message)) < self.since:
                 self.since, self.message = since, message.without_body()
@@ -127,7 +138,6 @@ class OldestScan(Scan):
         else:
             # The head of a fast queue is rows whose deletion is not yet committed.
             self.position, self._limit = reached, min(LONGEST_READ, 4 * self._limit)
-        return READ_COST + len(messages)
 
 
 class SelectorScan(Scan):
@@ -138,8 +148,7 @@ class SelectorScan(Scan):
         self.lanes = set(queue.lanes.values())
         self._checked_lanes = self.lanes
         self._index: SelectorIndex[Lane] = SelectorIndex()
-        for lane in queue.lanes.values():
-            self._index.add(lane, lane.selector)
+        self._unprepared = list(queue.lanes.values())
         self._cutoff = next(queue.context.sequence)
         self._removal_counts = queue.subscribed, queue.expired
         self.examined = 0
@@ -153,14 +162,17 @@ class SelectorScan(Scan):
         self._samples: list[Message] = []
         self._hints: dict[Lane, NearMiss | None] = {}
         self._values: Counter[tuple[str, str | None]] = Counter()
-        read = Counter(
-            each.header
-            for lane in islice(queue.lanes.values(), SAMPLES)
-            if lane.selector is not None
-            for clause in lane.selector.clauses
-            for each in clause.reads
-        )
-        self._headers = [header for header, _ in read.most_common(HEADERS_TALLIED)]
+        self._headers: list[str] = []
+
+    def prepare(self) -> Steps:
+        lanes, self._unprepared = self._unprepared, []
+        read: Counter[str] = Counter()
+        for place, lane in enumerate(lanes):
+            self._index.add(lane, lane.selector)
+            if place < SAMPLES and lane.selector is not None:
+                read.update(each.header for part in lane.selector.clauses for each in part.reads)
+            yield None
+        self._headers += (header for header, _ in read.most_common(HEADERS_TALLIED))
 
     def _state_now(self) -> tuple[int, ...]:
         queue = self.queue
@@ -185,7 +197,7 @@ class SelectorScan(Scan):
     def unmatched_since(self) -> float | None:
         return None if self._oldest is None else self._oldest.enqueued / 1000
 
-    def take(self, messages: list[Message], reached: int) -> float:
+    def take(self, messages: list[Message], reached: int) -> Work[float]:
         tries = 0
         for message in messages:
             if message.holder is not None or message.key & keys.SEQUENCE_MASK >= self._cutoff:
@@ -193,12 +205,16 @@ class SelectorScan(Scan):
             self.examined += 1
             candidates = self._index.candidates(message)
             tries += len(candidates)
-            matching = [lane for lane in candidates if lane.selects(message)]
-            for lane in matching:
-                self.matches[lane] += 1
-                self.last_match[lane] = Example(message.id, message.key)
-            if not matching or self._is_left_behind(message):
+            matched = False
+            for lane in candidates:
+                if lane.selects(message):
+                    matched = True
+                    self.matches[lane] += 1
+                    self.last_match[lane] = Example(message.id, message.key)
+                yield None
+            if not matched or self._is_left_behind(message):
                 self._tally(message)
+            yield None
         setup = 0 if self._progress else len(self.lanes)
         self._progress.append((reached, self.examined))
         self.position = skip_newer(reached, self._cutoff)
