@@ -39,7 +39,7 @@ def overview() -> str:
 def queues() -> str:
     wanted = query("name")
     listing = operations().queues(topic=request.args.get("topic"), **wanted)
-    return render("queues.html", queues=listing, sort=wanted["sort"])
+    return render("inspect/queues.html", queues=listing, sort=wanted["sort"])
 
 
 @pages.get("/queues/<name>")
@@ -48,7 +48,7 @@ def queue(name: str) -> str:
     if detail.queue.kind == "pattern":
         return _pattern(detail.queue)
     return render(
-        "queue.html",
+        "inspect/queue.html",
         detail=detail,
         warnings=operations().warnings(queue=name, limit=ROWS),
         history=operations().queue_history(name),
@@ -61,7 +61,7 @@ def _pattern(found: QueueInfo) -> str:
     # A search ignores letter case, and a pattern does not.
     pattern, near = Pattern(found.name), operations().queues(search=found.destination, limit=ROWS)
     return render(
-        "pattern.html",
+        "inspect/pattern.html",
         queue=found,
         queues=[
             each for each in near.items if each.kind == "virtual" and pattern.matches(each.name)
@@ -75,7 +75,7 @@ def _pattern(found: QueueInfo) -> str:
 @pages.get("/topics")
 def topics() -> str:
     wanted = query("name")
-    return render("topics.html", topics=operations().topics(**wanted), sort=wanted["sort"])
+    return render("inspect/topics.html", topics=operations().topics(**wanted), sort=wanted["sort"])
 
 
 @pages.get("/topics/<name>")
@@ -83,7 +83,7 @@ def topic(name: str) -> str:
     found = operations().topic(name)
     current = _current_warnings() if found.warnings else ()
     return render(
-        "topic.html",
+        "inspect/topic.html",
         topic=found,
         warnings=[warning for warning in current if warning.destination == found.destination],
         queues=operations().queues(topic=name, limit=20),
@@ -98,14 +98,17 @@ def consumers() -> str:
     scope = {name: request.args.get(name) for name in ("queue", "topic", "connection")}
     listing = operations().consumers(**{**scope, **wanted})
     return render(
-        "consumers.html", consumers=listing, blamed=_warnings_by_consumer(), sort=wanted["sort"]
+        "inspect/consumers.html",
+        consumers=listing,
+        blamed=_warnings_by_consumer(),
+        sort=wanted["sort"],
     )
 
 
 @pages.get("/consumers/<identifier>")
 def consumer(identifier: str) -> str:
     return render(
-        "consumer.html",
+        "inspect/consumer.html",
         consumer=operations().consumer(identifier),
         blamed=_warnings_by_consumer(),
         held=operations().held(identifier, **paging()),
@@ -116,13 +119,13 @@ def consumer(identifier: str) -> str:
 def connections() -> str:
     wanted = query("id")
     listing = operations().connections(**wanted)
-    return render("connections.html", connections=listing, sort=wanted["sort"])
+    return render("inspect/connections.html", connections=listing, sort=wanted["sort"])
 
 
 @pages.get("/connections/<identifier>")
 def connection(identifier: str) -> str:
     return render(
-        "connection.html",
+        "inspect/connection.html",
         connection=operations().connection(identifier),
         consumers=operations().consumers(connection=identifier, limit=20),
         blamed=_warnings_by_consumer(),
@@ -149,7 +152,7 @@ def message(name: str, identifier: str) -> str:
 @pages.get("/queues/<name>/messages/<identifier>/why")
 def why(name: str, identifier: str) -> str:
     answer = operations().why(name, identifier, request.args.get("key"))
-    return render("why.html", name=name, message=answer.message, why=answer)
+    return render("inspect/why.html", name=name, message=answer.message, why=answer)
 
 
 @pages.get("/queues/<name>/messages/<identifier>/body")
