@@ -6,13 +6,13 @@ import threading
 import time
 from collections.abc import Mapping
 
-from flask import Blueprint, abort, g, redirect, render_template, request, session, url_for
+from flask import Blueprint, abort, flash, g, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import TooManyRequests, Unauthorized
 
 from stompbroker.admin.credentials import Credentials
-from stompbroker.admin.routing import local_url, own_url
+from stompbroker.admin.routing import came_from, local_url, own_url
 from stompbroker.config import User, is_loopback_url
 
 log = logging.getLogger("stompbroker.console")
@@ -52,8 +52,7 @@ class Gate:
             return None
         user = self._api_user() if is_for_programs() else self._signed_in()
         if user is None:
-            back = own_url() if only_reads() else "/"
-            return redirect(url_for("access.sign_in", next=None if back == "/" else back), 303)
+            return _to_sign_in()
         g.actor, g.may_change, g.signed_in = user.name, user.console == "admin", True
         if not (g.may_change or only_reads()):
             abort(403, f"{user.name} may only read; changes need console = admin")
@@ -115,6 +114,8 @@ class Gate:
             if len(self._sign_ins) > MAX_SIGN_INS:
                 del self._sign_ins[next(iter(self._sign_ins))]
         log.info("%s signed in from %s", user.name, request.remote_addr)
+        if request.args.get("undone"):
+            flash("Your session had ended, so nothing was done. Please try again.", "warn")
         return onward
 
     def _sign_out(self) -> ResponseReturnValue:
@@ -125,6 +126,13 @@ class Gate:
         with self._lock:
             self._sign_ins.pop(session.get("sign_in", ""), None)
         session.clear()
+
+
+def _to_sign_in() -> ResponseReturnValue:
+    """A form is not sent again after the sign-in, so the person is led back to it and told so."""
+    back, undone = (own_url(), None) if only_reads() else (came_from(), "yes")
+    onward = None if back == "/" else back
+    return redirect(url_for("access.sign_in", next=onward, undone=undone), 303)
 
 
 def _no_role(user: User) -> str:

@@ -87,7 +87,12 @@ def _messages(api: Blueprint, operations: Operations) -> None:
 
     @api.get("/queues/<name>/messages")
     def messages(name: str) -> Any:
-        return plain(operations.messages(name, **parameters("selector"), patience=SEARCH_PATIENCE))
+        wanted = parameters("selector", "state")
+        return plain(operations.messages(name, **wanted, patience=SEARCH_PATIENCE))
+
+    @api.get("/schedules")
+    def schedules() -> Any:
+        return plain(operations.schedules(**parameters("destination"), patience=SEARCH_PATIENCE))
 
     @api.get("/queues/<name>/messages/<identifier>")
     def message(name: str, identifier: str) -> Any:
@@ -128,7 +133,7 @@ def _actions(api: Blueprint, operations: Operations) -> None:
 
     @api.get("/jobs")
     def jobs() -> Any:
-        return {"items": plain(operations.jobs()), "next": None}
+        return plain(operations.jobs(**parameters()))
 
     @api.get("/jobs/<identifier>")
     def job(identifier: str) -> Any:
@@ -148,6 +153,11 @@ def _actions(api: Blueprint, operations: Operations) -> None:
     def delete(name: str) -> Any:
         Fields()
         return {"count": operations.delete_queue(name, g.actor)}
+
+    @api.post("/schedules/<identifier>/cancel")
+    def cancel(identifier: str) -> Any:
+        Fields()
+        return plain(operations.cancel_schedule(identifier, g.actor))
 
     @api.post("/connections/<identifier>/disconnect")
     def disconnect(identifier: str) -> Any:

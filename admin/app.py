@@ -2,29 +2,34 @@
 
 import logging
 import secrets
+from functools import partial
 from importlib.resources import files
 
 from flask import Flask, Response, abort, jsonify, render_template, request
 from flask.typing import ResponseReturnValue
-from flask_wtf.csrf import CSRFError, CSRFProtect
-from werkzeug.exceptions import BadRequest, HTTPException, InternalServerError, default_exceptions
+from flask_wtf.csrf import CSRFProtect
+from werkzeug.exceptions import HTTPException, InternalServerError, default_exceptions
 
 from stompbroker.admin.access import Gate, is_for_programs, only_reads
 from stompbroker.admin.api import create_api
 from stompbroker.admin.charts import chart
 from stompbroker.admin.cookies import SessionCookies
+from stompbroker.admin.forgery import refuse_forgeries
 from stompbroker.admin.formats import FILTERS
 from stompbroker.admin.forms import forms
 from stompbroker.admin.metrics import create_metrics
 from stompbroker.admin.pages import pages
-from stompbroker.admin.routing import NameConverter
+from stompbroker.admin.parameters import NotingRequest, warn_of_unknown_parameters
+from stompbroker.admin.routing import NameConverter, came_from
 from stompbroker.admin.views import this_page
 from stompbroker.config import Settings
 from stompbroker.operations import OperationError, Operations
+from stompbroker.operations.wording import size
 
 log = logging.getLogger("stompbroker.console")
 
 MAX_REQUEST_BODY = 1024 * 1024
+TOO_LARGE_PAGE = "/too-large"
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -49,32 +54,23 @@ def create_app(settings: Settings, operations: Operations) -> Flask:
         WTF_CSRF_TIME_LIMIT=None,  # A token lasts as long as its session.
         WTF_CSRF_CHECK_DEFAULT=False,
     )
+    app.request_class = NotingRequest
     app.session_interface = SessionCookies()
     app.url_map.converters["default"] = NameConverter
     app.url_map.merge_slashes = False
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.jinja_env.globals.update(chart=chart, this_page=this_page)
+    app.jinja_env.globals.update(chart=chart, this_page=this_page, came_from=came_from)
     app.jinja_env.filters.update(FILTERS)
     app.extensions["operations"] = operations
 
     gate = Gate(settings.users)
-    csrf = CSRFProtect(app)
     app.before_request(gate.admit)
-
-    @app.before_request
-    def refuse_forgeries() -> None:
-        if only_reads() or request.routing_exception:
-            return
-        if not is_for_programs():
-            csrf.protect()
-        elif request.mimetype != "application/json":
-            # This stands in for a CSRF token: no other site can make a browser send this type.
-            abort(415, "a POST needs Content-Type: application/json")
-
+    app.before_request(partial(refuse_forgeries, CSRFProtect(app)))
     app.after_request(_add_headers)
+    app.after_request(warn_of_unknown_parameters)
+    app.add_url_rule(TOO_LARGE_PAGE, view_func=_too_large)
     app.register_error_handler(HTTPException, _error_response)
     app.register_error_handler(OperationError, _operation_error_response)
-    app.register_error_handler(CSRFError, _csrf_error_response)
     app.register_error_handler(Exception, _internal_error_response)
     app.register_blueprint(gate.blueprint())
     app.register_blueprint(pages)
@@ -106,9 +102,10 @@ def _operation_error_response(error: OperationError) -> ResponseReturnValue:
     return _error_response(default_exceptions[error.status](str(error)))
 
 
-def _csrf_error_response(error: CSRFError) -> ResponseReturnValue:
-    cause = "this form has no valid CSRF token, so nothing was done; reload its page and try again"
-    return _error_response(BadRequest(cause))
+def _too_large() -> ResponseReturnValue:
+    """A form that is too large never reaches Flask. Its browser is sent here."""
+    most = size(MAX_REQUEST_BODY)
+    abort(413, f"a form holds at most {most}, so nothing was done; send larger messages over STOMP")
 
 
 def _internal_error_response(error: Exception) -> ResponseReturnValue:

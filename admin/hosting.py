@@ -13,7 +13,7 @@ from twisted.web.http import HTTPChannel
 from twisted.web.server import Request, Site
 from twisted.web.wsgi import WSGIResource
 
-from stompbroker.admin.app import MAX_REQUEST_BODY, create_app
+from stompbroker.admin.app import MAX_REQUEST_BODY, TOO_LARGE_PAGE, create_app
 from stompbroker.admin.routing import path_segments
 from stompbroker.config import HostPort, Settings
 from stompbroker.operations import Operations
@@ -174,6 +174,12 @@ class _Channel(HTTPChannel):
         if self.refused:
             return
         self.refused = True
+        if b"text/html" in (self.requests[-1].getHeader(b"accept") or b""):
+            self.transport.write(
+                b"HTTP/1.1 303 See Other\r\nConnection: close\r\nContent-Length: 0\r\n"
+                b"Location: %s\r\n\r\n" % TOO_LARGE_PAGE.encode()
+            )
+            return
         cause = f"the request's body is larger than {MAX_REQUEST_BODY} bytes"
         body = json.dumps({"error": cause}).encode()
         self.transport.write(

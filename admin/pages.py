@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
+from functools import partial
 
 from flask import Blueprint, Response, request
 from flask.typing import ResponseReturnValue
 
+from stompbroker.admin import dead_letters
 from stompbroker.admin.views import ROWS, operations, paging, query, render
 from stompbroker.operations import Invalid
 from stompbroker.operations.snapshots import QueueInfo, WarningInfo
@@ -136,11 +138,15 @@ def connection(identifier: str) -> str:
 def messages(name: str) -> ResponseReturnValue:
     found = operations().queue(name).queue
     selector = request.args.get("selector", "").strip()
+    state = request.args.get("state") or None
+    shown = {"queue": found, "selector": selector, "state": state}
+    search = partial(operations().messages, name, selector=selector, state=state)
     try:
-        page = operations().messages(name, selector=selector, **paging())
+        page = search(**paging())
     except Invalid as error:
-        return render("messages.html", queue=found, selector=selector, problem=str(error)), 400
-    return render("messages.html", queue=found, selector=selector, page=page)
+        return render("messages.html", problem=str(error), **shown), 400
+    causes = dead_letters.tally(page, search, selector) if found.holds_dead_letters else None
+    return render("messages.html", page=page, causes=causes, **shown)
 
 
 @pages.get("/queues/<name>/messages/<identifier>")

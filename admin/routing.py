@@ -45,3 +45,9 @@ def local_url(wanted: str | None) -> str:
     """`wanted` if a browser can only take it for a path on this host, or else the front page."""
     plain = wanted and wanted.isascii() and wanted.isprintable() and "\\" not in wanted
     return wanted if wanted and plain and wanted[0] == "/" and wanted[:2] != "//" else "/"
+
+
+def came_from() -> str:
+    """The page of ours that led to this request, or else the front page."""
+    host, slash, rest = (request.referrer or "").partition("://")[2].partition("/")
+    return local_url(slash + rest if host == request.host else None)

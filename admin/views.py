@@ -35,4 +35,13 @@ def this_page(**changes: str | None) -> str:
     return url_for(request.endpoint or "", **{**kept, **(request.view_args or {}), **changes})
 
 
-_LIST_PARAMETERS = ("search", "sort", "selector", "queue", "topic", "connection")
+_LIST_PARAMETERS = (
+    "search",
+    "sort",
+    "selector",
+    "queue",
+    "topic",
+    "connection",
+    "state",
+    "destination",
+)

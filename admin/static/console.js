@@ -13,6 +13,8 @@ function morph(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
+  // A form keeps the id that it was first shown with, or sending it again would seem new.
+  if (old.matches("input[name=once]")) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
@@ -87,7 +89,8 @@ async function refresh() {
   }
   const page = new DOMParser().parseFromString(text, "text/html");
   if (page.getElementById("sign-in")) return "You are signed out; reload to sign in";
-  if (response.ok) {
+  // Once a page's subject has gone, what it said about that is wrong, and not merely old.
+  if (response.ok || (response.status === 404 && page.getElementById("main"))) {
     if (!paused && !selecting()) show(page);
     return null;
   }
@@ -119,6 +122,33 @@ document.getElementById("live")?.addEventListener("click", (event) => {
   event.currentTarget.setAttribute("aria-pressed", paused);
   report(null);
 });
+
+// The second half of a double click may land on the next page, and on a button that nobody has read.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form[method=post] button, button[form]")) {
+    event.preventDefault();
+  }
+});
+
+// What was typed comes back if the form did nothing, as when the session had ended.
+function keepDraft(form) {
+  const fields = [...form.querySelectorAll("[data-draft]")];
+  const draft = JSON.parse(sessionStorage.getItem("draft") ?? "{}");
+  sessionStorage.removeItem("draft");
+  if (!document.querySelector(".notices .good")) {
+    for (const field of fields) field.value = draft[field.name] ?? field.value;
+  }
+  form.addEventListener("submit", () => {
+    const typed = Object.fromEntries(fields.map((field) => [field.name, field.value]));
+    try {
+      sessionStorage.setItem("draft", JSON.stringify(typed));
+    } catch {
+      // A draft beyond the browser's quota is not kept.
+    }
+  });
+}
+
+document.querySelectorAll("form:has([data-draft])").forEach(keepDraft);
 
 document.addEventListener("change", ({ target }) => {
   if (!target.matches("[data-tick-all]")) return;

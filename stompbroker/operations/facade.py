@@ -9,14 +9,15 @@ from typing import TypeVar
 from stompbroker.config import Settings
 from stompbroker.core.broker import Broker
 from stompbroker.operations import names
-from stompbroker.operations.actions import limits, simple
-from stompbroker.operations.inspect import census, lists, messages, why_waiting
+from stompbroker.operations.actions import limits, simple, targets
+from stompbroker.operations.inspect import census, lists, messages, schedules, why_waiting
 from stompbroker.operations.inspect.messages import Lookup
 from stompbroker.operations.inspect.paging import Query, check_limit
 from stompbroker.operations.snapshots import (
     Action,
     BrokerPoint,
     Census,
+    Confirmation,
     ConnectionInfo,
     ConsumerInfo,
     HeldMessage,
@@ -25,11 +26,14 @@ from stompbroker.operations.snapshots import (
     MessageDetail,
     MessageInfo,
     MessagePage,
+    NewAddress,
     Overview,
     Point,
     PrefetchCap,
     QueueDetail,
     QueueInfo,
+    ScheduleInfo,
+    SchedulePage,
     Selection,
     TopicInfo,
     WarningInfo,
@@ -213,6 +217,7 @@ class Operations:
         queue: str,
         *,
         selector: str = "",
+        state: str | None = None,
         after: str | None = None,
         limit: int = PAGE,
         patience: float = 0.1,
@@ -223,17 +228,17 @@ class Operations:
         """
         check_limit(limit)
         wanted = messages.parse_selector(selector, self._settings.limits)
-        search = messages.Search(queue, wanted, after, limit)
+        search = messages.Search(queue, wanted, state, after, limit)
         deadline = time.monotonic() + patience
 
-        def step(state: OperationsState, answer: Answer[tuple[MessageInfo, ...]]) -> None:
-            search.step(state.broker, answer)
+        def step() -> tuple[MessageInfo, ...]:
+            return self._compute(lambda state: search.step(state.broker))
 
-        items = self._ask(step)
+        items = step()
         while not search.finished and time.monotonic() < deadline:
             if search.full:
                 deadline = min(deadline, time.monotonic() + LOOK_AHEAD)
-            items += self._ask(step)
+            items += step()
         return MessagePage(items, search.next, search.finished or search.full)
 
     def message(self, queue: str, message_id: str, key: str | None = None) -> MessageDetail:
@@ -250,6 +255,29 @@ class Operations:
 
     def _look_up(self, lookup: Lookup[Value]) -> Value:
         return self._ask(lambda state, answer: lookup.start(state.broker, answer))
+
+    def schedules(
+        self,
+        *,
+        destination: str | None = None,
+        after: str | None = None,
+        limit: int = PAGE,
+        patience: float = 0.08,
+    ) -> SchedulePage:
+        """List those that recur and then the others, giving up as `messages` does."""
+        check_limit(limit)
+        return self._compute(
+            lambda state: state.schedules.page(destination, after, limit, patience)
+        )
+
+    def schedule(self, identifier: str) -> ScheduleInfo:
+        return self._compute(lambda state: schedules.find(state.broker, identifier))
+
+    def new_addresses(self, text: str) -> tuple[NewAddress, ...]:
+        """The queues and topics that a send or a move to this text would make."""
+        new = self._get(lambda state: targets.new_addresses(state.broker, text))
+        others = self._get(lambda state: targets.all_addresses(state.broker)) if new else []
+        return targets.with_nearest(new, others)
 
     # Actions. Each returns once what it changed is committed.
 
@@ -298,6 +326,23 @@ class Operations:
         """Return a job's progress when it ends, or after `wait` seconds unless that is None."""
         return self._ask(lambda state, answer: state.jobs.watch(identifier, wait, answer))
 
-    def jobs(self) -> tuple[Job, ...]:
+    def jobs(self, *, after: str | None = None, limit: int = PAGE) -> Listing[Job]:
         """The running and the latest purges, moves and retries, newest first."""
-        return self._get(lambda state: state.jobs.recent())
+        return self._get(lambda state: state.jobs.recent(after, limit))
+
+    def prepare(self, queue: str, selection: Selection, actor: str, named: int) -> Job:
+        """Begin a count for `confirm`, which describes the first `named` of its messages."""
+        return self._get(
+            lambda state: state.jobs.start("count", queue, selection, actor, named=named)
+        )
+
+    def confirmation(self, count: str) -> Confirmation | Job:
+        """What a count offers to confirm, or the job that has confirmed it."""
+        return self._get(lambda state: state.jobs.confirmation(count))
+
+    def confirm(self, count: str, action: Action, actor: str, to: str | None = None) -> Job:
+        """Begin to act on exactly what a count found. Asked again, it gives the same job."""
+        return self._get(lambda state: state.jobs.confirm(count, action, actor, to))
+
+    def cancel_schedule(self, identifier: str, actor: str) -> ScheduleInfo:
+        return self._compute(lambda state: simple.cancel_schedule(state.broker, identifier, actor))

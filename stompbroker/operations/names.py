@@ -5,6 +5,9 @@ separates the parts of a composite destination. So the name of every other kind 
 `/durable/app/prices` is named `durable,app/prices`. Topics are named likewise.
 """
 
+import re
+import unicodedata
+
 from stompbroker.core.broker import Broker
 from stompbroker.core.connection.connection import Connection, connections_of
 from stompbroker.core.delivery.destination import Destination
@@ -14,6 +17,9 @@ from stompbroker.core.delivery.topic import Topic
 from stompbroker.core.errors import quoted
 from stompbroker.core.ports import keys
 from stompbroker.operations.errors import Invalid, NotFound
+
+# How pages write a character that would be invisible.
+_ESCAPE = re.compile(r"\\(?:[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
 
 
 def name_of(destination: Destination) -> str:
@@ -33,6 +39,24 @@ def _address(name: str, kind: str) -> str:
 def queue_named(broker: Broker, name: str) -> Queue | None:
     queue = broker.directory.queues.get(_address(name, "queue"))
     return queue if queue is not None and name_of(queue) == name else None
+
+
+def pasted(broker: Broker, text: str) -> Queue | Topic | None:
+    """Find what a page has shown in this way, as a name or an address.
+
+    A bare name is a queue's. White space around it, escapes, and accents that were composed or
+    decomposed on the way are forgiven, but only if nothing has the exact spelling.
+    """
+    directory = broker.directory
+    plain = _ESCAPE.sub(lambda found: found[0].encode().decode("unicode_escape"), text.strip())
+    forms = (unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain))
+    for spelling in dict.fromkeys((text, text.strip(), plain, *forms)):
+        for address in spelling, _address(spelling, "queue"):
+            found = directory.queues.get(address) or directory.topics.get(address)
+            # Only a name that a page could show counts: "queue,a" is a composite of two.
+            if found and spelling in (address, name_of(found)):
+                return found
+    return None
 
 
 def find_queue(broker: Broker, name: str) -> Queue:
@@ -71,7 +95,11 @@ def key_text(key: int) -> str:
     return f"{key:x}"
 
 
+def is_key(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{1,16}", text)) and int(text, 16) <= keys.LAST
+
+
 def parse_key(text: str, parameter: str) -> int:
-    if not 0 < len(text) <= 16 or text.strip("0123456789abcdef") or int(text, 16) > keys.LAST:
+    if not is_key(text):
         raise Invalid(f"{parameter} is not one that the broker gave out: {quoted(text)}")
     return int(text, 16)

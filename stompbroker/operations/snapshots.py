@@ -264,7 +264,8 @@ class MessageInfo:
     preview: bytes | None  # the start of a small body
     persistent: bool
     enqueued_at: float
-    due_at: float | None
+    due: float | None  # when a delayed message becomes ready, or a schedule next fires
+    due_at: float | None  # the same, under its first name
     expires_at: float | None
     nacks: int
     holder: str | None  # a consumer's id
@@ -316,12 +317,14 @@ class Why:
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """Which waiting messages an action covers. Give exactly one of the first four."""
+    """Which waiting messages an action covers. Give exactly one of the first five."""
 
     all: bool = False
     selector: str | None = None
     ids: tuple[str, ...] | None = None
     keys: tuple[str, ...] | None = None
+    ticks: tuple[tuple[str, str], ...] | None = None  # each message's identity and listed key
+    state: State | None = None  # only those in this state
     as_of: str | None = None  # a count's `Job.as_of`: leave out what has arrived since
 
 
@@ -335,6 +338,7 @@ class Job:
     actor: str
     state: Literal["running", "done", "failed"]
     count: int  # acted on and committed, or counted
+    expected: int | None  # what the count found, if this job confirms one
     skipped: int  # A retry skips what is no dead letter, or has no queue to return to.
     examined: int
     total: int  # waiting at the start
@@ -351,6 +355,44 @@ class Figures:
 
     names: list[str]
     columns: Mapping[str, list[float | None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Confirmation:
+    """What a count has found, and an action on it would change."""
+
+    count: Job
+    selection: Selection
+    sample: tuple[MessageInfo, ...]  # the first of its messages, as they were when counted
+
+
+@dataclass(frozen=True, slots=True)
+class NewAddress:
+    address: str
+    nearest: str | None  # an existing one that it may be a misspelling of
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleInfo:
+    id: str  # the `scheduledJobId` of the messages that it makes
+    destination: str
+    next: float
+    cron: str | None
+    delay: float | None  # This and `period` are seconds.
+    period: float | None
+    repeat: int  # firings after the first, or after each match of `cron`; -1 is for ever
+    fired: int
+    queue: str  # This and `key` say where its message waits.
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class SchedulePage:
+    """If time ran out, the page may be short or empty and still have a `next`."""
+
+    items: tuple[ScheduleInfo, ...]
+    next: str | None
+    complete: bool  # False if time ran out
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from stompbroker.operations import names
 from stompbroker.operations.actions.jobs import Jobs
 from stompbroker.operations.background import Timers
 from stompbroker.operations.inspect.describe import Describer
+from stompbroker.operations.inspect.schedules import Schedules
 from stompbroker.operations.statistics.history import History
 from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
 from stompbroker.operations.warnings.monitor import Monitor
@@ -21,6 +22,7 @@ class OperationsState:
             broker, self.timers, self.history, self.scans
         ).active_warnings
         self.describer = Describer(broker, self.history, self.scans, self.active_warnings)
+        self.schedules = Schedules(broker, self.timers)
         self.jobs = Jobs(broker, self.timers, self.scans)
 
     def queue(self, name: str) -> Queue:

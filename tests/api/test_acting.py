@@ -141,3 +141,37 @@ def test_a_stop_during_a_move_hangs_nobody_and_loses_nothing(start_broker, conne
 def test_a_bad_send_is_400_whatever_its_text_says(api, queue):
     bad = {"priority": "it is full: yes"}
     assert "priority" in api.post("/messages", 400, destination=queue, headers=bad)["error"]
+
+
+def test_jobs_come_in_pages(api, peer, queue):
+    peer.send(queue)
+    older, newer = (api.post(route(queue, "purge"), all=True)["id"] for _ in range(2))
+    first = api.get("/jobs", limit=1)
+    assert [job["id"] for job in first["items"]] == [newer]
+    assert [job["id"] for job in api.items("/jobs", limit=1, after=first["next"])] == [older]
+
+
+def test_a_schedule_is_listed_and_cancelled(api, peer, queue):
+    peer.send(queue)
+    peer.send(queue, AMQ_SCHEDULED_CRON="0 0 1 1 *")
+    (delayed,) = api.items(route(queue, "messages"), state="delayed")
+    (schedule,) = api.items("/schedules", destination=queue)
+    assert (schedule["id"], schedule["next"]) == (delayed["id"], delayed["due"])
+    assert (schedule["destination"], schedule["cron"]) == (queue, "0 0 1 1 *")
+    assert api.post(f"/schedules/{schedule['id']}/cancel") == schedule
+    assert api.items("/schedules", destination=queue) == []
+    api.post(f"/schedules/{schedule['id']}/cancel", status=404)
+
+
+@pytest.mark.parametrize(
+    ("path", "named"),
+    [
+        ("/queues?search=a&sort=&limit=1", None),
+        ("/queues?serach=a", "parameter ignored: serach"),
+        ("/overview?limit=1&%22%0d%0a%c3%a9=", "parameters ignored: limit, %22%0D%0A%C3%A9"),
+    ],
+)
+def test_an_unknown_parameter_is_named_in_a_header(api, path, named):
+    reply = api.request("GET", path)
+    assert reply.status == 200
+    assert reply.headers["Warning"] == (named and f'299 stompbroker "unknown {named}"')

@@ -37,6 +37,7 @@ def test_a_refresh_keeps_typing_focus_ticks_and_the_scroll_position(page, visit,
 
 
 def test_a_refresh_keeps_a_half_typed_message(page, visit, peer, queue):
+    peer.subscribe(queue)
     visit("/send")
     page.get_by_label("Body").fill("half a thou")
     for _ in range(2):
@@ -44,7 +45,6 @@ def test_a_refresh_keeps_a_half_typed_message(page, visit, peer, queue):
     page.keyboard.type("ght")
     page.get_by_label("Destination").fill(queue)
     page.keyboard.press("Enter")
-    peer.subscribe(queue)
     assert peer.receive().text == "half a thought"
 
 
@@ -77,6 +77,7 @@ def test_a_deep_queue_is_searched_to_its_end_and_moved_as_a_job(page, visit, pee
     page.get_by_role("button", name="Move all matches").click()
     page.get_by_label("To the queue").fill(f"{queue}.moved")
     page.get_by_role("button", name="Move 20,000 messages").click()
+    page.get_by_role("button", name="Create it and move").click()
     expect(page.get_by_role("status")).to_contain_text("Moved 20,000 messages")
 
 

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.console.support import Visitor, queue_path
@@ -25,7 +27,9 @@ def test_a_form_without_this_sessions_token_does_nothing(visitor, broker, peer, 
 
 def test_a_message_is_sent_as_it_was_typed(visitor, peer, queue):
     headers = "color: red\r\n\r\nurl:http://a/b"
-    reply = visitor.submit("/send", destination=queue, headers=headers, body="één\r\ntwee")
+    reply = visitor.submit(
+        "/send", destination=queue, new=queue, headers=headers, body="één\r\ntwee"
+    )
     peer.subscribe(queue)
     message = peer.receive()
     assert message.text == "één\ntwee"
@@ -42,7 +46,9 @@ def test_a_message_is_sent_as_it_was_typed(visitor, peer, queue):
     ],
 )
 def test_a_refused_message_stays_in_its_form(visitor, queue, fields, cause):
-    reply = visitor.submit("/send", **{"destination": queue, "body": "long to type", **fields})
+    reply = visitor.submit(
+        "/send", **{"destination": queue, "new": queue, "body": "long to type", **fields}
+    )
     assert reply.status == 400 and "long to type" in reply.text
     assert cause in reply.html.partition('class="notice bad"')[2].partition("</p>")[0]
 
@@ -65,7 +71,7 @@ def test_a_move_takes_the_matches_and_asks_again_after_a_bad_target(visitor, pee
     confirmation = count(visitor, queue, "move", "matching&selector=n%3E1")
     refused = visitor.submit(confirmation, to="wild.>")
     assert refused.status == 400 and "wild.>" in refused.links("value")
-    moved = visitor.follow(visitor.submit(confirmation, to=f"{queue[7:]}.b"))
+    moved = visitor.follow(visitor.submit(confirmation, to=f"{queue[7:]}.b", new=f"{queue}.b"))
     assert "Moved 2 messages" in moved.text
     assert (bodies(peer, queue), bodies(peer, f"{queue}.b")) == (["0", "1"], ["2", "3"])
 
@@ -73,9 +79,48 @@ def test_a_move_takes_the_matches_and_asks_again_after_a_bad_target(visitor, pee
 def test_a_count_of_a_few_cannot_confirm_a_purge_of_all(visitor, peer, queue):
     for number in range(2):
         peer.send(queue, n=number)
-    widened = count(visitor, queue, "purge", "matching&selector=n=1").replace("matching", "all")
-    assert visitor.get(widened).status == visitor.submit(widened).status == 400
-    assert visitor.ready(queue) == 2
+    widened = (
+        count(visitor, queue, "purge", "matching&selector=n=1").partition("&")[0] + "&scope=all"
+    )
+    assert "Delete 1 message?" in visitor.get(widened).text
+    visitor.submit(widened)
+    assert bodies(peer, queue) == [""]
+
+
+def test_a_count_confirms_nothing_in_another_queue(visitor, peer, queue):
+    for each in queue, f"{queue}.b":
+        peer.send(each)
+    elsewhere = count(visitor, queue, "purge", "all").replace("/purge", ".b/purge")
+    assert visitor.get(elsewhere).status == 404
+    assert "nothing was done" in visitor.follow(visitor.submit(elsewhere)).text
+    assert visitor.ready(queue) == visitor.ready(f"{queue}.b") == 1
+
+
+def test_a_form_that_comes_many_times_at_once_acts_once(visitor, peer, queue):
+    peer.send(queue, "first")
+    form = {"csrf_token": visitor.token(), "once": "x", "destination": queue}
+    with ThreadPoolExecutor(4) as pool:
+        replies = list(pool.map(lambda _: visitor.post_form("/send", body="a", **form), range(4)))
+    assert {reply.status for reply in replies} == {303}
+    visitor.post_form("/send", body="edited", **form)
+    assert bodies(peer, queue) == ["first", "a", "edited"]
+
+
+def test_a_repeated_delete_spares_the_queue_that_was_made_since(visitor, peer, queue):
+    for _ in range(2):
+        peer.send(queue)
+        reply = visitor.submit(queue_path(queue) + "/delete", once="x")
+    assert "acted once" in visitor.follow(reply).text
+    assert visitor.ready(queue) == 1
+
+
+def test_a_repeated_confirmation_makes_one_job(visitor, peer, queue):
+    peer.send(queue)
+    confirmation = count(visitor, queue, "purge", "all")
+    for _ in range(2):
+        assert "Deleted 1 message." in visitor.follow(visitor.submit(confirmation)).text
+    jobs = visitor.get("/api/v1/jobs").json["items"]
+    assert [job["count"] for job in jobs if job["queue"] == queue[7:]] == [1]
 
 
 @pytest.mark.parametrize("scope", ["", "ticked", "matching", "matching&selector=+"])

@@ -158,7 +158,7 @@ def test_with_tls_the_console_is_https_and_its_cookie_secure(start_broker, tmp_p
     assert broker.console_url.startswith("https://")
     visitor = Visitor(broker.console_url, certificates.client_context())
     assert "Secure" in visitor.get("/send").headers["Set-Cookie"]
-    assert visitor.submit("/send", destination=queue).status == 303
+    assert visitor.submit("/send", destination=queue, new=queue).status == 303
     assert visitor.ready(queue) == 1
     with pytest.raises(ConnectionError):
         Visitor(broker.console_url).get("/")

@@ -22,7 +22,7 @@ def broker(tmp_path_factory):
 def admin(broker, queue):
     visitor = Visitor(broker.console_url)
     assert visitor.sign_in("ada", PASSWORD).status == 303
-    assert visitor.submit("/send", destination=queue, body="kept").status == 303
+    assert visitor.submit("/send", destination=queue, new=queue, body="kept").status == 303
     return visitor
 
 
@@ -110,3 +110,14 @@ def test_guessing_is_slowed_down_on_both_doors_together(visitor):
     for reply in visitor.sign_in("target", "x"), visitor.get("/metrics", basic("target", "y")):
         assert reply.status == 429 and int(reply.headers["Retry-After"]) > 0
     assert visitor.get("/metrics", basic("ada", PASSWORD)).status == 200
+
+
+def test_another_site_can_neither_sign_in_nor_out(admin, visitor):
+    foreign = {"Origin": "http://a.example", "Content-Type": "application/x-www-form-urlencoded"}
+    assert admin.ask("POST", "/sign-out", "", foreign).status == 400
+    assert admin.get("/").status == 200
+    assert (
+        visitor.ask("POST", "/sign-in", f"name=ada&password={quote(PASSWORD)}", foreign).status
+        == 400
+    )
+    assert visitor.get("/").status == 303

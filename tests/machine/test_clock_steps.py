@@ -191,7 +191,7 @@ def test_the_console_keeps_its_sign_ins_and_forms(start_broker, wall_clock, queu
     assert visitor.sign_in("ada", "secret").status == 303
     token = visitor.token()
     step()
-    visitor.post_form("/send", csrf_token=token, destination=queue)
+    visitor.post_form("/send", csrf_token=token, destination=queue, new=queue)
     assert visitor.get("/api/v1" + queue_path(queue)).json["ready"] == 1
 
 

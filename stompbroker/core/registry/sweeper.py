@@ -178,6 +178,8 @@ class Sweeper:
         return message.holder is not None or act(message)
 
     def _come_due(self, message: Message) -> bool:
+        if message.queue.due_watchers and message.queue.removed_by_watcher(message):
+            return True
         if not self._context.journal.can_move(message.row_size):
             return False
         if schedule.is_scheduled(message.headers):

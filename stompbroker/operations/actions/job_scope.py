@@ -1,86 +1,130 @@
-"""Which of a queue's messages a job covers, and the ranges of keys to read for them."""
+"""Which of a cohort's messages a job covers."""
 
-from collections import deque
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.queue.queue import Queue
-from stompbroker.core.ports import keys
+from stompbroker.core.engine.agenda import Steps
+from stompbroker.core.ports.keys import SEQUENCE_MASK
 from stompbroker.operations import names, wording
+from stompbroker.operations.actions.cohort import Walk
 from stompbroker.operations.errors import Invalid
-from stompbroker.operations.inspect.messages import id_terms, parse_selector
-from stompbroker.operations.snapshots import Selection
-from stompbroker.operations.statistics.scans import skip_newer
-from stompbroker.selector import Term
+from stompbroker.operations.inspect.messages import id_terms, identity, parse_selector
+from stompbroker.operations.snapshots import Selection, State
 
 MOST_NAMED = 10_000
 
 
 class JobScope:
-    """A job covers only messages that were waiting at its start, not new or returned ones."""
+    """All the messages. Each subclass is one way to choose some."""
 
-    def __init__(self, queue: Queue, selection: Selection, uncounted: Iterable[int]) -> None:
-        ways = selection.selector, selection.ids, selection.keys
-        if selection.all + sum(way is not None for way in ways) != 1:
-            raise Invalid("give exactly one of selector, ids, keys and all: true")
-        if len(selection.ids or selection.keys or ()) > MOST_NAMED:
-            raise Invalid(f"at most {MOST_NAMED} messages can be named at once")
-        self.cutoff = next(queue.context.sequence)
-        if selection.as_of is not None:
-            self.cutoff = min(self.cutoff, names.parse_key(selection.as_of, "as_of"))
-        self.everything = selection.all and selection.as_of is None
-        resident = queue.backlog.resident.values() if queue.in_flight else ()
-        self.held = {message.key for message in resident if message.holder is not None}
-        self.held.update(uncounted)
-        self._selector = self._ids = self._keys = None
-        self.terms: tuple[Term, ...] = ()
-        self.description = "all messages"
-        # Delayed messages are read first, because one that comes due gets a key past the cutoff.
-        self.ranges = deque([(keys.END, keys.LAST), (keys.START, keys.END)])
-        if selection.selector is not None:
-            self._selector = parse_selector(selection.selector, queue.context.settings.limits)
-            if self._selector is None:
-                raise Invalid("the selector is empty; for every message, give all: true")
-            self.terms = self._selector.terms
-            self.description = f"the messages with {wording.line(selection.selector)}"
-        elif selection.ids is not None:
-            self._ids = frozenset(selection.ids)
-            self.terms = id_terms(self._ids)
-            self.description = _chosen(len(self._ids))
-            if not self._ids:
-                self.ranges.clear()
-        elif selection.keys is not None:
-            self._keys = frozenset(names.parse_key(key, "a key") for key in selection.keys)
-            self.ranges = _key_ranges(sorted(self._keys))
-            self.description = _chosen(len(self._keys))
+    description = "all messages"
+    state: State | None = None
 
-    def was_waiting(self, message: Message) -> bool:
-        key = message.key
-        if message.holder is not None:
-            self.held.add(key)
-        return key & keys.SEQUENCE_MASK < self.cutoff and key not in self.held
+    def walk(self, new_walk: Callable[[], Walk]) -> Steps:
+        return new_walk().over_all()
 
-    def selects(self, message: Message) -> bool:
-        if self._selector is not None:
-            return message.matches(self._selector)
-        if self._ids is not None:
-            return message.id in self._ids
-        return self._keys is None or message.key in self._keys
+    def selects(self, message: Message, first_key: int) -> bool:
+        return True
 
-    def advance(self, reached: int) -> None:
-        _, upto = self.ranges.popleft()
-        if (position := skip_newer(reached, self.cutoff)) < upto:
-            self.ranges.appendleft((position, upto))
+
+class Matching(JobScope):
+    def __init__(self, queue: Queue, text: str) -> None:
+        if (selector := parse_selector(text, queue.context.settings.limits)) is None:
+            raise Invalid("the selector is empty; for every message, give all: true")
+        self._selector = selector
+        self.description = f"the messages with {wording.line(text)}"
+
+    def walk(self, new_walk: Callable[[], Walk]) -> Steps:
+        return new_walk().over_all(self._selector.terms)
+
+    def selects(self, message: Message, first_key: int) -> bool:
+        return message.matches(self._selector)
+
+
+class WithIds(JobScope):
+    def __init__(self, ids: Sequence[str]) -> None:
+        self._ids = frozenset(ids)
+        self.description = _chosen(len(self._ids))
+
+    def walk(self, new_walk: Callable[[], Walk]) -> Steps:
+        if self._ids:
+            yield from new_walk().over_all(id_terms(self._ids))
+
+    def selects(self, message: Message, first_key: int) -> bool:
+        return message.id in self._ids
+
+
+class WithKeys(JobScope):
+    def __init__(self, first_keys: Sequence[int], description: str) -> None:
+        self._keys = first_keys
+        self.description = description
+
+    def walk(self, new_walk: Callable[[], Walk]) -> Steps:
+        return new_walk().over(self._keys)
+
+
+class Ticked(JobScope):
+    """A message is sought under the key with which it was listed, and failing that by identity."""
+
+    def __init__(self, queue: Queue, ticks: Sequence[tuple[str, str]]) -> None:
+        self._queue = queue
+        self._unfound = {names.parse_key(key, "a key"): which for which, key in ticks}
+        self._found: set[int] = set()
+        self._sought: dict[str, list[int]] = defaultdict(list)  # by identity, the old keys
+        self.description = _chosen(len(self._unfound))
+
+    def walk(self, new_walk: Callable[[], Walk]) -> Steps:
+        yield from new_walk().over(sorted(self._unfound))
+        for key, which in self._unfound.items():
+            # One that is resident and was not visited is in flight.
+            if key not in self._queue.backlog.resident:
+                self._sought[which].append(key)
+        if ids := frozenset(which.partition("~")[0] for which in self._sought):
+            yield from new_walk().over_all(id_terms(ids))
+
+    def selects(self, message: Message, first_key: int) -> bool:
+        if first_key in self._found:
+            return False
+        which = identity(message.headers)
+        if self._unfound.get(first_key) == which:
+            del self._unfound[first_key]
+        elif (old := self._sought.get(which)) and _is_no_older(first_key, old[-1]):
+            old.pop()
+        else:
+            return False
+        self._found.add(first_key)
+        return True
+
+
+def _is_no_older(key: int, other: int) -> bool:
+    return key & SEQUENCE_MASK >= other & SEQUENCE_MASK
 
 
 def _chosen(count: int) -> str:
     return wording.counted(count, "chosen message")
 
 
-def _key_ranges(chosen: list[int], gap: int = 100) -> deque[tuple[int, int]]:
-    """Keys that lie close together share a read."""
-    ranges: deque[tuple[int, int]] = deque()
-    for key in chosen:
-        after = ranges.pop()[0] if ranges and key - ranges[-1][1] <= gap else key - 1
-        ranges.append((after, key))
-    return ranges
+def scope_for(queue: Queue, selection: Selection) -> JobScope:
+    scope = _way_of_choosing(queue, selection)
+    if selection.state is not None:
+        scope.state = selection.state
+        scope.description = scope.description.replace("messages", f"{scope.state} messages", 1)
+    return scope
+
+
+def _way_of_choosing(queue: Queue, selection: Selection) -> JobScope:
+    ways = selection.selector, selection.ids, selection.keys, selection.ticks
+    if selection.all + sum(way is not None for way in ways) != 1:
+        raise Invalid("give exactly one of selector, ids, keys and all: true")
+    if len(selection.ids or selection.keys or selection.ticks or ()) > MOST_NAMED:
+        raise Invalid(f"at most {MOST_NAMED} messages can be named at once")
+    if selection.selector is not None:
+        return Matching(queue, selection.selector)
+    if selection.ids is not None:
+        return WithIds(selection.ids)
+    if selection.keys is not None:
+        chosen = sorted({names.parse_key(key, "a key") for key in selection.keys} - {0})
+        return WithKeys(chosen, _chosen(len(chosen)))
+    return JobScope() if selection.ticks is None else Ticked(queue, selection.ticks)

@@ -10,15 +10,12 @@ from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.address import Address, parse_addresses
 from stompbroker.core.ports.store import TRANSIENT
 from stompbroker.operations import names
+from stompbroker.operations.actions import targets
 from stompbroker.operations.actions.simple import encoded
 from stompbroker.operations.errors import Conflict, Invalid
 
 # A step returns False if it skipped the message, and raises `Conflict` to end the job.
 Step = Callable[[Message], bool]
-
-
-def count(message: Message) -> bool:
-    return True
 
 
 def purge(message: Message) -> bool:
@@ -32,16 +29,20 @@ class Move:
     def __init__(self, broker: Broker, source: Queue, to: str) -> None:
         self._broker = broker
         encoded(to, "to")
-        known = names.queue_named(self._broker, to)
-        self._name = known.name if known else _plain_queue(to)
-        self._durable = known
-        if self._name is None and (known is None or known.record.kind != "durable"):
-            raise Invalid(f"to must be a queue or a durable subscription, not {quoted(to)}")
+        known = targets.existing(broker, to)
+        self._durable = (
+            known if isinstance(known, Queue) and known.record.kind == "durable" else None
+        )
+        self._name = (
+            _plain_queue(known.address if known else to) if not known or known.name else None
+        )
         if known is not None and known.temporary:
             raise Invalid(f"to must outlast a connection, but {quoted(to)} is temporary")
+        if self._name is None and self._durable is None:
+            raise Invalid(f"to must be a queue or a durable subscription, not {quoted(to)}")
         if source.address == str(self._name) or source is known:
             raise Invalid("to is the queue that the messages are in")
-        self.to = self._name.name if self._name else to
+        self.to = names.name_of(known) if known else str(self._name).removeprefix("/queue/")
 
     def __call__(self, message: Message) -> bool:
         target = _open(self._broker, self._name) if self._name else self._durable

@@ -1,170 +1,30 @@
-"""Counts, purges, moves and retries: a slice and a commit at a time, while clients go on."""
+"""Starts counts, purges, moves and retries, and remembers the latest."""
 
-import logging
-from array import array
 from collections import deque
-from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 from stompbroker.core.broker import Broker
-from stompbroker.core.delivery.message import SMALL_BODY, Message
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.errors import quoted
-from stompbroker.operations import names, wording
+from stompbroker.operations import names
 from stompbroker.operations.actions import job_steps
-from stompbroker.operations.actions.job_scope import JobScope
+from stompbroker.operations.actions.cohort import Cohort
+from stompbroker.operations.actions.job_scope import scope_for
+from stompbroker.operations.actions.running_job import Change, Count, RunningJob
 from stompbroker.operations.background import Timers
 from stompbroker.operations.errors import Conflict, Invalid, NotFound
-from stompbroker.operations.snapshots import Action, Job, Selection
+from stompbroker.operations.inspect.paging import check_limit
+from stompbroker.operations.snapshots import Action, Confirmation, Job, Listing, Selection
 from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
 from stompbroker.operations.thread_call import Answer
 
-log = logging.getLogger("stompbroker.actions")
-
-SLICE = 500
-SLICE_BYTES = 8 << 20  # A commit copies about this many bytes of bodies at most.
 MOST_RUNNING = 16
 REMEMBERED = 50
-
-
-class RunningJob:
-    """One job as it runs."""
-
-    def __init__(
-        self,
-        broker: Broker,
-        action: Action,
-        queue: Queue,
-        selection: Selection,
-        actor: str,
-        to: str | None,
-        uncounted: Iterable[int],
-    ) -> None:
-        self.action = action
-        self.queue = queue
-        self._actor = actor
-        self._clock = queue.context.clock
-        self._journal = queue.context.journal
-        self._scope = JobScope(queue, selection, uncounted)
-        self.held = self._scope.held
-        self._step, self._to = _step_for(broker, action, queue, to)
-        self._copies = action in ("move", "retry")
-        self.id = names.key_text(next(queue.context.sequence))
-        self._total = queue.ready + queue.delayed
-        self._count = self._skipped = self._examined = 0
-        self._error: str | None = None
-        self._started_at = self._clock.wall()
-        self.ended_at: float | None = None
-        self.when_ended: list[Callable[[], None]] = []
-
-    def snapshot(self) -> Job:
-        ended = self.ended_at is not None
-        done = ended and self._error is None
-        return Job(
-            id=self.id,
-            action=self.action,
-            queue=names.name_of(self.queue),
-            to=self._to,
-            selection=self._scope.description,
-            actor=self._actor,
-            state="done" if done else "failed" if ended else "running",
-            count=self._count,
-            skipped=self._skipped,
-            examined=self._examined,
-            total=self._total,
-            progress=1.0 if done else round(min(0.99, self._examined / max(1, self._total)), 4),
-            error=self._error,
-            as_of=names.key_text(self._scope.cutoff),
-            started_at=self._started_at,
-            ended_at=self.ended_at,
-        )
-
-    def begin(self) -> None:
-        if self.action != "count":
-            log.info("%s began %s", quoted(self._actor), self._title())
-        elif self._scope.everything:
-            self._count = self._examined = self._total
-            self.end(None)
-            return
-        self._read()
-
-    def _title(self) -> str:
-        to = "" if self._to is None else f" to {quoted(self._to)}"
-        return f"a {self.action} of {self._scope.description} in {quoted(self.queue.address)}{to}"
-
-    def _read(self) -> None:
-        if not self._scope.ranges:
-            self.end(None)
-            return
-        after, upto = self._scope.ranges[0]
-        max_body = SMALL_BODY if self._copies else 0
-        self.queue.backlog.read(after, upto, SLICE, self._take, self._scope.terms, max_body)
-
-    def _take(self, messages: list[Message], reached: int) -> None:
-        if self.ended_at is not None:
-            return
-        handled, weight = 0, 0
-        error = "the queue was deleted" if self.queue.gone else None
-        try:
-            for message in filter(self._scope.was_waiting, messages):
-                if self._copies and handled and not self._journal.can_move(message.row_size):
-                    # A nearly full store has room again once this slice's moves are committed.
-                    reached = message.key - 1
-                    break
-                self._examined += 1
-                if not self._scope.selects(message):
-                    continue
-                if not self._step(message):
-                    self._skipped += 1
-                    continue
-                handled += 1
-                weight += message.size * self._copies
-                if weight > SLICE_BYTES:
-                    reached = message.key
-                    break
-        except Conflict as conflict:
-            error = str(conflict)
-        except Exception:
-            log.exception("%s failed", self._title())
-            error = "the broker could not handle a message; see its log"
-        self._scope.advance(reached)
-        changed = handled and self.action != "count"
-        ticket = self._journal.latest if changed else 0
-        self._journal.when_committed(ticket, partial(self._committed, handled, error))
-
-    def _committed(self, handled: int, error: str | None) -> None:
-        self._count += handled
-        if error is not None:
-            self.end(error)
-        elif self.ended_at is None:
-            self._read()
-
-    def end(self, error: str | None) -> None:
-        if self.ended_at is not None:
-            return
-        self._error, self.ended_at = error, self._clock.wall()
-        if self.action != "count":
-            outcome = "finished" if error is None else f"could not finish ({error})"
-            count = wording.counted(self._count, "message")
-            log.info("%s %s %s: %s", quoted(self._actor), outcome, self._title(), count)
-        callbacks, self.when_ended = self.when_ended, []
-        for callback in callbacks:
-            callback()
-
-
-def _step_for(
-    broker: Broker, action: Action, queue: Queue, to: str | None
-) -> tuple[job_steps.Step, str | None]:
-    if action == "move":
-        if not to:
-            raise Invalid("a move needs to: the queue to move to")
-        move = job_steps.Move(broker, queue, to)
-        return move, move.to
-    if to is not None:
-        raise Invalid(f"to is for a move, not for a {action}")
-    if action == "retry":
-        return partial(job_steps.retry, broker), None
-    return (job_steps.count if action == "count" else job_steps.purge), None
+# A count can be confirmed for this many seconds. Until then its messages are followed.
+CONFIRMABLE_FOR = 3600
+# Older counts lapse early if together they hold more than this many keys, of 8 bytes each.
+MOST_KEYS = 4_000_000
 
 
 class Jobs:
@@ -172,24 +32,101 @@ class Jobs:
         self._broker = broker
         self._timers = timers
         self._scans = scans
+        self._first_id = next(broker.context.sequence)
         self._running: dict[str, RunningJob] = {}
         # Counts are kept separately, so that they never push an action out of the recent jobs.
         self._actions: deque[Job] = deque(maxlen=REMEMBERED)
         self._counts: deque[Job] = deque(maxlen=REMEMBERED)
-        # These keys were in flight during each count. An action that confirms the count must
-        # skip them, even if they have returned to the queue since.
-        self._uncounted: deque[tuple[str, Iterable[int]]] = deque(maxlen=REMEMBERED)
+        # By `as_of`, what was in flight at each count. It is spared even after the count lapses.
+        self._uncounted: deque[tuple[str, set[int]]] = deque(maxlen=REMEMBERED)
+        self._confirmable: dict[str, Count] = {}  # oldest first
+        self._confirmed: dict[str, str] = {}  # by count, the job that confirmed it
 
     def start(
-        self, action: Action, queue: str, selection: Selection, actor: str, to: str | None
+        self,
+        action: Action,
+        queue: str,
+        selection: Selection,
+        actor: str,
+        to: str | None = None,
+        named: int = 0,
     ) -> Job:
         source = names.find_queue(self._broker, queue)
-        uncounted = next((held for as_of, held in self._uncounted if as_of == selection.as_of), ())
-        run = RunningJob(self._broker, action, source, selection, actor, to, uncounted)
+        scope = scope_for(source, selection)
+        self._check_room(action)
+        if action == "count":
+            _refuse_target(action, to)
+            cohort = self._cohort(source, selection.as_of)
+            return self._begin(Count(cohort, scope, actor, selection, named))
+        step, to = self._step_for(action, source, to)
+        count = self._count_as_of(source, selection.as_of)
+        same = count and count.selection == replace(selection, as_of=count.selection.as_of)
+        cohort = self._cohort(source, selection.as_of)
+        run = Change(action, cohort, count.counted() if count and same else scope, actor, step)
+        run.to, run.expected = to, count.count if count and same else None
+        return self._begin(run)
+
+    def confirm(self, identifier: str, action: Action, actor: str, to: str | None) -> Job:
+        """Act on exactly what a count found. Asked again, it gives the job that did."""
+        if identifier in self._confirmed:
+            return self._find(self._confirmed[identifier])
+        if (count := self._confirmable.get(identifier)) is None:
+            raise NotFound(f"there is no count {quoted(identifier)} to confirm")
+        self._check_room(action)
+        step, to = self._step_for(action, count.queue, to)
+        count.cohort.retain()
+        run = Change(action, count.cohort, count.counted(), actor, step)
+        run.to, run.expected = to, count.count
+        self._confirmed[identifier] = run.id
+        if len(self._confirmed) > REMEMBERED:
+            del self._confirmed[next(iter(self._confirmed))]
+        self._lapse(identifier)
+        return self._begin(run)
+
+    def confirmation(self, identifier: str) -> Confirmation | Job:
+        """What a count offers to confirm, or the job that has confirmed it."""
+        if identifier in self._confirmed:
+            return self._find(self._confirmed[identifier])
+        count = self._confirmable.get(identifier) or self._running.get(identifier)
+        if not isinstance(count, Count):
+            raise NotFound(f"there is no count {quoted(identifier)} to confirm")
+        return Confirmation(count.snapshot(), count.selection, tuple(count.sample))
+
+    def _check_room(self, action: Action) -> None:
         counting = action == "count"
         alike = sum((each.action == "count") == counting for each in self._running.values())
         if alike >= MOST_RUNNING:
             raise Conflict(f"{MOST_RUNNING} jobs are running: wait for one to end")
+
+    def _step_for(
+        self, action: Action, queue: Queue, to: str | None
+    ) -> tuple[job_steps.Step, str | None]:
+        if action == "move":
+            if not to:
+                raise Invalid("a move needs to: the queue to move to")
+            move = job_steps.Move(self._broker, queue, to)
+            return move, move.to
+        _refuse_target(action, to)
+        return partial(
+            job_steps.retry, self._broker
+        ) if action == "retry" else job_steps.purge, None
+
+    def _count_as_of(self, queue: Queue, as_of: str | None) -> Count | None:
+        for count in self._confirmable.values():
+            if count.queue is queue and names.key_text(count.cohort.cutoff) == as_of:
+                return count
+        return None
+
+    def _cohort(self, queue: Queue, as_of: str | None) -> Cohort:
+        if as_of is None:
+            return Cohort(queue)
+        if count := self._count_as_of(queue, as_of):
+            count.cohort.retain()
+            return count.cohort
+        held = next((held for each, held in self._uncounted if each == as_of), ())
+        return Cohort(queue, names.parse_key(as_of, "as_of"), held)
+
+    def _begin(self, run: RunningJob) -> Job:
         self._running[run.id] = run
         run.when_ended.append(partial(self._record_end, run))
         run.begin()
@@ -197,35 +134,72 @@ class Jobs:
 
     def _record_end(self, run: RunningJob) -> None:
         del self._running[run.id]
-        if run.action == "count":
-            self._counts.append(job := run.snapshot())
-            self._uncounted.append((job.as_of, array("Q", run.held)))
+        job = run.snapshot()
+        if isinstance(run, Count):
+            self._counts.append(job)
+            self._uncounted.append((job.as_of, run.cohort.held))
         else:
-            self._actions.append(run.snapshot())
+            self._actions.append(job)
             self._scans.forget(run.queue)
+        if isinstance(run, Count) and run.error is None:
+            self._keep_confirmable(run)
+        else:
+            run.cohort.release()
+
+    def _keep_confirmable(self, count: Count) -> None:
+        kept = self._confirmable
+        kept[count.id] = count
+        self._timers.later(CONFIRMABLE_FOR, partial(self._lapse, count.id))
+        while len(kept) > REMEMBERED or (len(kept) > 1 and self._keys_held() > MOST_KEYS):
+            self._lapse(next(iter(kept)))
+
+    def _keys_held(self) -> int:
+        return sum(len(each.first_keys) + each.cohort.weight for each in self._confirmable.values())
+
+    def _lapse(self, identifier: str) -> None:
+        if (count := self._confirmable.pop(identifier, None)) is not None:
+            count.cohort.release()
+
+    def _find(self, identifier: str) -> Job:
+        if identifier in self._running:
+            return self._running[identifier].snapshot()
+        for job in (*self._actions, *self._counts):
+            if job.id == identifier:
+                return job
+        earlier = names.is_key(identifier) and int(identifier, 16) < self._first_id
+        cause = ": the broker has restarted, which ends every job" if earlier else ""
+        raise NotFound(f"there is no job {quoted(identifier)}{cause}")
 
     def watch(self, identifier: str, wait: float | None, answer: Answer[Job]) -> None:
-        if (run := self._running.get(identifier)) is None:
-            ended = (job for job in (*self._actions, *self._counts) if job.id == identifier)
-            if (job := next(ended, None)) is None:
-                raise NotFound(f"there is no job {quoted(identifier)}")
-            answer.give(job)
+        if wait == 0 or (run := self._running.get(identifier)) is None:
+            answer.give(self._find(identifier))
             return
 
         def report() -> None:
             answer.give(run.snapshot())
 
-        if wait == 0:
-            report()
-            return
         run.when_ended.append(report)
         if wait is not None:
             self._timers.later(wait, report)
 
-    def recent(self) -> tuple[Job, ...]:
+    def recent(self, after: str | None, limit: int) -> Listing[Job]:
+        check_limit(limit)
         running = [run.snapshot() for run in self._running.values() if run.action != "count"]
-        return tuple(sorted((*running, *self._actions), key=lambda job: int(job.id, 16))[::-1])
+        jobs = sorted((*running, *self._actions), key=lambda job: -int(job.id, 16))
+        total = len(jobs)
+        if after is not None:
+            last = names.parse_key(after, "after")
+            jobs = [job for job in jobs if int(job.id, 16) < last]
+        following = jobs[limit - 1].id if len(jobs) > limit else None
+        return Listing(tuple(jobs[:limit]), following, total)
 
     def abandon(self) -> None:
         for run in list(self._running.values()):
             run.end("the broker stopped serving")
+        for identifier in list(self._confirmable):
+            self._lapse(identifier)
+
+
+def _refuse_target(action: Action, to: str | None) -> None:
+    if to is not None:
+        raise Invalid(f"to is for a move, not for a {action}")

@@ -1,4 +1,4 @@
-"""The actions that take one step. Each is logged, and answered once it is committed."""
+"""The actions that need no job. Each is logged, and answered once it is committed."""
 
 from __future__ import annotations
 
@@ -10,14 +10,18 @@ from stompbroker.config import Limits
 from stompbroker.core.broker import Broker
 from stompbroker.core.connection.connection import Connection
 from stompbroker.core.delivery import pull
+from stompbroker.core.delivery.destination import Destination
+from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.peer import MessageOutlet
+from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.errors import Full, Refused, quoted
 from stompbroker.core.headers.address import parse_addresses
 from stompbroker.operations import names, wording
+from stompbroker.operations.actions import targets
 from stompbroker.operations.errors import Conflict, Invalid
-from stompbroker.operations.inspect import describe
-from stompbroker.operations.snapshots import QueueInfo
-from stompbroker.operations.thread_call import Answer
+from stompbroker.operations.inspect import describe, schedules
+from stompbroker.operations.snapshots import QueueInfo, ScheduleInfo
+from stompbroker.operations.thread_call import Answer, Work
 from stompbroker.wire import Frame
 
 log = logging.getLogger("stompbroker.actions")
@@ -61,6 +65,8 @@ def send(
     actor: str,
     answer: Answer[str],
 ) -> None:
+    target = _send_target(broker, destination)
+    destination = target.address if target else destination
     frame = {**headers, "destination": destination}
     _check_frame(frame, body, broker.settings.limits)
     _check_temporary(broker, destination)
@@ -76,7 +82,19 @@ def send(
     sender = _Sender(("SEND", {**frame, "receipt": "sent"}, body), done)
     # It never subscribes, so it needs no outlet for messages.
     connection = Connection(broker, sender, cast(MessageOutlet, None), {})
+    if target is not None and target.name is None:
+        connection.requests.routes.lead_to(destination, target)
     connection.wake()
+
+
+def _send_target(broker: Broker, text: str) -> Destination | None:
+    target = targets.existing(broker, text)
+    if isinstance(target, Queue) and target.record.kind == "schedule":
+        topic = quoted(target.record.topic)
+        raise Invalid(f"to schedule a message, send it to {topic} with an AMQ_SCHEDULED_ header")
+    if isinstance(target, Queue) and target.record.kind == "pattern":
+        raise Invalid(f"destination {quoted(text)} is a wildcard, which cannot be sent to")
+    return target
 
 
 def _check_temporary(broker: Broker, destination: str) -> None:
@@ -150,3 +168,22 @@ def disconnect(broker: Broker, connection_id: str, actor: str, answer: Answer[in
     log.info("%s disconnected connection %s from %s", quoted(actor), connection.id, peer)
     connection.fail("disconnected by an operator")
     connection.when_gone(lambda: _when_committed(broker, answer, lambda: count))
+
+
+def cancel_schedule(broker: Broker, identifier: str, actor: str) -> Work[ScheduleInfo]:
+    """The messages that it has already published stay."""
+    rows: list[ScheduleInfo] = []
+
+    def remove(message: Message) -> None:
+        rows.append(schedules.describe(message))
+        message.queue.remove(message, "purged")
+
+    for queue in (yield from schedules.with_delayed(broker)):
+        yield from schedules.visit_rows(queue, identifier, remove)
+    if not rows:
+        raise schedules.no_schedule(identifier)
+    ended = schedules.merged(rows)
+    where = quoted(ended.destination)
+    log.info("%s cancelled schedule %s for %s", quoted(actor), ended.id, where)
+    yield broker.journal.when_all_committed
+    return ended

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+import heapq
+import zlib
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, get_args
 
 from stompbroker.config import Limits
 from stompbroker.core.broker import Broker
-from stompbroker.core.delivery.message import Message
+from stompbroker.core.delivery.message import SMALL_BODY, Message
 from stompbroker.core.delivery.queue.queue import Queue
+from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.errors import quoted
+from stompbroker.core.headers import schedule
 from stompbroker.core.ports import keys
 from stompbroker.operations import names
 from stompbroker.operations.errors import Invalid, NotFound
+from stompbroker.operations.inspect.reading import SLICE, Reader, released
 from stompbroker.operations.snapshots import MessageDetail, MessageInfo, State
-from stompbroker.operations.thread_call import Answer
+from stompbroker.operations.thread_call import Answer, Work
 from stompbroker.selector import Selector, SelectorError, Term, parse
 
 Value = TypeVar("Value")
 
-SLICE = 500
 PREVIEWED_UP_TO = 2048
 PREVIEW = 200
 SHOWN_UP_TO = 16 << 20
@@ -43,6 +46,22 @@ def id_terms(ids: frozenset[str]) -> tuple[Term, ...]:
     return (Term("message-id", ids),)
 
 
+def recurs(headers: Mapping[str, str]) -> bool:
+    """Whether these are the headers of a schedule that fires more than once."""
+    return schedule.CRON in headers or headers.get(schedule.REPEAT, "0") != "0"
+
+
+def identity(headers: Mapping[str, str]) -> str:
+    """What a message keeps when its key changes: its id, and what sets it apart from its twins.
+
+    Dead letters from several subscriptions share an id, as do a schedule and its first firing.
+    """
+    marks = headers.get("original-destination"), headers.get("original-subscription")
+    if not any(marks) and not recurs(headers):
+        return headers["message-id"]
+    return f"{headers['message-id']}~{zlib.crc32(ascii((marks, recurs(headers))).encode()):x}"
+
+
 def state_of(message: Message) -> State:
     if message.holder is not None:
         return "in-flight"
@@ -52,6 +71,7 @@ def state_of(message: Message) -> State:
 def describe(message: Message) -> MessageInfo:
     small = message.body is not None and message.size <= PREVIEWED_UP_TO
     expires = int(message.headers.get("expires", 0))
+    due = message.queue.context.timeline.wall_time(message.due) / 1000 or None
     return MessageInfo(
         id=message.id,
         key=names.key_text(message.key),
@@ -61,7 +81,8 @@ def describe(message: Message) -> MessageInfo:
         preview=message.body[:PREVIEW] if small and message.body is not None else None,
         persistent=bool(message.durability),
         enqueued_at=message.enqueued / 1000,
-        due_at=message.queue.context.timeline.wall_time(message.due) / 1000 or None,
+        due=due,
+        due_at=due,
         expires_at=expires / 1000 or None,
         nacks=message.nacks,
         holder=names.consumer_id(message.holder) if message.holder else None,
@@ -72,17 +93,31 @@ class Search:
     """Finds one page of messages. The caller runs each step, and so decides when to give up."""
 
     def __init__(
-        self, queue: str, selector: Selector | None, after: str | None, limit: int
+        self,
+        queue: str,
+        selector: Selector | None,
+        state: str | None,
+        after: str | None,
+        limit: int,
     ) -> None:
+        if state not in (None, *get_args(State)):
+            raise Invalid(
+                f"state must be one of {', '.join(get_args(State))}, not {quoted(state or '')}"
+            )
         self._queue = queue
         self._selector = selector
+        self._state = state
         self._position = keys.START if after is None else names.parse_key(after, "after")
+        self._position = max(self._position, keys.END if state == "delayed" else keys.START)
+        self._end = keys.LAST if state in (None, "delayed") else keys.END
         self._wanted = limit
         self._more = False  # Whether another match follows the page.
+        self._found: list[MessageInfo] = []
+        self._reader: tuple[Queue, Reader] | None = None
 
     @property
     def finished(self) -> bool:
-        return self._more or self._position >= keys.LAST
+        return self._more or self._position >= self._end
 
     @property
     def full(self) -> bool:
@@ -90,25 +125,46 @@ class Search:
 
     @property
     def next(self) -> str | None:
-        return names.key_text(self._position) if self._position < keys.LAST else None
+        return names.key_text(self._position) if self._position < self._end else None
 
-    def step(self, broker: Broker, answer: Answer[tuple[MessageInfo, ...]]) -> None:
-        selector, take = self._selector, answer.guard(partial(self._take, answer))
-        limit = SLICE if selector else self._wanted + 1
-        terms = selector.terms if selector else ()
-        backlog = names.find_queue(broker, self._queue).backlog
-        backlog.read(self._position, keys.LAST, limit, take, terms, PREVIEWED_UP_TO)
+    def step(self, broker: Broker) -> Work[tuple[MessageInfo, ...]]:
+        queue = names.find_queue(broker, self._queue)
+        if self._reader is None or self._reader[0] is not queue:
+            terms = self._selector.terms if self._selector else ()
+            self._reader = queue, Reader(queue, self._visit, PREVIEWED_UP_TO, terms, self._position)
+        reader, self._found = self._reader[1], []
+        if self._state == "in-flight":
+            yield from self._read_in_flight(queue, reader)
+        elif self._position < self._end:
+            sparse = self._selector is not None or (self._state == "ready" and queue.in_flight)
+            yield from reader.read(self._end, SLICE if sparse else self._wanted + 1)
+        self._position = reader.position
+        return tuple(self._found)
 
-    def _take(
-        self, answer: Answer[tuple[MessageInfo, ...]], messages: list[Message], reached: int
-    ) -> None:
-        if (selector := self._selector) is not None:
-            messages = [message for message in messages if message.matches(selector)]
-        found = messages[: self._wanted]
-        self._more = len(messages) > len(found)
-        self._position = messages[len(found)].key - 1 if self._more else reached
-        self._wanted -= len(found)
-        answer.give(tuple(map(describe, found)))
+    def _read_in_flight(self, queue: Queue, reader: Reader) -> Steps:
+        """They are all in memory, so the ready ones between them need not be read."""
+        resident = list(queue.backlog.resident.values()) if queue.in_flight else []
+        first: list[int] = []
+        for start in range(0, len(resident), SLICE):
+            some = resident[start : start + SLICE]
+            first += (each.key for each in some if each.holder and each.key > self._position)
+            first = heapq.nsmallest(SLICE, first)
+            yield None
+        if first:
+            yield from reader.fetch(first)
+        if len(first) < SLICE and not self._more and reader.position >= max(first, default=0):
+            reader.position = self._end
+
+    def _visit(self, message: Message) -> bool:
+        if self._state not in (None, state_of(message)):
+            return True
+        if self._selector is not None and not message.matches(self._selector):
+            return True
+        self._more = not self._wanted
+        if self._wanted:
+            self._wanted -= 1
+            self._found.append(describe(message))
+        return not self._more
 
 
 class Lookup(Generic[Value]):
@@ -125,30 +181,30 @@ class Lookup(Generic[Value]):
         self._id = message_id
         self._key = None if key is None else names.parse_key(key, "key")
         self._then = then
+        self._found = False
 
     def start(self, broker: Broker, answer: Answer[Value]) -> None:
-        queue = names.find_queue(broker, self._name)
+        broker.agenda.spawn(self._seek(names.find_queue(broker, self._name), answer))
+
+    def _seek(self, queue: Queue, answer: Answer[Value]) -> Steps:
+        def visit(message: Message) -> bool:
+            if message.id == self._id:
+                self._found = True
+                answer.guard(self._then)(message, answer)
+            return not self._found
+
         if self._key:
-            self._read(queue, answer, self._key - 1, self._key)
-        else:
-            self._read(queue, answer, keys.START, keys.LAST)
-
-    def _read(self, queue: Queue, answer: Answer[Value], after: int, upto: int) -> None:
-        take = answer.guard(partial(self._take, queue, answer, upto))
-        terms = id_terms(frozenset({self._id})) if upto == keys.LAST else ()
-        queue.backlog.read(after, upto, SLICE, take, terms)
-
-    def _take(
-        self, queue: Queue, answer: Answer[Value], upto: int, messages: list[Message], reached: int
-    ) -> None:
-        if found := next((message for message in messages if message.id == self._id), None):
-            self._then(found, answer)
-        elif reached < upto:
-            self._read(queue, answer, reached, upto)
-        elif upto < keys.LAST:
-            self._read(queue, answer, keys.START, keys.LAST)
-        else:
-            raise _gone(self._id, self._name)
+            yield from Reader(queue, visit, SMALL_BODY).fetch([self._key])
+        if not self._found:
+            yield from released(queue)
+        # A schedule that has fired comes before the message that it made, which has its id.
+        ready, delayed = (keys.START, keys.END), (keys.END, keys.LAST)
+        for after, upto in (delayed, ready) if (self._key or 0) > keys.END else (ready, delayed):
+            reader = Reader(queue, visit, SMALL_BODY, id_terms(frozenset({self._id})), after)
+            while reader.position < upto and not self._found:
+                yield from reader.read(upto)
+        if not self._found:
+            answer.fail(_gone(self._id, self._name))
 
 
 def _gone(message_id: str, queue: str) -> NotFound:

@@ -179,7 +179,7 @@ def test_actions_are_listed_and_logged_with_who_did_them(world, caplog):
     world.run("count")
     world.run("purge", Selection(selector="n = 1"))
     world.run("move", to="other")
-    assert [(job.action, job.actor) for job in world.operations.jobs()] == [
+    assert [(job.action, job.actor) for job in world.operations.jobs().items] == [
         ("move", "alice"),
         ("purge", "alice"),
     ]

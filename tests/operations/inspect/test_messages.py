@@ -44,6 +44,7 @@ def test_a_search_that_runs_out_of_patience_says_where_to_go_on(world):
         ({"after": "-1"}, "after"),
         ({"after": "f" * 16}, "after"),
         ({"limit": 0}, "limit"),
+        ({"state": "late"}, "ready, in-flight, delayed"),
     ],
 )
 def test_a_bad_request_names_its_cause(world, options, cause):
@@ -82,3 +83,30 @@ def test_a_message_is_found_after_its_key_has_changed(world):
     assert world.operations.message("q", delayed.id, delayed.key).message.state == "ready"
     with pytest.raises(NotFound, match="no message 'nope' in queue 'q'"):
         world.operations.message("q", "nope", delayed.key)
+
+
+@pytest.mark.parametrize("persistent", ["true", "false"])
+def test_a_state_is_found_without_reading_the_others(world, persistent):
+    world.fill(1600, persistent=persistent)
+    world.fill(1, AMQ_SCHEDULED_DELAY=60_000, n=-1)
+    world.consumer(selector="n IN (3, 1599)")
+    before = world.store.scans
+    assert world.numbers(state="delayed") == [-1]
+    assert world.numbers(state="in-flight") == [3, 1599]
+    assert world.store.scans == before + 2
+    assert world.numbers(state="ready", selector="n < 5") == [0, 1, 2, 4]
+
+
+def test_messages_in_flight_come_in_pages(world):
+    world.fill(1200)
+    world.consumer(prefetch=1100)
+    first = world.operations.messages("q", state="in-flight", limit=600, patience=60)
+    assert [int(each.headers["n"]) for each in first.items] == list(range(600))
+    assert world.numbers(state="in-flight", after=first.next) == list(range(600, 1100))
+
+
+def test_a_schedules_old_key_leads_to_it_and_not_to_its_first_firing(world):
+    world.fill(1, AMQ_SCHEDULED_CRON="* * * * *")
+    (schedule,) = world.messages()
+    world.wait(61)
+    assert world.operations.message("q", schedule.id, schedule.key).message.state == "delayed"

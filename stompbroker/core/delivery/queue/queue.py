@@ -48,6 +48,7 @@ class Queue(Destination):
         "context",
         "depth",
         "dispatch_holds",
+        "due_watchers",
         "enqueued",
         "front",
         "gone",
@@ -94,6 +95,8 @@ class Queue(Destination):
         self.isolations: dict[Peer, Isolation] = {}
         # Each is told the old and the new key of a message that passes between ready and delayed.
         self.key_watchers: tuple[Callable[[int, int], None], ...] = ()
+        # Each is shown a delayed message just before it comes due, and may remove it.
+        self.due_watchers: tuple[Callable[[Message], None], ...] = ()
         self.dispatch_holds = 0  # while above 0, messages are on their way back and none goes out
         self._held_lanes: dict[Lane, None] = {}
         self._exclusives: dict[QueueSubscription, None] = {}  # oldest first
@@ -353,6 +356,14 @@ class Queue(Destination):
             self.dead_lettered += 1
         elif reason == "delayed":
             self._note_return(message)
+
+    def removed_by_watcher(self, message: Message) -> bool:
+        delayed = self.delayed
+        for watcher in self.due_watchers:
+            watcher(message)
+            if self.delayed < delayed:
+                return True
+        return False
 
     def note_new_key(self, message: Message, copy: Message) -> None:
         """The accepted copy is the same message as before, in another place of this queue."""

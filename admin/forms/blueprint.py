@@ -1,0 +1,29 @@
+"""What the forms share: their blueprint, and how an action tells what it did."""
+
+from typing import Literal, NamedTuple
+
+from flask import Blueprint, flash, get_flashed_messages, redirect, request
+from flask.typing import ResponseReturnValue
+
+from stompbroker.admin.views import operations
+from stompbroker.operations.snapshots import NewAddress
+
+forms = Blueprint("forms", __name__)
+
+
+class Outcome(NamedTuple):
+    text: str
+    url: str
+    tone: Literal["good", "warn"] = "good"
+
+    def show(self) -> ResponseReturnValue:
+        # This drops what was never shown, such as the answer to the first of two clicks.
+        get_flashed_messages()
+        flash(self.text, self.tone)
+        return redirect(self.url, 303)
+
+
+def unannounced(target: str) -> tuple[NewAddress, ...]:
+    """What this target would make, unless the form that was sent had called all of it new."""
+    new = operations().new_addresses(target)
+    return () if {each.address for each in new} <= set(request.form.getlist("new")) else new
