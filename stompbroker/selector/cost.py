@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from stompbroker.selector import tree
 from stompbroker.selector.headers import ADDRESSES
 from stompbroker.selector.like import scan_cost
-from stompbroker.selector.patterns import CompiledRegex
+from stompbroker.selector.regex.compiler import CompiledRegex
 from stompbroker.selector.tree import Kind
 
 # These are nanoseconds. Reading a long number is priced by the character, like a scan.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import takewhile
 
 _Piece = list[str | None]  # None stands for `_`.
@@ -33,7 +34,7 @@ def like(pattern: str, escape: str | None) -> Callable[[str], bool]:
         start, end = head_size, len(value) - tail_size
         if start > end or not head(value, 0) or not tail(value, end):
             return False
-        positions = _Positions(value) if end > _SHORT_VALUE else None
+        positions = _positions_in(value) if end > _SHORT_VALUE else None
         # A piece has a fixed length, so its first occurrence is the best and nothing backtracks.
         for find, size in middle:
             found = find(value, start, end, positions)
@@ -100,6 +101,10 @@ class _Positions:
                 marked = marked.replace("1", "2" if char == "0" else "0").replace(char, "1")
             self._bitmaps[char] = int(marked.encode("ascii", "replace").translate(_ONLY_ONES), 2)
         return self._bitmaps[char]
+
+
+# The patterns of one selector mostly search the same value, one after another.
+_positions_in = lru_cache(maxsize=1)(_Positions)
 
 
 def _at(piece: _Piece) -> Callable[[str, int], bool]:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from stompbroker.selector import tree
 from stompbroker.selector.errors import SelectorError, error_at, one_line, shown
 from stompbroker.selector.headers import JMS_NAMES
-from stompbroker.selector.patterns import RegexCompiler
+from stompbroker.selector.regex.compiler import RegexCompiler
 from stompbroker.selector.tokens import Token, number_value, string_value, tokenize
 from stompbroker.selector.tree import Kind, Node
 
