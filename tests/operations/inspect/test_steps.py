@@ -5,7 +5,9 @@ from itertools import count
 
 import pytest
 
+from stompbroker.core.ports import keys
 from stompbroker.operations.inspect import why_waiting
+from stompbroker.operations.statistics.scans import SelectorScan
 from tests.operations.support import QUEUE
 
 MANY = 3000
@@ -102,6 +104,19 @@ def test_many_verdicts_and_many_held_messages(world):
         },
     )
     assert len(operations.why("q", message.id).consumers) == MANY
+
+
+def test_a_selector_scan_has_a_step_for_each_selector_that_it_indexes_or_tries(world):
+    world.fill(2)
+    for n in range(50):
+        world.consumer(selector=f"n + {n} < 0")
+    queue, read = world.queue(QUEUE), []
+    queue.backlog.read(keys.START, keys.END, 10, lambda messages, _: read.extend(messages))
+    world.turn()
+    scan = SelectorScan(queue, 0)
+    assert len(list(scan.prepare())) >= 50
+    assert len(list(scan.take(read, keys.END))) >= 2 * 50
+    assert (scan.finished, scan.unmatched) == (True, 2)
 
 
 def test_a_costly_selector_gets_a_verdict_but_no_search_for_a_near_miss(world, monkeypatch):
