@@ -44,6 +44,7 @@ def _pages(broker: BrokerProcess, stack: ExitStack) -> dict[str, str]:
     peer.subscribe("/topic/news")
     peer.send(DEEP_QUEUE, "blue", color="blue")
     peer.send(DEEP_QUEUE, "last", color="green")
+    peer.send(DEEP_QUEUE, "yearly", AMQ_SCHEDULED_CRON="0 0 1 1 *")
     peer.subscribe(DEEP_QUEUE, selector="color = 'blue'")
     peer.receive()
     queue = DEEP_QUEUE.replace("/queue/", "/queues/")
@@ -55,6 +56,8 @@ def _pages(broker: BrokerProcess, stack: ExitStack) -> dict[str, str]:
         "Queues, by depth": "/queues?sort=-ready",
         "The deep queue": queue,
         "Its messages": f"{queue}/messages",
+        "Its delayed messages": f"{queue}/messages?state=delayed",
+        "Its messages in flight": f"{queue}/messages?state=in-flight",
         "The first answer to a search that only its last message matches": search,
         "That message": f"{queue}/messages/{last['id']}?key={last['key']}",
         "Why it waits": f"{queue}/messages/{last['id']}/why?key={last['key']}",
@@ -64,6 +67,7 @@ def _pages(broker: BrokerProcess, stack: ExitStack) -> dict[str, str]:
         "A consumer": f"/consumers/{consumer['id']}",
         "Connections": "/connections",
         "A connection": f"/connections/{consumer['connection']}",
+        "Schedules": "/schedules",
         "Jobs": "/jobs",
         "Send": "/send",
     }

@@ -64,8 +64,10 @@ def count(name: str, action: str) -> ResponseReturnValue:
 def confirm(name: str, action: str) -> ResponseReturnValue:
     identifier = request.args.get("job", "")
     try:
-        operations().job(identifier, QUICK)
         found = operations().confirmation(identifier)
+        if isinstance(found, Confirmation) and found.count.state == "running":
+            operations().job(identifier, QUICK)
+            found = operations().confirmation(identifier)
         if (found if isinstance(found, Job) else found.count).queue != name:
             raise NotFound("the count is of another queue")
         if isinstance(found, Confirmation):

@@ -135,13 +135,13 @@ function keepDraft(form) {
   const fields = [...form.querySelectorAll("[data-draft]")];
   const draft = JSON.parse(sessionStorage.getItem("draft") ?? "{}");
   sessionStorage.removeItem("draft");
-  if (!document.querySelector(".notices .good")) {
+  if (draft.url === location.href && !document.querySelector(".notices .good")) {
     for (const field of fields) field.value = draft[field.name] ?? field.value;
   }
   form.addEventListener("submit", () => {
     const typed = Object.fromEntries(fields.map((field) => [field.name, field.value]));
     try {
-      sessionStorage.setItem("draft", JSON.stringify(typed));
+      sessionStorage.setItem("draft", JSON.stringify({ ...typed, url: location.href }));
     } catch {
       // A draft beyond the browser's quota is not kept.
     }

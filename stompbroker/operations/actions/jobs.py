@@ -7,6 +7,7 @@ from functools import partial
 from stompbroker.core.broker import Broker
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.errors import quoted
+from stompbroker.core.ports.clock import Timer
 from stompbroker.operations import names
 from stompbroker.operations.actions import job_steps
 from stompbroker.operations.actions.cohort import Cohort
@@ -40,6 +41,7 @@ class Jobs:
         # By `as_of`, what was in flight at each count. It is spared even after the count lapses.
         self._uncounted: deque[tuple[str, set[int]]] = deque(maxlen=REMEMBERED)
         self._confirmable: dict[str, Count] = {}  # oldest first
+        self._lapses: dict[str, Timer] = {}
         self._confirmed: dict[str, str] = {}  # by count, the job that confirmed it
 
     def start(
@@ -149,14 +151,23 @@ class Jobs:
     def _keep_confirmable(self, count: Count) -> None:
         kept = self._confirmable
         kept[count.id] = count
-        self._timers.later(CONFIRMABLE_FOR, partial(self._lapse, count.id))
+        self._lapses[count.id] = self._timers.later(
+            CONFIRMABLE_FOR, partial(self._time_out, count.id)
+        )
         while len(kept) > REMEMBERED or (len(kept) > 1 and self._keys_held() > MOST_KEYS):
-            self._lapse(next(iter(kept)))
+            # A program that polls a count must not push out the one that a person is reading.
+            self._lapse(min(list(kept.values())[:-1], key=lambda each: bool(each.sample)).id)
 
     def _keys_held(self) -> int:
         return sum(len(each.first_keys) + each.cohort.weight for each in self._confirmable.values())
 
+    def _time_out(self, identifier: str) -> None:
+        del self._lapses[identifier]
+        self._lapse(identifier)
+
     def _lapse(self, identifier: str) -> None:
+        if (timer := self._lapses.pop(identifier, None)) is not None:
+            timer.cancel()
         if (count := self._confirmable.pop(identifier, None)) is not None:
             count.cohort.release()
 

@@ -7,7 +7,7 @@ The others keep their key until they are gone, and are listed straight from the 
 
 import heapq
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from operator import attrgetter
@@ -59,7 +59,9 @@ def merged(rows: list[ScheduleInfo]) -> ScheduleInfo:
 
 
 def is_schedule(message: Message) -> bool:
-    return bool(message.due) and schedule.is_scheduled(message.headers)
+    # The first test spares parsing the headers of every retry.
+    marked = b"\nAMQ_SCHEDULED_" in message.block
+    return marked and bool(message.due) and schedule.is_scheduled(message.headers)
 
 
 def in_transit(queue: Queue) -> Iterator[Message]:
@@ -67,8 +69,10 @@ def in_transit(queue: Queue) -> Iterator[Message]:
     return (each for each in filter(attrgetter("due"), queue.pending) if each.sender is None)
 
 
-def _is_catalogued(headers: Mapping[str, str]) -> bool:
-    return recurs(headers) or "," in headers.get("original-destination", "")
+def _is_catalogued(message: Message) -> bool:
+    if not is_schedule(message):
+        return False
+    return recurs(message.headers) or "," in message.headers.get("original-destination", "")
 
 
 def with_delayed(broker: Broker) -> Work[list[Queue]]:
@@ -129,6 +133,8 @@ class _Shelf:
         self.entries: dict[str, ScheduleInfo] = {}
         self._keys: dict[int, str] = {}  # of the entries
         self._last_read = keys.END
+        # Schedules that are not catalogued come after this key. None: it has had only retries.
+        self.before_others: int | None = None
         self._unconfirmed: dict[int, str] = {}
 
     def refresh(self) -> Steps:
@@ -148,6 +154,8 @@ class _Shelf:
 
     def _note(self, message: Message) -> bool:
         self._last_read = max(self._last_read, message.key)
+        if self.before_others is None and is_schedule(message) and not _is_catalogued(message):
+            self.before_others = message.key - 1
         self._enter(message)
         return True
 
@@ -156,7 +164,7 @@ class _Shelf:
             self._enter(message)
 
     def _enter(self, message: Message) -> None:
-        if b"\nAMQ_SCHEDULED_" in message.block and _is_catalogued(message.headers):
+        if _is_catalogued(message):
             self._unconfirmed.pop(message.key, None)
             self._keys[message.key] = message.id
             self.entries[message.id] = describe(message)
@@ -178,15 +186,14 @@ class Schedules:
     ) -> Work[SchedulePage]:
         """A cursor is `id.` and an id while in the catalog, and then a queue's id and a key."""
         deadline = self._timers.now() + patience
-        if destination is not None and (named := names.pasted(self._broker, destination)):
-            destination = destination_of(named) if isinstance(named, Queue) else named.address
+        wanted = None if destination is None else self._destinations(destination)
         items: list[ScheduleInfo] = []
         place, fresh = (0, keys.END), True
         if after is None or after.startswith("id."):
             fresh = yield from self._await_refresh(deadline)
             if not self._ended:
                 return SchedulePage((), after or "id.", complete=False)
-            items = yield from self._from_catalog(destination, (after or "")[3:], limit + 1)
+            items = yield from self._from_catalog(wanted, (after or "")[3:], limit + 1)
             if len(items) > limit:
                 return SchedulePage(tuple(items[:limit]), f"id.{items[limit - 1].id}", True)
         elif after.count(".") == 1:
@@ -195,7 +202,13 @@ class Schedules:
         else:
             raise Invalid(f"after is not a cursor of this list: {quoted(after)}")
         deadline = deadline if fresh else self._timers.now() + patience / 4
-        return (yield from self._add_others(items, destination, place, limit, deadline))
+        return (yield from self._add_others(items, wanted, place, limit, deadline))
+
+    def _destinations(self, text: str) -> set[str]:
+        """The text is a name or an address that a page has shown, or a composite of addresses."""
+        if named := names.pasted(self._broker, text):
+            return {destination_of(named) if isinstance(named, Queue) else named.address}
+        return {f"/topic/{text.strip()}", *map(str.strip, text.split(","))}
 
     def _await_refresh(self, deadline: float) -> Work[bool]:
         """Whether a refresh that began after this call has ended in time. If not, it goes on."""
@@ -237,12 +250,12 @@ class Schedules:
             wake()
 
     def _from_catalog(
-        self, destination: str | None, after: str, limit: int
+        self, wanted: set[str] | None, after: str, limit: int
     ) -> Work[list[ScheduleInfo]]:
         rows: dict[str, list[ScheduleInfo]] = {}
         for shelf in self._shelves.values():
             for entry in list(shelf.entries.values()):
-                if entry.id > after and destination in (None, entry.destination):
+                if entry.id > after and (wanted is None or entry.destination in wanted):
                     rows.setdefault(entry.id, []).append(entry)
                     if len(rows) > 2 * limit:
                         rows = {each: rows[each] for each in heapq.nsmallest(limit, rows)}
@@ -252,7 +265,7 @@ class Schedules:
     def _add_others(
         self,
         items: list[ScheduleInfo],
-        destination: str | None,
+        wanted: set[str] | None,
         place: tuple[int, int],
         limit: int,
         deadline: float,
@@ -261,16 +274,20 @@ class Schedules:
 
         def add(message: Message) -> bool:
             nonlocal more
-            if is_schedule(message) and not _is_catalogued(message.headers):
+            if is_schedule(message) and not _is_catalogued(message):
                 if more := len(items) == limit:
                     return False
                 items.append(describe(message))
             return True
 
         for queue in sorted((yield from with_delayed(self._broker)), key=attrgetter("id")):
-            if queue.id < place[0] or destination not in (None, destination_of(queue)):
+            yield None
+            shelf = self._shelves.get(queue)
+            start = keys.END if shelf is None else shelf.before_others
+            elsewhere = wanted is not None and destination_of(queue) not in wanted
+            if queue.id < place[0] or start is None or elsewhere:
                 continue
-            reader = Reader(queue, add, position=place[1] if queue.id == place[0] else keys.END)
+            reader = Reader(queue, add, position=max(start, place[1] * (queue.id == place[0])))
             while reader.position < LAST:
                 yield from reader.read(LAST)
                 if more or self._timers.now() > deadline:

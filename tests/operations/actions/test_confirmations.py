@@ -165,6 +165,14 @@ def test_counts_lapse_and_then_cost_the_queue_nothing(world, monkeypatch):
     assert (world.numbers(), world.queue(QUEUE).key_watchers) == ([0, 1, 2], ())
 
 
+def test_a_programs_counts_do_not_push_out_a_persons(world):
+    world.fill(1)
+    counted = count(world)
+    for _ in range(jobs.REMEMBERED + 1):
+        world.run("count")
+    assert confirm(world, counted).count == 1
+
+
 def test_a_job_from_before_a_restart_is_said_to_have_ended_with_it(world):
     world.fill(1)
     job = world.run("purge")

@@ -34,6 +34,7 @@ def test_each_schedule_has_its_destination_next_time_and_rule(make_world):
     assert world.messages("a")[0].headers["scheduledJobId"] == composite.id
     assert listed(world, destination="/topic/t") == (cron,)
     assert listed(world, destination="q") == (single,)
+    assert listed(world, destination=composite.destination) == (composite,)
 
 
 def test_the_next_time_of_a_delay_follows_a_step_of_the_wall_clock(world):
