@@ -135,7 +135,7 @@ class Operations:
         """List the queues of every kind, or only those that `topic` feeds.
 
         Sorts by name, kind, ready, in_flight, delayed, consumers, oldest_seconds, in_rate,
-        out_rate or warnings.
+        out_rate, warnings, or trouble (its gravest warning, and then its depth).
         """
         query = Query(search, sort, after, limit)
         return self._compute(lambda state: lists.queues(state.describer, query, topic))

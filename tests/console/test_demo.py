@@ -52,7 +52,10 @@ def test_the_first_screen_shows_each_trouble_and_spares_the_healthy_queue(page, 
     expect(warning(page, "starved-selector")).to_contain_text("Gold")
     expect(warning(page, "hoarding-consumer")).to_contain_text("prefetch")
     expect(warning(page, "dead-letters")).to_contain_text("12")
+    expect(page.locator("#warnings > li").first).to_contain_text("consumers have all gone")
+    expect(page.locator("#warnings > li")).to_have_count(5)
     expect(page.locator("#warnings")).not_to_contain_text("orders")
+    expect(page.locator("#queue-reports")).to_contain_text("drains in")
 
 
 def test_a_warning_leads_to_the_clause_that_failed_beside_the_real_value(page, demo):
@@ -80,3 +83,19 @@ def test_dead_letters_are_retried_to_their_own_queue(page, demo):
     page.goto(demo)
     expect(warning(page, "dead-letters")).to_have_count(0)
     expect(warning(page, "starved-selector")).to_be_visible()
+
+
+def test_the_capped_hoarder_comes_back_and_the_backlog_drains(page, demo):
+    page.goto(demo)
+    warning(page, "hoarding-consumer").get_by_role("link", name="Cap and disconnect").click()
+    page.get_by_role("button", name="Cap and disconnect").click()
+    expect(page.get_by_text("Capped the prefetch of thumbnails at 1.")).to_be_visible()
+
+    def drained_by_both():
+        queue = Visitor(demo).get("/api/v1/queues/thumbnails").json
+        assert queue["in_flight"] <= 2
+        return queue["consumers"] == 2 and queue["ready"] < 340
+
+    wait_until(drained_by_both)
+    page.goto(demo)
+    expect(warning(page, "hoarding-consumer")).to_have_count(0)

@@ -179,14 +179,15 @@ def _buffered(
 def _hoarding(holder: QueueSubscription, idle: QueueSubscription) -> tuple[str, str]:
     summary = (
         f"Consumer {wording.who(holder)} holds {wording.counted(len(holder.held), 'message')} "
-        f"while {wording.who(idle)}, which could take some, is idle."
+        f"while {wording.who(idle)}, which could take some, "
+        f"{'has time to spare' if idle.held else 'is idle'}."
     )
     if holder.pulls_only:
         return summary, "Pull with a smaller count, so that the rest stay in the queue."
     return summary, (
         f"Lower its prefetch from {holder.prefetch or 'no cap'}: subscribe with "
         "activemq.prefetchSize:1 for slow jobs, or activemq.prefetchSize:auto to follow its pace, "
-        "or cap it from here with max_prefetch."
+        "or cap it on the queue with max_prefetch."
     )
 
 
