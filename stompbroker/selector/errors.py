@@ -17,4 +17,7 @@ def one_line(text: str, limit: int = 60) -> str:
 
 
 def shown(value: str) -> str:
-    return f"'{one_line(value)}'"
+    """In quotes. Long values mostly differ at their ends, so it is the middle that is cut."""
+    if len(value) <= 60:
+        return f"'{one_line(value)}'"
+    return f"'{one_line(value, 40)}{one_line(value[-20:])}'"

@@ -19,7 +19,7 @@ _MAX_SPELLINGS = 8
 _MAX_NAMES = 200
 _MAX_VALUE_LENGTH = 512
 
-_MAX_COMMON_SHOWN = 50
+_MAX_COMMON_SHOWN = 36
 
 _Test = tuple[tree.Node, Sequence[Headers]]  # A predicate, and the messages that it rejected.
 

@@ -164,3 +164,11 @@ def test_after_a_restart_a_chart_shows_the_counts_as_they_were(page, start_broke
     # In the chart's box, 1 ready is at height 50 and none at 100. The two minutes span 0 to 600.
     ready = page.locator("#charts figure").last.locator(".line").first
     expect(ready).to_have_attribute("d", re.compile(r"^M[45]\d\d 50\.0.*L600 100\.0$"))
+
+
+def test_a_topics_scheduled_count_leads_to_its_schedules(page, visit, peer, topic):
+    peer.send(topic, AMQ_SCHEDULED_DELAY=10**7)
+    visit(topic.replace("/topic/", "/topics/"))
+    page.locator("#figures").get_by_role("link", name="1", exact=True).click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Schedules")
+    expect(page.locator("tbody tr")).to_have_count(1)

@@ -22,7 +22,7 @@ def test_explain_lists_failing_clauses_as_written():
         ("JMSPriority > 5", {}, "JMSPriority > 5 fails: priority is '4'"),
         ("1 = 2", {}, "1 = 2 fails: it is never true"),
         ("a\n= 1", {"a": "x\n\x1b"}, r"a = 1 fails: a is 'x\n\x1b'"),
-        ("a = 1", {"a": "x" * 9000}, f"a = 1 fails: a is '{'x' * 60}...'"),
+        ("a = 1", {"a": "x" * 9000}, f"a = 1 fails: a is '{'x' * 40}...{'x' * 20}'"),
     ],
 )
 def test_failure_is_described_in_one_line(text, headers, description):

@@ -173,6 +173,7 @@ def test_a_hint_shows_long_values_where_they_differ(world):
     world.consumer(selector=f"path = '{'x' * 100}gold'")
     assert "xxgold', but this message has '...xx" in why(world).advice
     assert "xxGold': the letter case differs" in why(world).advice
+    assert why(world).consumers[0].detail.endswith("xxGold'.")
 
 
 def test_the_letter_case_warning_leads_to_a_message_that_shows_it(world):
