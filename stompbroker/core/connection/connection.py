@@ -78,6 +78,7 @@ class Connection(Peer):
         self._work: Resumable | None = None
         self._blocked = False  # by back-pressure
         self.suspended = False  # because the client does not read
+        self._drains = 0  # of the socket, that not all subscriptions have been woken for
         self._paused = False  # its socket is not read, because of `max_buffered`
         self._behind_since: float | None = None  # while frames may be waiting for the broker
         self._time_behind = 0.0
@@ -132,8 +133,22 @@ class Connection(Peer):
     def socket_drained(self) -> None:
         self.backed_up, self.suspended = self._input_ending == "orderly" or self.closed, False
         self.wake()
-        for subscription in self.subscriptions.values():
-            subscription.wake()
+        if len(self.subscriptions) <= self._agenda.few:
+            for subscription in self.subscriptions.values():
+                subscription.wake()
+            return
+        self._drains += 1
+        if self._drains == 1:
+            self._agenda.spawn(self._wake_subscriptions())
+
+    def _wake_subscriptions(self) -> Steps:
+        """If the socket fills and drains meanwhile, those that were woken may have refused."""
+        while drains := self._drains:
+            for subscription in list(self.subscriptions.values()):
+                if not subscription.closed:
+                    subscription.wake()
+                yield None
+            self._drains -= drains
 
     def set_paused(self, paused: bool) -> None:
         """Its answers may be waiting in the socket, so this time does not count against it."""

@@ -19,9 +19,12 @@ class LargeFrame(NamedTuple):
         return len(self.head) + len(self.shared.body) + len(_END)
 
     def pieces(self) -> Iterator[bytes]:
-        yield self.head
-        yield from _cut(self.shared.body)
-        yield _END
+        """The head and the end go with a piece of the body, which saves two system calls."""
+        body, head = self.shared.body, self.head
+        for start in range(0, len(body), PIECE):
+            end = _END if start + PIECE >= len(body) else b""
+            yield head + body[start : start + PIECE] + end
+            head = b""
 
     def is_text(self) -> Generator[int, None, bool]:
         """Whether it is valid UTF-8, as a head always is. Yields 0 where it may be interrupted."""
@@ -35,7 +38,3 @@ class LargeFrame(NamedTuple):
                 shared.text_upto = None
             yield 0
         return shared.text_upto is not None
-
-
-def _cut(body: bytes) -> Iterator[bytes]:
-    return (body[start : start + PIECE] for start in range(0, len(body), PIECE))

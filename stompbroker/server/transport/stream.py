@@ -86,7 +86,7 @@ class StreamLink(Protocol):
     def resumeProducing(self) -> None:
         self._count_queued(-self._queued)
         if self._waiting is not None:
-            self._agenda.schedule(self)
+            self._agenda.resume_later(self)
             self._agenda.advance()
         elif self._backed_up:
             self._set_backed_up(False)
@@ -125,11 +125,11 @@ class StreamLink(Protocol):
         if self._waiting is None:
             self._waiting = SendQueue(self._memory)
             self._set_backed_up(True)
-            self._agenda.schedule(self)
+            self._agenda.resume_later(self)
         self._waiting.add(self._send_large(frame), frame.size, len(frame.head))
 
     def serve(self) -> None:
-        """Sending a large frame is work like any other, so many receivers of it stall nobody."""
+        """Sending a large frame counts as long work from its start, so it delays no short work."""
         while self._waiting is not None and not self._queued:
             if not self._waiting.send_next():
                 self._waiting = None

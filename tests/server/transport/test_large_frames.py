@@ -8,6 +8,7 @@ import pytest
 from websocket import ABNF
 
 from stompbroker._process import BrokerProcess
+from stompbroker.core.engine.agenda import FEW
 from stompbroker.server.transport.large_frame import PIECE
 from tests.api.support import Api
 from tests.support import transports, wait_until
@@ -58,6 +59,13 @@ def test_a_connection_that_closes_gets_the_rest_of_its_frame(broker, connect, pe
     intact = peer.receive().body == BODY
     assert intact
     assert [frame.command for frame in iter(peer.read, None)] in ([], ["ERROR"])
+
+
+def test_each_of_many_subscriptions_goes_on_when_the_socket_drains(broker, connect, queue):
+    peer, body = connect(broker), BODY[: 3 * PIECE]
+    wanted = [peer.subscribe(f"/topic/{queue}", ack="auto") for _ in range(2 * FEW)]
+    connect(broker).send(f"/topic/{queue}", body)
+    assert {peer.receive().headers["subscription"] for _ in wanted} == set(wanted)
 
 
 def test_a_body_counts_once_for_all_who_are_slow_to_read_it(broker, connect, dial, queue):
