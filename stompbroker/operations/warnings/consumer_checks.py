@@ -92,9 +92,9 @@ def _should_have_answered(each: Subscription, source: Destination, silence: floa
     if not isinstance(each, QueueSubscription):
         # Until its window is full, a topic's subscriber loses nothing and holds nobody up.
         return _window_is_full(each)
-    if each.time_to_ack is not None or len(each.held) > 1:
+    if len(each.held) > 1:
         return True
-    # Nothing says how long its first job should take, unless others have to wait for it.
+    # One long job is no trouble, unless others have to wait for it.
     max_wait = source.policy.max_wait
     if max_wait is not None and silence > max_wait:
         return True
@@ -185,9 +185,8 @@ def _hoarding(holder: QueueSubscription, idle: QueueSubscription) -> tuple[str, 
     if holder.pulls_only:
         return summary, "Pull with a smaller count, so that the rest stay in the queue."
     return summary, (
-        f"Lower its prefetch from {holder.prefetch or 'no cap'}: subscribe with "
-        "activemq.prefetchSize:1 for slow jobs, or activemq.prefetchSize:auto to follow its pace, "
-        "or cap it on the queue with max_prefetch."
+        f"Lower its prefetch from {holder.prefetch or 'no cap'}: cap it on the queue, or have it "
+        "subscribe with activemq.prefetchSize:1, or auto to follow its pace."
     )
 
 

@@ -154,6 +154,6 @@ def _collect(checks: Iterable[Iterable[Finding]]) -> list[Finding]:
 
 
 def _cost(queue: Queue) -> int:
-    """With several selectors, the hoarding check also tries held messages on idle consumers."""
+    """The hoarding check asks each consumer, and with several selectors tries held messages."""
     tries = min(queue.in_flight, consumer_checks.MOST_TRIES) if len(queue.lanes) > 1 else 0
-    return BACKLOG_COST * bool(queue.ready) + tries // 10
+    return BACKLOG_COST * bool(queue.ready) + (tries + queue.consumer_count) // 10

@@ -59,7 +59,6 @@ class TopicChecks:
         self._old_samples, self._samples = self._samples, {}
         self._old_hints, self._hints = self._hints, {}
         self._was_losing, self._losing = self._losing, {}
-        self._claimed: set[Destination] = set()
         self.hints_left = HINTS_A_ROUND
 
     def check_subscriber(self, each: TopicSubscription, now: float) -> Iterator[Finding]:
@@ -76,7 +75,6 @@ class TopicChecks:
             watch = self.watches.get(earlier) if earlier else None
             stays = earlier and watch and watch.drops.within(SHORTEST_LINGER, now)
             topic = self._losing[each] = earlier if earlier and stays else each.last_dropped_from
-            self._claimed.update(each.joined)
             yield Finding("slow-subscriber", topic, partial(_slow, each), consumer=each)
 
     def check_durable(self, queue: Queue, now: float) -> Iterator[Finding]:
@@ -90,8 +88,9 @@ class TopicChecks:
         if not (topic.expired or topic.dropped):
             return
         watch, quiet = self.watches.setdefault(topic, TopicWatch()), linger(topic.context)
-        if topic not in self._claimed:
-            total = watch.unclaimed_drops.total + topic.dropped - watch.drops.total
+        lost = topic.dropped - watch.drops.total
+        if lost and not any(topic in each.joined for each in self._losing):
+            total = watch.unclaimed_drops.total + lost
             watch.unclaimed_drops = watch.unclaimed_drops.updated(total, now, quiet)
         watch.drops = watch.drops.updated(topic.dropped, now, quiet)
         watch.expiries = watch.expiries.updated(topic.expired, now, quiet)

@@ -94,10 +94,12 @@ def test_two_workers_at_the_default_prefetch_hang(world, worked_first):
     assert "full window" not in first.summary
 
 
+@pytest.mark.parametrize("quick_jobs", [0, 5])
 @pytest.mark.parametrize("prefetch", [1, None])
-def test_one_long_first_job_is_healthy_within_max_wait(make_world, prefetch):
+def test_one_long_job_is_healthy_within_max_wait(make_world, prefetch, quick_jobs):
     world = make_world("[queue:q]\nmax_wait = 60s")
-    world.consumer(prefetch=prefetch)
+    world.fill(quick_jobs)
+    world.consumer(prefetch=prefetch).drain()
     world.fill(1)
     assert world.repeat(lambda: None, 59, every=1) == set()
     assert world.repeat(lambda: None, 5, every=1) == {"stalled-consumer"}
