@@ -22,7 +22,9 @@ def schedules() -> str:
 @forms.route("/schedules/<identifier>/cancel", methods=["GET", "POST"])
 def cancel_schedule(identifier: str) -> ResponseReturnValue:
     if request.method != "POST":
-        return render("actions/cancel_schedule.html", schedule=operations().schedule(identifier))
+        queue, key = request.args.get("queue", ""), request.args.get("key")
+        found = operations().schedule(identifier, queue, key)
+        return render("actions/cancel_schedule.html", schedule=found)
 
     def act() -> Outcome:
         onward = url_for(".schedules")

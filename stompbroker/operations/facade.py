@@ -270,8 +270,8 @@ class Operations:
             lambda state: state.schedules.page(destination, after, limit, patience)
         )
 
-    def schedule(self, identifier: str) -> ScheduleInfo:
-        return self._compute(lambda state: schedules.find(state.broker, identifier))
+    def schedule(self, identifier: str, queue: str = "", key: str | None = None) -> ScheduleInfo:
+        return self._compute(lambda state: schedules.find(state.broker, identifier, queue, key))
 
     def new_addresses(self, text: str) -> tuple[NewAddress, ...]:
         """The queues and topics that a send or a move to this text would make."""

@@ -9,6 +9,7 @@ from functools import partial
 
 from stompbroker.core.delivery.message import SMALL_BODY, Message
 from stompbroker.core.engine.agenda import Steps
+from stompbroker.core.engine.journal import PACED_BYTES
 from stompbroker.core.errors import quoted
 from stompbroker.core.ports import keys
 from stompbroker.operations import names, wording
@@ -20,8 +21,6 @@ from stompbroker.operations.inspect import messages
 from stompbroker.operations.snapshots import Action, Job, MessageInfo, Selection
 
 log = logging.getLogger("stompbroker.actions")
-
-SLICE_BYTES = 8 << 20  # A commit copies about this many bytes of bodies at most.
 
 
 class RunningJob(ABC):
@@ -205,7 +204,7 @@ class Change(RunningJob):
     def _slice_is_full(self, message: Message) -> bool:
         # A nearly full store has room again once this slice's moves are committed.
         cramped = self._uncommitted > 0 and not self._journal.can_move(message.row_size)
-        return cramped or self._copied_bytes > SLICE_BYTES
+        return cramped or self._copied_bytes > PACED_BYTES
 
     def _commit(self) -> Steps:
         while changed := self._uncommitted:

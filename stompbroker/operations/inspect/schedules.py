@@ -69,10 +69,12 @@ def in_transit(queue: Queue) -> Iterator[Message]:
     return (each for each in filter(attrgetter("due"), queue.pending) if each.sender is None)
 
 
+def _is_composite(message: Message) -> bool:
+    return "," in message.headers.get("original-destination", "")
+
+
 def _is_catalogued(message: Message) -> bool:
-    if not is_schedule(message):
-        return False
-    return recurs(message.headers) or "," in message.headers.get("original-destination", "")
+    return is_schedule(message) and (recurs(message.headers) or _is_composite(message))
 
 
 def with_delayed(broker: Broker) -> Work[list[Queue]]:
@@ -112,8 +114,22 @@ def visit_rows(queue: Queue, identifier: str, visit: Callable[[Message], None]) 
                 yield from released(queue)
 
 
-def find(broker: Broker, identifier: str) -> Work[ScheduleInfo]:
+def find(broker: Broker, identifier: str, name: str, key: str | None) -> Work[ScheduleInfo]:
+    """The queue and key under which it was listed spare a search of all queues."""
     rows: list[ScheduleInfo] = []
+
+    def note_if_sole(message: Message) -> bool:
+        if message.id == identifier and is_schedule(message) and not _is_composite(message):
+            rows.append(describe(message))
+        return not rows
+
+    if key and (listed := names.queue_named(broker, name)):
+        after = max(keys.END, names.parse_key(key, "key") - 1)
+        reader = Reader(listed, note_if_sole, 0, id_terms(frozenset({identifier})), after)
+        while reader.position < LAST and not rows:
+            yield from reader.read(LAST)
+    if rows:
+        return rows[0]
     for queue in (yield from with_delayed(broker)):
         yield from visit_rows(queue, identifier, lambda message: rows.append(describe(message)))
     if not rows:

@@ -37,6 +37,16 @@ def test_each_schedule_has_its_destination_next_time_and_rule(make_world):
     assert listed(world, destination=composite.destination) == (composite,)
 
 
+@pytest.mark.parametrize("address", [QUEUE, "/queue/a,/queue/b"])
+def test_a_schedule_is_found_again_after_it_has_fired(world, address):
+    world.fill(1, address, every(1000))
+    (old,) = listed(world)
+    world.wait(2.5)
+    found = world.operations.schedule(old.id, old.queue, old.key)
+    assert (found.destination, found.fired) == (address, 2)
+    assert world.operations.schedule(old.id) == found
+
+
 def test_the_next_time_of_a_delay_follows_a_step_of_the_wall_clock(world):
     world.fill(1, AMQ_SCHEDULED_DELAY=90_000)
     world.fill(1, QUEUE, every(60_000))
