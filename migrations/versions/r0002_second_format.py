@@ -1,4 +1,4 @@
-"""Queues get options, copies share a body, and PostgreSQL gets a fence and appended counts."""
+"""Queues' options, shared bodies, dedup ids and unique keys; on PostgreSQL, a fence and counts."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -76,6 +76,20 @@ def upgrade() -> None:
     shares = sa.text("body_key IS NOT NULL")
     op.create_index(
         "messages_by_body", "messages", ["body_key"], sqlite_where=shares, postgresql_where=shares
+    )
+    marked = sa.literal_column("substr(headers, length(headers))", sa.LargeBinary) == sa.cast(
+        sa.literal_column("'#'"), sa.LargeBinary
+    )
+    mark = sa.text("substr(headers, length(headers) - 20)")
+    op.create_index(
+        "messages_by_mark", "messages", [mark], sqlite_where=marked, postgresql_where=marked
+    )
+    op.create_table(
+        "dedup_ids",
+        sa.Column("generation", sa.BigInteger, primary_key=True),
+        sa.Column("digest", sa.LargeBinary, primary_key=True),
+        sa.Column("expires", sa.BigInteger, nullable=False),
+        sqlite_with_rowid=False,
     )
     if op.get_bind().dialect.name == "postgresql":
         op.execute(COUNT_BYTES)

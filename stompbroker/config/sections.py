@@ -143,6 +143,9 @@ class Limits:
         "64", count(most=100), "Deepest nesting in a selector, at most 100."
     )
     max_groups: int = setting("10000", count(), "Most message groups that one queue remembers.")
+    max_dedup_ids: int = setting(
+        "200000", count(), "Most dedup ids that are held whole in memory. The store has them all."
+    )
     idle_destination_timeout: float = setting(
         "10m", timeout, "Time after which an empty, unused destination is forgotten."
     )
@@ -202,13 +205,39 @@ class Policy:
         optional(timeout),
         "Close a consumer that holds messages and sends no ACK for this long. Empty: never.",
     )
+    lease: float | None = setting(
+        "",
+        optional(timeout),
+        "A message that is held for this long counts as NACKed. Empty: never.",
+    )
+    dedup_window: float | None = setting(
+        "10m", optional(timeout), "How long a dedup id is remembered. Empty: ids are ignored."
+    )
+    ttl: float | None = setting(
+        "", optional(timeout), "The lifetime of a message with no expires header. Empty: for ever."
+    )
     dead_letter_queue: str = setting(
-        "ActiveMQ.DLQ", values.queue_name, "The queue that takes dead letters."
+        "ActiveMQ.DLQ",
+        values.queue_name,
+        "The queue that takes dead letters. {queue} stands for the name of the one they come from.",
     )
     max_length: int | None = setting(
         "",
         optional(count(most=2**63 - 1)),
-        "Messages in a queue or durable subscription at which sends are refused. Empty: no limit.",
+        "Most messages in a queue or durable subscription. Empty: no limit.",
+    )
+    max_bytes: int | None = setting(
+        "", optional(size()), "Most bytes of bodies in one of those. Empty: no limit."
+    )
+    overflow: Literal["refuse", "drop-oldest"] = setting(
+        "refuse",
+        choice("refuse", "drop-oldest"),
+        "At max_length or max_bytes: refuse the send, or drop-oldest of the waiting messages.",
+    )
+    delete_after: float | None = setting(
+        "",
+        optional(timeout),
+        "Delete a queue, with its messages, that has had no consumer for this long. Empty: never.",
     )
     max_wait: float | None = setting(
         "5m",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 from stompbroker.config.sections import (
     AdminSettings,
@@ -43,6 +43,15 @@ class Settings:
         if self.broker.allow_anonymous is not None:
             return self.broker.allow_anonymous
         return not self.users and all(each.is_loopback for each in self.broker.listeners.values())
+
+    @property
+    def shortest_dedup_window(self) -> float | None:
+        """How long a resend is recognised wherever it goes. None if somewhere it never is."""
+        windows = [
+            rule.values["dedup_window"] for rule in self.rules if "dedup_window" in rule.values
+        ]
+        windows += [self.policy(kind, ">").dedup_window for kind in get_args(Kind)]
+        return None if None in windows else float(min(windows))
 
     def policy(self, kind: Kind, name: str) -> Policy:
         """For each key, the most specific rule that sets it wins.

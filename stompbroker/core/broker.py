@@ -3,14 +3,17 @@
 from stompbroker.config import Settings
 from stompbroker.core.delivery.destination import Services
 from stompbroker.core.delivery.peer import Peer
+from stompbroker.core.delivery.queue.unique_keys import UniqueKeys
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.engine.context import Context
 from stompbroker.core.ports.clock import Clock
 from stompbroker.core.ports.store import Opening, Store
 from stompbroker.core.registry.admission import Admission
+from stompbroker.core.registry.dedup import DedupIds
 from stompbroker.core.registry.directory import Directory
 from stompbroker.core.registry.memory_relief import MemoryRelief
 from stompbroker.core.registry.pools import Pools
+from stompbroker.core.registry.reaper import Reaper
 from stompbroker.core.registry.sweeper import Sweeper
 
 HOUSEKEEPING_INTERVAL = 1.0
@@ -25,23 +28,32 @@ class Broker:
         self.peers: dict[str, Peer] = {}  # by connection id
         self.client_ids: dict[str, Peer] = {}
 
+        self.dedup = DedupIds(context, opening.id_generations)
+        self.unique_keys = UniqueKeys(context)
         services = Services(
             queue_named=lambda name: self.directory.queue(name),
             schedule_for=lambda topic: self.directory.schedule_for(topic),
             peer_with_client_id=self.client_ids.get,
             watch_due=lambda message: sweeper.watch_due(message),
             watch_expiry=lambda message: sweeper.watch_expiry(message),
+            unique_keys=self.unique_keys,
         )
         self.directory: Directory = Directory(context, services)
         self.pools = Pools(self.directory)
-        self.admission = Admission(context)
+        self.admission = Admission(context, self.dedup)
         sweeper: Sweeper = Sweeper(context, self.directory, self.admission)
         relief = MemoryRelief(context, self.directory)
 
         self.journal.on_failure = self.admission.withdraw_sends
         self.agenda.at_end_of_turn(relief.check)
         self.agenda.at_end_of_turn(self.journal.submit)
-        for chore in (sweeper.tick, relief.try_again, context.keep_epoch_ahead):
+        for chore in (
+            sweeper.tick,
+            relief.try_again,
+            context.keep_epoch_ahead,
+            self.dedup.drop_expired,
+            Reaper(context, self.directory).tick,
+        ):
             self.agenda.every(HOUSEKEEPING_INTERVAL, chore)
         self.directory.restore(list(opening.queues))
         self._forget_idle_later()

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 from stompbroker import __version__
 from stompbroker.core.errors import Refused, quoted
-from stompbroker.core.headers.values import optional
+from stompbroker.core.headers.values import flag, optional
 from stompbroker.server.heartbeat import negotiate
 from stompbroker.wire import encode_frame
 
 VERSIONS = ("1.0", "1.1", "1.2")
 # stomp-php picks its dialect by finding "activemq" here.
 SERVER = f"stompbroker/{__version__} (ActiveMQ-compatible)"
+# Asks that CONNECTED says for how long a resend is recognised by its dedup id.
+TELL_DEDUP_WINDOW = "stompbroker.tell-dedup-window"
 _ECHOED = {"receipt": "receipt-id", "request-id": "response-id"}
 
 
@@ -18,6 +20,7 @@ class Agreement(NamedTuple):
     version: str
     our_beat: int  # milliseconds, or 0 for none
     their_beat: int
+    tell_dedup_window: bool
 
 
 def agree(headers: dict[str, str]) -> Agreement:
@@ -25,15 +28,23 @@ def agree(headers: dict[str, str]) -> Agreement:
     common = {each.strip() for each in offered.split(",")}.intersection(VERSIONS)
     if not common:
         raise Refused(f"accept-version {quoted(offered)} has none of {', '.join(VERSIONS)}")
-    return Agreement(max(common), *negotiate(optional(headers, "heart-beat") or "0,0"))
+    return Agreement(
+        max(common),
+        *negotiate(optional(headers, "heart-beat") or "0,0"),
+        flag(TELL_DEDUP_WINDOW, optional(headers, TELL_DEDUP_WINDOW)),
+    )
 
 
-def connected(agreement: Agreement, session_id: str, request: dict[str, str]) -> bytes:
+def connected(
+    agreement: Agreement, session_id: str, request: dict[str, str], dedup_window: float | None
+) -> bytes:
     headers = {
         "version": agreement.version,
         "session": session_id,
         "server": SERVER,
         "heart-beat": f"{agreement.our_beat},{agreement.their_beat}",
     }
+    if dedup_window is not None and agreement.tell_dedup_window:
+        headers["stompbroker.dedup-window"] = str(int(dedup_window * 1000))
     headers |= {answer: request[name] for name, answer in _ECHOED.items() if name in request}
     return encode_frame("CONNECTED", headers)

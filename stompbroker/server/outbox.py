@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from stompbroker.core.connection.connection import Receipt
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.peer import Writer
 from stompbroker.core.delivery.subscription import Subscription
@@ -55,6 +56,8 @@ class Outbox:
     def add_receipts(self, receipts: list[str]) -> None:
         for receipt in receipts:
             text = receipt if receipt.isalnum() else escape(receipt, self.version)
+            if type(receipt) is Receipt:
+                text += "".join(f"\n{name}:{value}" for name, value in receipt.headers.items())
             self.add(f"RECEIPT\nreceipt-id:{text}\n\n\0\n".encode())
 
     def writer(self, subscription: Subscription) -> Writer:

@@ -242,7 +242,8 @@ class Session:
         self._reader.version = version
         self._reader.limits = frame_limits(self._broker.settings.limits)
         self._cancel_connect_timer()
-        self._outbox.add(handshake.connected(agreement, connection.id, headers))
+        window = self._broker.settings.shortest_dedup_window
+        self._outbox.add(handshake.connected(agreement, connection.id, headers, window))
         if agreement.our_beat:
             self._heartbeat.beat(agreement.our_beat, self._write_beat)
         if agreement.their_beat:

@@ -174,6 +174,18 @@ class Backend(ABC):
     def among(self, wanted: Expression, name: str) -> Expression:
         """True if `wanted` is in the parameter `name`, which `pack` makes."""
 
+    def among_results(self, wanted: Expression, query: Query) -> Expression:
+        """True if the query gives `wanted`. Each of its results is looked up by an index."""
+        return wanted.in_(query)
+
+    @abstractmethod
+    def numbered(self, name: str) -> tuple[Expression, Expression]:
+        """The parameter `name`, which `pack` makes, as two columns: places from 0, and values."""
+
+    @abstractmethod
+    def joined_as_hex(self, column: Expression) -> Expression:
+        """An aggregate: all of its bytes, as one text."""
+
     @abstractmethod
     def position(self, part: Expression, whole: Expression) -> Expression:
         """Where some bytes begin in others, from 1, or 0."""

@@ -15,6 +15,7 @@ from stompbroker.store.backend import Backend, number
 from stompbroker.store.database import read_opening
 from stompbroker.store.errors import NoRoom, StoreError
 from stompbroker.store.garbage import Garbage
+from stompbroker.store.jobs.dedup_ids import DedupIdTable
 from stompbroker.store.location import SQLITE, connect
 from stompbroker.store.reader import PAGE_BYTES, Reader
 from stompbroker.store.shared_bodies import SharedBodies
@@ -93,6 +94,9 @@ def _copy(source: Backend, target_url: str, progress: Progress) -> tuple[int, in
             copied += sum(row.queue != schema.NO_QUEUE for row in batch.inserts)
             progress(copied, total)
         _delete_unused_bodies(target)
+        if revision != schema.FIRST_REVISION:
+            for ids in DedupIdTable(source).everything():
+                writer.write(Batch(ids=dict(ids)))
         if (arrived := _count(target, opening)) != expected:
             raise StoreError(f"only {sum(arrived)} of {total} messages arrived; none was kept")
     return len(records), total

@@ -13,6 +13,7 @@ from stompbroker.core.ports.store import (
     Opening,
     Page,
     QueueRecord,
+    Row,
     Scan,
     StoredQueue,
     Sweep,
@@ -23,6 +24,8 @@ from stompbroker.store.backend import Backend
 from stompbroker.store.errors import NoRoom, NotWritten, StoreError
 from stompbroker.store.garbage import Garbage
 from stompbroker.store.header_index import HeaderIndexes
+from stompbroker.store.jobs.dedup_ids import DedupIdTable
+from stompbroker.store.jobs.unique_marks import UniqueMarks
 from stompbroker.store.location import connect
 from stompbroker.store.reader import Reader
 from stompbroker.store.schema import FIRST_REVISION, REVISION, queues, store_state
@@ -32,6 +35,7 @@ from stompbroker.store.writer import Writer
 
 # A row's numbers and index entries take about this much. It is used between measurements.
 ROW_BYTES = 100
+ID_BYTES = 50
 # A batch that deletes may use the disk's reserve if it adds no more than this, as a NACK does.
 MOST_ADDED_FROM_RESERVE = 1 << 20
 PLENTY_OF_ROOM = 1 << 30
@@ -58,7 +62,12 @@ class Database:
         self.label = backend.label
         self.shared = backend.shared
         self.holds_lock = backend.holds_lock
-        self.opening = read_opening(backend)
+        self._writer = Writer(backend)
+        self._ids, self._marks = DedupIdTable(backend), UniqueMarks(backend)
+        # What was in flight comes back at a start, unless it was replaced meanwhile.
+        if superseded := self._marks.superseded():
+            self._write_or_make_room(lambda: self._writer.write(Batch(deletes=superseded)), True)
+        self.opening = replace(read_opening(backend), id_generations=self._ids.generations())
         epoch = self.opening.epoch
         if keys.first_sequence(epoch) > keys.SEQUENCE_MASK:
             raise StoreError(f"the store {self.label} has used all its epochs; start a new one")
@@ -67,7 +76,6 @@ class Database:
         self._shared = SharedBodies(backend)
         self._clock, self._forgot_at = clock, clock()
         self._reader = Reader(backend, self._garbage, self._indexes, self._shared)
-        self._writer = Writer(backend)
         self.space = Space(backend.measure, max_size, clock)
         if reason := self.commit(Batch(epoch=epoch)):
             raise StoreError(f"cannot write to the store {self.label}: {reason}")
@@ -82,6 +90,7 @@ class Database:
             shared = self._shared.share(batch)
             rows = shared.inserts
             added = chunks.total_bytes(rows, shared.body_sources) + ROW_BYTES * len(rows)
+            added += ID_BYTES * len(batch.ids)
             use_reserve = not added or (bool(batch.deletes) and added <= MOST_ADDED_FROM_RESERVE)
             try:
                 self._write_or_make_room(lambda: self._writer.write(shared), use_reserve)
@@ -117,6 +126,16 @@ class Database:
 
     def load_bodies(self, keys: Sequence[int]) -> dict[int, bytes]:
         return self._reader.load_bodies(keys)
+
+    def find_unique(self, queue: int, marks: Sequence[bytes]) -> Sequence[Row]:
+        dropped = queue in self._garbage.dropped
+        return [] if dropped else self._marks.find(queue, marks, self._garbage.first_sequence)
+
+    def find_ids(self, generations: Sequence[int], digests: Sequence[bytes]) -> dict[bytes, int]:
+        return self._ids.find(generations, digests)
+
+    def load_id_prefixes(self, generation: int) -> bytes:
+        return self._ids.prefixes(generation)
 
     def do_chore(self, busy: bool = False) -> bool:
         """One bounded slice of background work. True if more remains.

@@ -13,10 +13,13 @@ from sqlalchemy import (
     Table,
     Text,
     TextClause,
+    cast,
+    literal_column,
     text,
 )
 
 from stompbroker.core.ports.keys import SEQUENCE_MASK, first_sequence
+from stompbroker.core.ports.trailer import MARK_END, MARK_LENGTH
 
 REVISION = "0002"
 FIRST_REVISION = "0001"
@@ -32,6 +35,12 @@ SEQUENCE = f'("key" & {SEQUENCE_MASK})'
 # See `shared_bodies`. The row of a shared body has this queue, and a key of the unused epoch 0.
 NO_QUEUE = 0
 FIRST_MESSAGE_KEY = first_sequence(1)
+
+# The mark of a unique key, which is the end of some rows' headers. See `ports/trailer.py`.
+MARK = f"substr(headers, length(headers) - {MARK_LENGTH - 1})"
+HAS_MARK = literal_column("substr(headers, length(headers))", LargeBinary) == cast(
+    literal_column(f"'{MARK_END.decode()}'"), LargeBinary
+)
 
 metadata = MetaData()
 
@@ -104,6 +113,17 @@ messages = Table(
     _partial_index("messages_by_expiry", "expires > 0", "expires", "key"),
     _partial_index("messages_transient", "durability = 0", text(SEQUENCE)),
     _partial_index("messages_by_body", "body_key IS NOT NULL", "body_key"),
+    Index("messages_by_mark", text(MARK), sqlite_where=HAS_MARK, postgresql_where=HAS_MARK),
+)
+
+# `expires` is in steady time, as a delay's `due` is. None is later than its generation's number.
+dedup_ids = Table(
+    "dedup_ids",
+    metadata,
+    Column("generation", BigInteger, primary_key=True),
+    Column("digest", LargeBinary, primary_key=True),
+    Column("expires", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 # See `header_index`. Entries are of use only to the broker run that made them.

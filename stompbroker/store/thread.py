@@ -10,7 +10,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from stompbroker.core.ports.store import Batch, Page, Scan, Sweep, Swept
+from stompbroker.core.ports.store import Batch, Page, Row, Scan, Sweep, Swept
 from stompbroker.store.database import Database
 from stompbroker.store.errors import StoreError
 
@@ -79,6 +79,22 @@ class StoreThread:
 
     def load_bodies(self, keys: Sequence[int], done: Callable[[dict[int, bytes]], None]) -> None:
         self._ask(self._reads, (self._database.load_bodies, keys, done))
+
+    def find_unique(
+        self, queue: int, marks: Sequence[bytes], done: Callable[[Sequence[Row]], None]
+    ) -> None:
+        self._ask(self._reads, (partial(self._database.find_unique, queue), marks, done))
+
+    def find_ids(
+        self,
+        generations: Sequence[int],
+        digests: Sequence[bytes],
+        done: Callable[[dict[bytes, int]], None],
+    ) -> None:
+        self._ask(self._reads, (partial(self._database.find_ids, generations), digests, done))
+
+    def load_id_prefixes(self, generation: int, done: Callable[[bytes], None]) -> None:
+        self._ask(self._reads, (self._database.load_id_prefixes, generation, done))
 
     def close(self) -> None:
         """Finishes the commits that wait, drops the reads, and closes the database."""

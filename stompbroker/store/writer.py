@@ -12,6 +12,7 @@ from stompbroker.core.ports.keys import DELAYED
 from stompbroker.core.ports.store import UNCOUNTED, Batch, QueueRecord, Row
 from stompbroker.store import chunks
 from stompbroker.store.backend import Backend, Change, Statement, number
+from stompbroker.store.jobs.dedup_ids import DedupIdTable
 from stompbroker.store.schema import queues, store_state
 
 _QUEUES_AT_ONCE = (64, 8, 1)
@@ -21,6 +22,7 @@ _AT_ONCE = 1000
 class Writer:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self._ids = DedupIdTable(backend)
         self._save = cache(self._prepare_save)
         self._set_epoch = backend.prepare(update(store_state).values(epoch=number("epoch")))
         self._set_skew = backend.prepare(update(store_state).values(clock_skew=number("skew")))
@@ -30,7 +32,8 @@ class Writer:
         backend, inserts = self._backend, batch.inserts
         change = Change(inserts, batch.body_sources, batch.deletes, _count(inserts, batch.deletes))
         state = batch.epoch or batch.clock_skew is not None
-        if not (batch.queues or batch.amendments or batch.dropped_queues or state):
+        ids = batch.ids or batch.dropped_ids
+        if not (batch.queues or batch.amendments or batch.dropped_queues or ids or state):
             backend.apply(change)
             return
         with backend.transaction():
@@ -40,8 +43,11 @@ class Writer:
             # Amending after the deletes gives the same result, since a deleted row is skipped.
             for amendments in chunks.batched(batch.amendments.items(), _AT_ONCE):
                 self._amend_rows(amendments)
-            for ids in chunks.batched(batch.dropped_queues, _AT_ONCE):
-                backend.drop_queues(ids)
+            for dropped in chunks.batched(batch.dropped_queues, _AT_ONCE):
+                backend.drop_queues(dropped)
+            if batch.dropped_ids:
+                self._ids.drop(batch.dropped_ids)
+            self._ids.add(batch.ids)
             if batch.epoch:
                 self._set_epoch.run(epoch=batch.epoch)
             if batch.clock_skew is not None:

@@ -24,7 +24,7 @@ class LateStore:
         self.jobs = []
         self.replies = deque()
         self.commits = 0
-        self.scans = 0
+        self.scans = self.lookups = 0
         self.failure = None  # while set, commits fail with it
         self.size = 0
         self.capacity = None
@@ -50,6 +50,17 @@ class LateStore:
 
     def load_bodies(self, keys, done):
         self.jobs.append((partial(self.database.load_bodies, keys), done))
+
+    def find_unique(self, queue, marks, done):
+        self.lookups += 1
+        self.jobs.append((partial(self.database.find_unique, queue, marks), done))
+
+    def find_ids(self, generations, digests, done):
+        self.lookups += 1
+        self.jobs.append((partial(self.database.find_ids, generations, digests), done))
+
+    def load_id_prefixes(self, generation, done):
+        self.jobs.append((partial(self.database.load_id_prefixes, generation), done))
 
     def work(self, which=0):
         job, done = self.jobs.pop(which)

@@ -9,6 +9,9 @@ from tests.simulation.ledger import GONE, HELD, WAITING
 # Seconds that the sweeps may take to find a delay's end, and a lifetime's.
 DUE_WITHIN = 1.1
 EXPIRED_WITHIN = 3.1
+# Seconds that the checks may take to raise a warning, and to take it down.
+WARNED_WITHIN = 5
+CLEARED_WITHIN = 13
 
 
 class Audit:
@@ -34,6 +37,8 @@ class Audit:
             if subscription.active:
                 self._check_timeouts(subscription)
                 self._check_served(subscription)
+        if self._profile.has("warnings"):
+            self._check_warnings()
         self._ledger.store_troubled = self._ledger.crashed = False
 
     def _confirm_frames(self):
@@ -64,13 +69,24 @@ class Audit:
             assert info.paused == queue.paused
             readers = [each for each in self._referee.subscriptions(queue.address) if each.active]
             assert info.consumers == len(readers), f"{info} miscounts its consumers"
-            if queue.address == self._profile.limited and self._profile.has("max length"):
-                assert len(items) <= scenario.MAX_LENGTH, "max_length is exceeded"
             queue.exists = True
             self._lines[queue] = []
             for item in items:
                 self._note(queue, item)
+            self._check_limits(queue, items)
         return listings
+
+    def _check_limits(self, queue, items):
+        has, shown = self._profile.has, [copy for copy in self._shown if copy.queue is queue]
+        waiting = [copy for copy in shown if self._shown[copy] != "in-flight"]
+        self._ledger.unique_keys.check(queue, waiting)
+        # A replacement is admitted in place of a waiting message, which may be delivered meanwhile.
+        counted = waiting if has("drop oldest") else [c for c in shown if not c.sent.key]
+        if queue.address == self._profile.limited:
+            assert not self._ledger.exceeds_limits(counted), "the queue is over its limit"
+            for item in items:
+                scheduled = "AMQ_SCHEDULED_DELAY" in item.headers
+                assert item.expires_at or scheduled or not has("ttl"), "ttl is not applied"
 
     def _note(self, queue, item):
         copy = self._ledger.find(queue.address, item.headers)
@@ -79,6 +95,8 @@ class Audit:
         assert not self._ledger.crashed or copy.lasting, f"{copy} outlives a restart"
         self._ledger.confirm(copy)
         self._shown[copy] = item.state
+        if "AMQ_SCHEDULED_DELAY" not in item.headers:
+            copy.expires = item.expires_at
         if item.state == "ready":
             self._lines[queue].append(copy)
 
@@ -108,11 +126,18 @@ class Audit:
             self._draw_conclusions(copy)
         for copy in absent:
             assert GONE in ledger.fates(copy), f"{copy} is lost"
+            if not copy.seen and copy.lasting and copy.sent.dedup_id and ledger.could_stay(copy):
+                copy.sent.accepted = False
             ledger.remove(copy)
 
     def _draw_conclusions(self, absent):
         """If only a transaction's ACK explains that it has gone, all of that is committed."""
-        answer = absent.delivery and absent.delivery.answer
+        ledger, answer = self._ledger, absent.delivery and absent.delivery.answer
+        threats, absent.threats = absent.threats, []
+        only_threat = len(threats) == 1 and absent.lasting and ledger.fates(absent) == {WAITING}
+        absent.threats = threats
+        if only_threat:
+            threats[0].request.proved = True
         if answer and answer.transaction and answer.decided and answer.verb == "ack":
             lasted = absent.lasting or not self._ledger.crashed
             if lasted and self._ledger.stays(absent):
@@ -123,12 +148,17 @@ class Audit:
         ledger, delivery = self._ledger, copy.delivery
         if state == "in-flight":
             assert delivery and HELD in ledger.fates(copy), f"nobody holds {copy}"
-            assert delivery.surely_unsettled and not delivery.client.closing, f"{copy} stays held"
+            assert delivery.open and not delivery.client.closing, f"{copy} stays held"
+            self._check_lease(delivery)
         else:
             ledger.come_back(copy)
             assert WAITING in ledger.fates(copy)
+            copy.threats = []
         assert copy.duty is None or ledger.crashed, f"a job has left {copy}"
-        copy.chances, copy.duty = set(), None
+        copy.chances, copy.duty = {GONE} if ledger.may_be_dropped(copy) else set(), None
+        ledger.note_age(copy)
+        if state != "delayed" and copy.ready_since is None:
+            copy.ready_since = ledger.now
         if ledger.crashed:
             copy.crashes, copy.aside_until = (copy.stored_crashes, copy.crashes[1]), 0
             copy.redelivered = copy.redelivered and None
@@ -142,6 +172,14 @@ class Audit:
             copy.delayed = copy.holds_group = False
             copy.visible = True
             self._check_expiry(copy)
+
+    def _check_lease(self, delivery):
+        if delivery.lease_from is None:
+            return
+        if delivery.lease_by is None or self._ledger.store_troubled:
+            delivery.lease_by = self._ledger.now
+        deadline = max(delivery.lease_by, self._ledger.running_since) + 2 * scenario.LEASE + 1
+        assert self._ledger.now <= deadline, f"the lease on {delivery.copy} never runs out"
 
     def _check_delay(self, copy):
         ledger = self._ledger
@@ -163,9 +201,7 @@ class Audit:
         self._clients[:] = [client for client in self._clients if not client.closing]
         for client in self._clients:
             for name, subscription in list(client.subscriptions.items()):
-                subscription.deliveries = [
-                    each for each in subscription.deliveries if each.surely_unsettled
-                ]
+                subscription.deliveries = [each for each in subscription.deliveries if each.open]
                 if subscription.leaving and not subscription.deliveries:
                     del client.subscriptions[name]
         for queue in self._ledger.queues.values():
@@ -179,6 +215,18 @@ class Audit:
         now = ledger.tick()
         for place, copy in enumerate(line):
             copy.listed = now, place
+
+    def _check_warnings(self):
+        """Nothing is overdue without a warning, and a healthy queue has none."""
+        ledger, warnings = self._ledger, self._rig.operations.warnings(limit=1000).items
+        for queue in self._lines:
+            kinds = {each.kind for each in warnings if each.destination == queue.address}
+            since = [copy.ready_since for copy in queue.copies if copy.ready_since is not None]
+            overdue = min(since, default=ledger.now) + scenario.MAX_WAIT + WARNED_WITHIN
+            if ledger.now > max(overdue, ledger.running_since + WARNED_WITHIN):
+                assert kinds, f"{queue.address} has an overdue message, and no warning"
+            if max(queue.last_old, ledger.running_since) + CLEARED_WITHIN < ledger.now:
+                assert not kinds, f"{queue.address} is healthy, but has the warning {kinds}"
 
     # Whether anybody is kept waiting
 

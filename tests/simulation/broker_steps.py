@@ -5,6 +5,7 @@ from contextlib import suppress
 from stompbroker.operations import Selection
 from stompbroker.operations.errors import NotFound
 from tests.simulation import client_steps, scenario
+from tests.simulation.audit import CLEARED_WITHIN
 from tests.simulation.ledger import GONE, MOVED, RETRIED
 from tests.simulation.scenario import SELECTORS
 
@@ -31,6 +32,7 @@ def wait(world, random):
     if seconds < 4 and random.random() < 0.3:
         world.note(f"the broker gets nothing done for {seconds} s")
         world.rig.stall(seconds)
+        world.ledger.running_since = world.rig.now
         for copy in world.ledger.copies():
             if copy.firing:
                 copy.due_by = None  # a repeat that was missed puts off those after it
@@ -72,6 +74,7 @@ def step_clock(world, random):
     world.come_to_rest()
     world.note(f"the wall clock steps {seconds} s")
     world.rig.step_wall_clock(seconds)
+    world.read_clocks()
     for copy in world.ledger.copies():
         copy.expired_since = None
     # The broker looks for a step once a second. If it is killed before that, it never knows.
@@ -186,6 +189,9 @@ def drain(world, random):
     assert not world.ledger.copies(), f"{world.ledger.copies()[0]} is never delivered"
     client_steps.disconnect(world, random, client)
     world.audit()
+    if world.profile.has("warnings"):
+        world.rig.wait(CLEARED_WITHIN + 1)
+        world.audit()
     assert world.rig.operations.overview().memory_used == 0, "memory is counted that nothing holds"
     # Opening a store takes as long as a third of a run.
     if world.profile.has("crashes"):

@@ -52,19 +52,41 @@ def _send_one(world, random, client, destinations):
         sent.delay = random.choice([0.5, 2])
         headers["AMQ_SCHEDULED_DELAY"] = int(sent.delay * 1000)
         plain = all(each in scenario.QUEUES for each in destinations)
-        if plain and not (has("max length") or has("jobs")) and chance() < 0.4:
+        if plain and not any(map(has, ("max length", "max bytes", "jobs"))) and chance() < 0.4:
             headers["AMQ_SCHEDULED_REPEAT"] = sent.repeats = 2
             headers["AMQ_SCHEDULED_PERIOD"] = headers["AMQ_SCHEDULED_DELAY"]
     elif has("expiry") and chance() < 0.4:
         headers["expires"] = int((world.rig.wall + random.choice([0.3, 1.5, 6])) * 1000)
         sent.expires = headers["expires"] / 1000
-    request = world.request(client)
-    if client.transaction is not None and chance() < 0.85:
+    sent.transacted = client.transaction is not None and chance() < 0.85
+    if len(destinations) == 1 and destinations[0] in scenario.QUEUES and not sent.repeats:
+        headers |= _job_headers(world, random, sent)
+    request = world.request(client, receipted=True if sent.dedup_id else None)
+    if sent.transacted:
         headers["transaction"] = "t"
         client.transaction.sends.append(sent)
     else:
         _enter(world, sent, request)
+        if sent.dedup_id is not None:
+            request.on_receipt = lambda got: world.ledger.dedup.receipt(sent, "duplicate" in got)
     world.write(request, "SEND", headers, sent.body)
+
+
+def _job_headers(world, random, sent):
+    has = world.profile.has
+    if has("dedup ids") and random.random() < 0.6:
+        used = [name for to, name in world.ledger.dedup.ids() if to == sent.destinations]
+        again = used and random.random() < 0.55
+        sent.dedup_id = random.choice(used[-4:]) if again else f"id{sent.n}"
+        return {"stompbroker.dedup-id": sent.dedup_id}
+    if has("unique keys") and random.random() < 0.6:
+        sent.key = random.choice(["k1", "k2", "k3"])
+        sent.mode = random.choice(["replace", "replace", "keep", "cancel"])
+        # The copies of one key are all stored or all not, so none is made persistent by another.
+        sent.persistent = False if sent.key == "k3" else sent.persistent or None
+        headers = {"stompbroker.unique-key": sent.key, "stompbroker.unique-mode": sent.mode}
+        return headers | {"persistent": sent.persistent}
+    return {}
 
 
 def _enter(world, sent, request):
@@ -133,6 +155,7 @@ def subscribe(world, random, client=None, destination=None, **options):
         "consumer-window-size": subscription.window_size,
         "consumer-max-rate": subscription.max_rate,
         "selector": subscription.selector,
+        "lease": subscription.lease and subscription.lease * 1000,
         "activemq.noLocal": subscription.no_local or None,
         "activemq.exclusive": subscription.exclusive or None,
     }
@@ -173,6 +196,8 @@ def _choose_options(world, random):
         options["window_size"] = random.choice([None, 0, 25, 65])
     if has("rates") and chance() < 0.3:
         options["max_rate"] = random.choice([1, 4])
+    if has("leases") and chance() < 0.7:
+        options["lease"] = scenario.LEASE
     options["no_local"] = has("no local") and chance() < 0.5
     options["exclusive"] = has("exclusivity") and chance() < 0.4
     return options
@@ -242,6 +267,9 @@ def _answer(world, covered, verb, in_transaction):
     request = world.request(client)
     answer = Answer(verb, request, world.rig.now, transaction)
     subscription.silent_since = None
+    if verb != "ack":
+        answer.reason = world.rig.random.choice([None, f"failure {request.written}"])
+        answer.delay = world.rig.random.choice([None, None, None, 0, 0.7])
     for delivery in covered:
         delivery.answer = answer
         if transaction is None:
@@ -250,6 +278,8 @@ def _answer(world, covered, verb, in_transaction):
             transaction.answers.append(delivery)
     headers = {"id": covered[-1].token, "transaction": transaction and "t"}
     headers["requeue"] = "false" if verb == "reject" else None
+    headers["stompbroker.reason"] = answer.reason
+    headers["stompbroker.delay"] = None if answer.delay is None else answer.delay * 1000
     world.write(request, "ACK" if verb == "ack" else "NACK", headers)
 
 
@@ -259,6 +289,15 @@ def _answered(world, delivery, answer):
     shared = delivery.queue is world.ledger.dead_letters or world.profile.has("jobs")
     if not shared:
         delivery.client.settled.append(delivery.token)
+
+
+def extend(world, random):
+    held = [each for holder in _holders(world) for each in holder.unanswered]
+    if leased := [each for each in held if each.lease_from is not None]:
+        delivery = random.choice(leased)
+        request, delivery.lease_by = world.request(delivery.client), None
+        request.effects.append(partial(setattr, delivery, "lease_from", world.rig.now))
+        world.write(request, "SEND", {"destination": "/pull", "extend": delivery.token})
 
 
 def transaction(world, random):

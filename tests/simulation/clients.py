@@ -17,6 +17,7 @@ class Request:
     receipted: bool  # whether it asks for a receipt
     effects: list = field(default_factory=list)  # to call once it is confirmed
     confirmed: int | None = None
+    on_receipt: object = None  # is called with the receipt's headers
     # A SEND or COMMIT is all or nothing, so one effect that was seen speaks for the others.
     proved: bool = False
     refuted: bool = False
@@ -40,6 +41,8 @@ class Answer:
     frame: Request | None
     at: float
     transaction: Transaction | None = None
+    delay: float | None = None
+    reason: str | None = None
 
     @property
     def request(self):
@@ -61,6 +64,9 @@ class Delivery:
     at: float
     alone: bool = False  # it was surely delivered as a suspect
     answer: Answer | None = None
+    lease_from: float | None = None  # its lease cannot have begun before this
+    lease_by: float | None = None  # nor after this, if that is known
+    lapse: Answer | None = None  # the NACK that its lease may have turned into
 
     @property
     def client(self):
@@ -74,9 +80,13 @@ class Delivery:
         return self.subscription.ending is not None and not kept
 
     @property
-    def surely_unsettled(self):
-        """Unless its connection has ended."""
+    def open(self):
+        """Its client has done nothing that ends it, unless the connection has ended."""
         return not (self.may_be_unsubscribed or (self.answer and self.answer.decided))
+
+    @property
+    def surely_unsettled(self):
+        return self.open and self.lapse is None
 
 
 @dataclass(eq=False)
@@ -101,6 +111,7 @@ class Subscription:
     selector: str | None = None
     no_local: bool = False
     exclusive: bool = False
+    lease: float | None = None
     request: Request | None = None
     ending: Request | None = None
     deliveries: list = field(default_factory=list)  # that are not known to be settled

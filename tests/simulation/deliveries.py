@@ -23,6 +23,19 @@ class Referee:
             if address is None or address in subscription.sources
         ]
 
+    def watch_leases(self):
+        """From the moment that a lease may have run out, its message may be anywhere."""
+        for subscription in self.subscriptions() if self._profile.has("leases") else ():
+            for delivery in subscription.deliveries:
+                if delivery.lease_from is None or delivery.lapse is not None:
+                    continue
+                if (end := delivery.lease_from + scenario.LEASE) <= self._ledger.now + SLACK:
+                    request = subscription.request
+                    delivery.lapse = Answer("nack", request, end, reason="lease expired")
+                    groups, group = delivery.queue.groups, delivery.sent.group
+                    if group in groups:
+                        groups[group] = groups[group][0], False
+
     # Receipts and errors
 
     def confirm(self, client, upto):
@@ -33,8 +46,12 @@ class Referee:
             for effect in request.effects:
                 effect()
 
-    def receipt(self, client, number):
-        assert any(request.written == number for request in client.pending), "a receipt is late"
+    def receipt(self, client, headers):
+        number = int(headers["receipt-id"])
+        request = next((each for each in client.pending if each.written == number), None)
+        assert request is not None, "a receipt is late"
+        if request.on_receipt is not None:
+            request.on_receipt(headers)
         self.confirm(client, number)
 
     def failing(self, client, reason):
@@ -42,7 +59,7 @@ class Referee:
         ledger = self._ledger
         if "not stored" in reason or "the store is full" in reason:
             kind, deserved = "full", ledger.store_troubled
-        elif "max_length" in reason:
+        elif "is full: max_" in reason:
             kind, deserved = "full", self._may_be_full(client)
         elif "ack_timeout" in reason:
             kind, deserved = "lost", self._may_time_out(client)
@@ -66,8 +83,10 @@ class Referee:
                 if answer and answer.verb == "ack" and answer.request in sending:
                     copies = [copy for copy in copies if copy is not delivery.copy]
         returning = [copy for copy in self._ledger.dead_letters.copies if copy.chances]
-        too_many = len(copies) + len(returning) > scenario.MAX_LENGTH
-        return self._profile.has("max length") and bool(sending) and too_many
+        if self._profile.has("drop oldest"):
+            too_large = (copy.sent.size > scenario.MAX_BYTES for copy in copies)
+            return self._profile.has("max bytes") and any(too_large)
+        return bool(sending) and self._ledger.exceeds_limits(copies + returning)
 
     def _may_time_out(self, client):
         return self._profile.has("ack timeout") and any(
@@ -102,10 +121,12 @@ class Referee:
         if subscription.ack == "auto":
             delivery.answer = Answer("auto", None, now)
         else:
-            tokens = [each.token for each in subscription.deliveries if each.surely_unsettled]
+            tokens = [each.token for each in subscription.deliveries if each.open]
             assert delivery.token not in tokens, "two deliveries have one ack id"
         if copy is not None:
             self._check_isolation(delivery)
+            if subscription.lease and subscription.ack != "auto":
+                delivery.lease_from = delivery.lease_by = now
             copy.delivery = delivery
         subscription.deliveries.append(delivery)
 
@@ -139,7 +160,9 @@ class Referee:
         ledger.come_back(copy)
         assert not queue.paused, f"{copy} is delivered though the queue is paused"
         assert ledger.now >= copy.not_before - SLACK, f"{copy} comes before its delay is over"
-        assert copy.expires is None or copy.expires > self.wall - 0.001, f"{copy} has expired"
+        assert not 0 < int(headers["expires"]) / 1000 <= self.wall - 0.001, f"{copy} has expired"
+        reason = headers.get("stompbroker.failure-reason", "")
+        assert copy.reason in (None, reason), f"{copy} has the wrong failure reason"
         assert copy.redelivered in (None, "redelivered" in headers), f"{copy}: wrong `redelivered`"
         self._check_exclusivity(subscription, queue)
         if copy.sent.group is not None:
@@ -174,12 +197,16 @@ class Referee:
     def _may_hold_group(self, copy):
         if (delivery := copy.delivery) is None:
             return copy.delayed and copy.nacks[1] > 0
-        return delivery.client.closing or (delivery.answer and delivery.answer.verb == "nack")
+        return (
+            delivery.client.closing
+            or delivery.lapse
+            or (delivery.answer and delivery.answer.verb == "nack")
+        )
 
     def may_take(self, subscription, grouped):
         """Whether the group is surely free, or this subscription's."""
-        owner, _ = grouped.queue.groups.get(grouped.sent.group, (subscription, True))
-        return owner is subscription
+        owner, surely = grouped.queue.groups.get(grouped.sent.group, (subscription, True))
+        return owner is subscription and (surely or not self._profile.has("leases"))
 
     def _check_exclusivity(self, subscription, queue):
         if subscription.exclusive:
@@ -206,7 +233,8 @@ class Referee:
                 )
         # An exclusive consumer frees the groups of the others when it takes over.
         rivals = [each for each in self.subscriptions(queue.address) if each is not subscription]
-        queue.groups[group] = subscription, not any(rival.exclusive for rival in rivals)
+        lapsing = any(each.lapse for each in subscription.deliveries)
+        queue.groups[group] = subscription, not (lapsing or any(each.exclusive for each in rivals))
         if copy.sent.closes_group:
             del queue.groups[group]
 

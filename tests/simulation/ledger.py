@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from tests.simulation import scenario
+from tests.simulation.jobs import Dedup, UniqueKeys
 from tests.simulation.scenario import DEAD_LETTERS, PARKED, SELECTORS
 
 # A copy's possible fates. RETURNED and REJECTED are WAITING again, by way of its consumer.
@@ -27,6 +28,12 @@ class Sent:
     expires: float | None = None
     delay: float | None = None
     repeats: int = 0
+    dedup_id: str | None = None
+    key: str | None = None
+    mode: str = "replace"
+    transacted: bool = False
+    accepted: bool | None = None  # of one with a dedup id, once that is known
+    accepted_by: float | None = None
     request: object = None  # the SEND, or its COMMIT
     at: float = 0
     id: str | None = None
@@ -56,6 +63,7 @@ class Queue:
     copies: list = field(default_factory=list)
     groups: dict = field(default_factory=dict)  # the last taker of each, and if it surely owns it
     exclusive: object = None
+    last_old: float = -inf  # when it may last have had a message older than `max_wait`
 
     @property
     def name(self):
@@ -76,6 +84,10 @@ class Copy:
     delivery: object = None
     redelivered: bool | None = False
     chances: set = field(default_factory=set)  # fates that a job or a doubt has made possible
+    threats: list = field(default_factory=list)  # sends with its unique key that may replace it
+    superseded: bool = False
+    reason: str | None = ""  # of its last NACK; None if that is not known
+    ready_since: float | None = None  # it has been ready or held at least since then
     duty: str | None = None  # the fate that a job owes it
     # These two pairs are the least and the most that the broker may have counted.
     nacks: tuple = (0, 0)
@@ -109,6 +121,9 @@ class Ledger:
         self.now = self.latest_wall = 0
         self.store_troubled = False  # since the last audit
         self.crashed = False  # likewise
+        self.wall = 0
+        self.running_since = 0  # with no restart and no stall
+        self.dedup, self.unique_keys = Dedup(self), UniqueKeys(self)
         self.queues = {address: Queue(address) for address in (*scenario.QUEUES, PARKED)}
         self.dead_letters = self.queues[DEAD_LETTERS] = Queue(DEAD_LETTERS)
         for address, topic in zip(scenario.CONSUMER_QUEUES, scenario.VIRTUAL_TOPICS, strict=True):
@@ -135,27 +150,60 @@ class Ledger:
             for queue in self.queues.values():
                 fed = address in queue.topics and SELECTORS[queue.selector](sent)
                 if fed or queue.address == address:
-                    for firing in range(sent.repeats + 1):
-                        self._add(sent, queue, firing)
+                    firings = range(0 if sent.mode == "cancel" else sent.repeats + 1)
+                    copies = [self._add(sent, queue, firing) for firing in firings]
+                    if sent.dedup_id is not None:
+                        self.dedup.enter(sent, copies)
+                    if sent.key is not None:
+                        self.unique_keys.enter(sent, queue, copies)
 
     def _add(self, sent, queue, firing):
         copy = Copy(sent, queue, queue.exists, firing, joined=sent.request.written)
         copy.lasting = sent.persistent is not False and queue.owner is None
-        copy.expires = sent.expires
+        copy.expires = sent.expires or self._end_of_ttl(queue)
         if sent.delay is not None:
             copy.in_place = False
             self._delay(copy, self.now, sent.delay * (firing + 1), sent.delay * (firing + 1))
         elif not queue.exists:
             sent.request.effects.append(lambda: queue.wanted or self.remove(copy))
+        self._join(copy, queue)
+        return copy
+
+    def _end_of_ttl(self, queue):
+        """The earliest that it can be. An audit finds the true time."""
+        limited = queue.address == self.profile.limited and self.profile.has("ttl")
+        return self.wall + scenario.TTL - 0.002 if limited else None
+
+    def _join(self, copy, queue):
         queue.copies.append(copy)
+        drops = self.profile.has("drop oldest") and queue.address == self.profile.limited
+        if drops and self.exceeds_limits(queue.copies + self.dead_letters.copies):
+            for each in queue.copies:
+                each.chances.add(GONE)
+
+    def exceeds_limits(self, copies):
+        has, size = self.profile.has, sum(copy.sent.size for copy in copies)
+        too_many = has("max length") and len(copies) > scenario.MAX_LENGTH
+        return too_many or (has("max bytes") and size > scenario.MAX_BYTES)
+
+    def may_be_dropped(self, copy):
+        queue = copy.queue
+        drops = self.profile.has("drop oldest") and queue.address == self.profile.limited
+        return drops and self.exceeds_limits(queue.copies)
+
+    def note_age(self, copy):
+        if self.now >= copy.sent.at + scenario.MAX_WAIT - 0.1:
+            copy.queue.last_old = self.now
 
     def _delay(self, copy, since, least, most):
         copy.delayed, copy.visible, copy.due_by = True, False, None
+        copy.ready_since = None
         copy.not_before, copy.longest_delay = since + least, most
 
     def remove(self, copy):
         if copy in copy.queue.copies:
             copy.queue.copies.remove(copy)
+            self.note_age(copy)
         copy.delivery = None
 
     # Fates
@@ -166,6 +214,11 @@ class Ledger:
         if self.may_have_expired(copy) and not fates.isdisjoint((WAITING, RETURNED, REJECTED)):
             asked = copy.sent.persistent and copy.queue.owner is None
             fates.add(DEAD if asked else GONE)
+        if not fates.isdisjoint((WAITING, RETURNED, REJECTED)):
+            if copy.threats or copy.superseded:
+                fates.add(GONE)
+            if copy.superseded:
+                fates -= {WAITING, RETURNED, REJECTED}
         owner = copy.queue.owner
         if not copy.sure or (owner is not None and owner.closing):
             fates.add(GONE)
@@ -179,7 +232,7 @@ class Ledger:
         answer, client = delivery.answer, delivery.client
         if answer is not None and answer.verb == "auto":
             return {GONE, RETURNED} if self.crashed else {GONE}
-        fates = {HELD}
+        fates = {HELD} | (self.if_answered(copy, delivery.lapse) if delivery.lapse else set())
         if answer is not None and answer.decided:
             if not answer.request.refuted:
                 fates |= self.if_answered(copy, answer)
@@ -266,34 +319,43 @@ class Ledger:
     def relocate(self, copy, queue, origin=None):
         moved = queue.address == PARKED
         self.remove(copy)
-        queue.copies.append(copy)
         copy.queue, copy.origin, copy.seen = queue, origin, True
         copy.in_place = copy.visible = copy.holds_group = False
         copy.joined, copy.listed, copy.duty, copy.chances = 0, None, None, set()
         copy.nacks, copy.crashes, copy.stored_crashes = (0, 0), (0, 0), 0
         copy.lasting &= queue.owner is None
-        copy.aside_until = 0
+        copy.aside_until, copy.ready_since, copy.reason = 0, None, None
+        copy.threats, copy.superseded = [], False
         if moved:
             # It may have been rejected just before the move, and then keeps its delay.
             copy.redelivered, copy.delayed, copy.due_by = None, True, None
             copy.longest_delay = max(copy.longest_delay, *scenario.RETRY_DELAYS)
         else:
             copy.redelivered, copy.delayed, copy.not_before, copy.expires = False, False, 0, None
+            copy.expires = self._end_of_ttl(queue) and 1
+        self._join(copy, queue)
 
     def confirm(self, copy):
         """It has been seen, so all that was sent with it is there too."""
         request = copy.sent.request
         assert not request.refuted, f"{copy} is there, but not the rest of its transaction"
         copy.seen = request.proved = True
+        if copy.sent.dedup_id is not None:
+            self.dedup.accepted(copy.sent)
 
     def come_back(self, copy):
         """It has been seen waiting, or with another consumer."""
         if (delivery := copy.delivery) is None:
+            assert not copy.superseded, f"{copy} is there, though it was replaced"
             return
         ways = self.fates(copy) & {RETURNED, REJECTED}
         holder, answer = delivery.client.name, delivery.answer
         state = "has settled it" if answer and answer.decided else "still holds it"
         assert ways, f"{copy} is back, though {holder} {state}, or it should be dead-lettered"
+        if delivery.lapse and (answer or ways != {REJECTED}):
+            self._give_back_somehow(copy, delivery, set())
+            return
+        answer = answer or delivery.lapse
         if ways == {REJECTED}:
             self.reject(copy, answer)
             return
@@ -302,10 +364,21 @@ class Ledger:
             self.reject(copy, answer)
             copy.nacks, copy.not_before, copy.joined = (nacks, copy.nacks[1]), 0, 0
             copy.holds_group = copy.in_place = False
-            copy.listed = None
+            copy.listed = copy.reason = None
         elif answer is not None and answer.transaction and answer.decided:
             answer.request.refuted = True
         self.give_back(copy, delivery)
+
+    def _give_back_somehow(self, copy, delivery, chances):
+        """Its lease may have run out before whatever else its consumer did."""
+        (least, most), client = copy.crashes, delivery.client
+        copy.chances |= chances | (self.if_answered(copy, delivery.lapse) - {REJECTED})
+        self._delay(copy, 0, 0, max(scenario.RETRY_DELAYS))
+        copy.nacks, copy.crashes = (copy.nacks[0], copy.nacks[1] + 1), (least, most + 1)
+        copy.delivery = copy.redelivered = copy.listed = copy.reason = None
+        copy.holds_group, copy.in_place, copy.joined = False, False, 0
+        if client.failure == "full":
+            copy.aside_until = self.now + COOLDOWN
 
     def give_back(self, copy, delivery):
         client, (least, most) = delivery.client, copy.crashes
@@ -320,10 +393,15 @@ class Ledger:
             possible = [max([1, *delays[-1:]])]
         else:
             possible = delays[copy.nacks[0] : copy.nacks[1] + 1]
+        if answer.delay is not None:
+            possible = [max(answer.delay, copy.queue is self.dead_letters)]
+        copy.reason = answer.reason or ""
         self._delay(copy, answer.at, min(possible), max(possible))
         copy.nacks = copy.nacks[0] + 1, copy.nacks[1] + 1
         copy.delivery, copy.redelivered = None, True
         copy.holds_group = self.group_waits_for(copy)
+        if self.group_waits_for(copy) and copy.expires is not None:
+            copy.not_before = 0  # its group waits no longer than its lifetime
         if not copy.holds_group:
             copy.in_place, copy.listed, copy.joined = False, None, answer.frame.written
 
@@ -341,7 +419,9 @@ class Ledger:
         if copy is None or copy.delivery is not delivery:
             return
         fates = self.if_answered(copy, answer)
-        if fates == {GONE}:
+        if delivery.lapse:
+            self._give_back_somehow(copy, delivery, fates - {REJECTED})
+        elif fates == {GONE}:
             self.remove(copy)
         elif fates == {DEAD}:
             self.relocate(copy, self.dead_letters, copy.queue)
@@ -352,7 +432,11 @@ class Ledger:
     def released(self, delivery):
         """Its subscription has surely ended, with the message unanswered."""
         delivery.subscription.deliveries.remove(delivery)
-        if (copy := delivery.copy) is not None and copy.delivery is delivery:
+        if (copy := delivery.copy) is None or copy.delivery is not delivery:
+            return
+        if delivery.lapse:
+            self._give_back_somehow(copy, delivery, set())
+        else:
             copy.delivery, copy.redelivered = None, True
 
     # Order
@@ -371,7 +455,10 @@ class Ledger:
         return (inf if there is None else there) < second.joined
 
     def stays(self, copy):
+        return self.could_stay(copy) and (copy.sure or copy.sent.client.failure is None)
+
+    def could_stay(self, copy):
         """Whether nothing but a consumer could take it out of its queue."""
         owner = copy.queue.owner
         leaving = copy.chances or self.may_have_expired(copy) or (owner and owner.closing)
-        return not leaving and (copy.sure or copy.sent.client.failure is None)
+        return not (leaving or copy.threats or copy.superseded)

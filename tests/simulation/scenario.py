@@ -30,7 +30,12 @@ SELECTORS = {
 RETRY_DELAYS = (2, 3)
 MAX_LENGTH = 4
 MAX_RATE = 2
+MAX_BYTES = 120
 ACK_TIMEOUT = 4
+DEDUP_WINDOW = 8
+LEASE = 2.5
+TTL = 5
+MAX_WAIT = 4
 
 # How often a run has each feature. Runs with few features get deep into the pairs among them.
 FEATURES = {
@@ -41,6 +46,8 @@ FEATURES = {
     "clock steps": 0.2,
     "composites": 0.3,
     "crashes": 0.45,
+    "dedup ids": 0.25,
+    "drop oldest": 0.2,
     "durables": 0.25,
     "exclusivity": 0.2,
     "expiry": 0.25,
@@ -49,7 +56,9 @@ FEATURES = {
     "groups": 0.4,
     "jobs": 0.25,
     "large bodies": 0.25,
+    "leases": 0.2,
     "lost connections": 0.55,
+    "max bytes": 0.15,
     "max length": 0.2,
     "mistakes": 0.25,
     "no local": 0.2,
@@ -67,15 +76,21 @@ FEATURES = {
     "topics": 0.2,
     "transactions": 0.45,
     "transient": 0.45,
+    "ttl": 0.15,
+    "unique keys": 0.25,
     "virtual topics": 0.25,
+    "warnings": 0.3,
     "wildcards": 0.3,
 }
 # In every other run these features bring along the one that they are most at risk beside.
 PARTNERS = {
     "ack timeout": "transactions",
+    "dedup ids": "crashes",
+    "drop oldest": "max length",
     "groups": "retries",
     "max length": "transactions",
     "rates": "wildcards",
+    "unique keys": "failed commits",
 }
 
 # How often each kind of step is taken, and the feature that it needs.
@@ -95,6 +110,7 @@ STEPS = {
     "die": (7, "poison"),
     "mistake": (2, "mistakes"),
     "pull": (6, "pulls"),
+    "extend": (2, "leases"),
     "back_up": (3, "backed-up sockets"),
     "spoil_store": (2, "failed commits"),
     "crash": (2, "crashes"),
@@ -144,7 +160,7 @@ class Profile:
         self.queues = random.choice([(A1,), (A1,), (A1, A2), QUEUES])
         if features & {"wildcards", "composites"} and len(self.queues) == 1:
             self.queues = (A1, A2)
-        # `max_length`, `max_rate` and `ack_timeout` hold for this queue alone.
+        # The limits, `ttl` and `ack_timeout` hold for this queue alone.
         self.limited = random.choice(self.queues)
         self.page_size = random.choice([2, 3, 3, 8])
         self.memory_limit = random.choice(["2KB", "8KB", "40KB"])
@@ -152,6 +168,7 @@ class Profile:
         self.groups_wait = random.random() < 0.8
         self.max_crashes = random.choice([1, 2, 2, 3]) if self.has("poison") else 1000
         self.policy_rate = random.random() < 0.8 and self.has("rates")
+        self.max_dedup_ids = random.choice([1, 4, 1000])
         self.receipts = random.choice([0.3, 0.8, 1])
         self.slowness = random.choice([0.03, 0.2, 1]) if self.has("tiny budget") else 0
 
@@ -162,10 +179,17 @@ class Profile:
             f"retry_delays = {', '.join(f'{delay}s' for delay in self.retry_delays)}",
             f"group_retry = {'wait' if self.groups_wait else 'skip'}",
             f"max_crashes = {self.max_crashes}",
+            f"dedup_window = {DEDUP_WINDOW}s",
             f"prioritized = {has('priorities')}",
             f"selector_scan = {'page' if has('first page only') else 'all'}",
         ]
+        if has("warnings"):
+            common.append(f"max_wait = {MAX_WAIT}s")
         lines = [
+            "[admin]",
+            "warn_after = 1h",
+            "[limits]",
+            f"max_dedup_ids = {self.max_dedup_ids}",
             "[broker]",
             f"memory_limit = {self.memory_limit if has('tiny memory') else '128MB'}",
             "[queue:>]",
@@ -174,6 +198,9 @@ class Profile:
             *common,
             f"[queue:{self.limited.removeprefix('/queue/')}]",
             f"max_length = {MAX_LENGTH if has('max length') else ''}",
+            f"max_bytes = {MAX_BYTES if has('max bytes') else ''}",
+            f"overflow = {'drop-oldest' if has('drop oldest') else 'refuse'}",
+            f"ttl = {f'{TTL}s' if has('ttl') else ''}",
             f"max_rate = {MAX_RATE if self.policy_rate else ''}",
             f"ack_timeout = {f'{ACK_TIMEOUT}s' if has('ack timeout') else ''}",
         ]

@@ -15,7 +15,16 @@ CLIENTS = 4
 COMMITTED_WITHIN = 0.05
 # A commit that failed is tried again within this many.
 RETRIED_WITHIN = 1.05
-_SHOWN = ("subscription", "destination", "n", "ack", "redelivered", "pull-count", "receipt-id")
+_SHOWN = (
+    "subscription",
+    "destination",
+    "n",
+    "ack",
+    "redelivered",
+    "pull-count",
+    "receipt-id",
+    "duplicate",
+)
 
 
 class World:
@@ -36,7 +45,10 @@ class World:
 
     def read_clocks(self):
         ledger, rig = self.ledger, self.rig
-        ledger.now, self.referee.wall = rig.now, rig.wall
+        moved = ledger.now != rig.now
+        ledger.now, ledger.wall, self.referee.wall = rig.now, rig.wall, rig.wall
+        if moved:
+            self.referee.watch_leases()
         ledger.latest_wall = max(ledger.latest_wall, rig.wall)
 
     # Clients
@@ -100,7 +112,7 @@ class World:
         if command == "MESSAGE":
             self.referee.message(client, headers, body)
         elif command == "RECEIPT":
-            self.referee.receipt(client, int(headers["receipt-id"]))
+            self.referee.receipt(client, headers)
             self.last_receipt = self.ledger.events if self.rig.store.jobs else 0
         else:
             assert client.failure, "an ERROR comes that the log does not have"
@@ -123,7 +135,8 @@ class World:
         self.read_clocks()
 
     def _jobs_run(self):
-        return self.job_running and any(job.ended_at is None for job in self.rig.operations.jobs())
+        jobs = self.rig.operations.jobs().items if self.job_running else ()
+        return any(job.ended_at is None for job in jobs)
 
     def audit(self):
         self.come_to_rest()
@@ -133,6 +146,7 @@ class World:
     def crash(self):
         self.note("the broker is killed, and starts again")
         self.rig.crash()
+        self.ledger.running_since = self.rig.now
         self.ledger.crashed, self.job_running = True, False
         for client in self.clients:
             if client.failure not in (None, "crash"):

@@ -7,6 +7,7 @@ from stompbroker.core.delivery.queue.returns import dispatch_held
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.engine.agenda import Steps, Wait
+from stompbroker.core.headers.job import Rejection
 
 # Writing a body costs the store about this many times as much as deleting it.
 WRITE_TO_DELETE = 16
@@ -44,7 +45,7 @@ def _acknowledge_many(subscription: Subscription, token: str) -> Steps:
             yield _pace_delete(subscription, message)
 
 
-def reject(subscription: Subscription, token: str, requeue: bool) -> Steps:
+def reject(subscription: Subscription, token: str, rejection: Rejection) -> Steps:
     """If the store has no room for the retries or dead letters, nothing changes."""
     journal = subscription.context.journal
     tokens = subscription.covered_by(token)
@@ -55,7 +56,7 @@ def reject(subscription: Subscription, token: str, requeue: bool) -> Steps:
     with dispatch_held(covered):
         for message in messages:
             journal.reserved -= message.row_size if covered else 0
-            subscription.reject(message, requeue)
+            subscription.reject(message, rejection)
             yield journal.pace(message.size) if covered else None
 
 

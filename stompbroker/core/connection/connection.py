@@ -12,6 +12,7 @@ from typing import Protocol, cast
 
 from stompbroker.config import User
 from stompbroker.core.broker import Broker
+from stompbroker.core.connection.read_ahead import ReadAhead
 from stompbroker.core.connection.requests import Requests
 from stompbroker.core.connection.rights import Rights
 from stompbroker.core.delivery.message import Message
@@ -30,6 +31,17 @@ MOST_OWED = 20_000
 
 # The ids of some receipts, or something to do at its place among the receipts.
 Confirmation = list[str] | Callable[[], None]
+
+
+class Receipt(str):
+    """The id of a receipt that has more to say. Any other is a plain string."""
+
+    headers: dict[str, str]
+
+    def __new__(cls, receipt_id: str, headers: dict[str, str]) -> "Receipt":
+        receipt = super().__new__(cls, receipt_id)
+        receipt.headers = headers
+        return receipt
 
 
 class Client(Protocol):
@@ -65,11 +77,15 @@ class Connection(Peer):
             raise Refused(f"client-id {quoted(client_id)} is already connected")
         # Unique over all runs. With no colon, dot or hyphen: other ids are built on it.
         connection_id = f"{next(broker.context.sequence):x}"
-        super().__init__(connection_id, outlet, user, client_id, flow_from_headers(headers))
+        super().__init__(
+            connection_id, outlet, user, client_id, flow_from_headers(headers), version
+        )
         self._broker, self._agenda, self._journal = broker, broker.agenda, broker.journal
         self._client = client
+        self._ahead = ReadAhead(client.frames)
+        self.forgiven = 0
         self.rights = Rights(self.id, user)
-        self.requests = Requests(broker, self, self.rights, version)
+        self.requests = Requests(broker, self, self.rights, self._ahead.header_values)
         self.subscriptions = self.requests.subscriptions.by_number
         self.transactions = self.requests.transactions
         self.connected_at = broker.clock.wall()
@@ -104,9 +120,9 @@ class Connection(Peer):
     def sent(self) -> int:
         return self.requests.publisher.sent
 
-    @property
-    def forgiven(self) -> int:
-        return self.requests.forgiven
+    def forgive(self) -> None:
+        self.forgiven += 1
+        self._broker.context.forgiven += 1
 
     def may_read(self, name: Address) -> bool:
         return self.rights.may_read(name)
@@ -193,7 +209,7 @@ class Connection(Peer):
             return
         agenda, journal, requests = self._agenda, self._journal, self.requests
         publisher = requests.publisher
-        for command, headers, body in self._client.frames():
+        for command, headers, body in self._ahead.frames():
             receipt = self._receipt = headers.pop("receipt", None)
             if command == "DISCONNECT":
                 self._end("orderly", disconnected=True)
@@ -228,8 +244,11 @@ class Connection(Peer):
     def _finish_frame(self, command: str, steps: Steps) -> Steps:
         yield from steps
         requests = self.requests
+        headers, requests.receipt_headers = requests.receipt_headers, None
+        if requests.publisher.duplicate:
+            headers, requests.publisher.duplicate = {"duplicate": "true"}, False
         if self._receipt is not None:
-            self._earned.append(self._receipt)
+            self._earned.append(Receipt(self._receipt, headers) if headers else self._receipt)
         if requests.after_receipt is not None:
             step, requests.after_receipt = requests.after_receipt, None
             self._confirm_earned()

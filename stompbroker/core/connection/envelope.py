@@ -3,8 +3,9 @@
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.errors import Refused
-from stompbroker.core.headers import schedule
+from stompbroker.core.headers import job, schedule
 from stompbroker.core.headers.values import milliseconds, whole_number, without_null
+from stompbroker.core.ports import trailer
 from stompbroker.core.ports.keys import DEFAULT_PRIORITY
 from stompbroker.core.ports.store import PERSISTENT, PERSISTENT_BY_REQUEST, TRANSIENT
 from stompbroker.wire import encode_headers
@@ -37,7 +38,9 @@ _NUMBERS = {
     "JMSXGroupSeq": whole_number,
 }
 _OTHERS = ("JMSDeliveryMode", "JMSXGroupID", "amq-msg-type")
-_NEED_CARE = _DROPPED.union(_MARKERS, _ALIASES, _NUMBERS, _OTHERS, schedule.HEADERS)
+_NEED_CARE = _DROPPED.union(
+    _MARKERS, _ALIASES, _NUMBERS, _OTHERS, schedule.HEADERS, (job.UNIQUE_KEY, job.UNIQUE_MODE)
+)
 
 
 class Envelope:
@@ -47,6 +50,9 @@ class Envelope:
     _priority = DEFAULT_PRIORITY
     _timestamp = 0
     _scheduled = False
+    dedup_id: str | None = None
+    mark = b""  # of its unique key
+    unique_mode: job.UniqueMode = "replace"
 
     def __init__(self, headers: dict[str, str], body: bytes) -> None:
         self.destination = headers.pop("destination", "")
@@ -55,6 +61,9 @@ class Envelope:
         self.headers = headers
         self.body = body
         self._counted = headers.pop("content-length", None) is not None or 0 in body
+        if job.DEDUP_ID in headers:
+            self.dedup_id = job.read_key(headers, job.DEDUP_ID)
+            del headers[job.DEDUP_ID]
         if not _NEED_CARE.isdisjoint(headers):
             self._normalise()
         asked = headers.pop("persistent", None)
@@ -89,6 +98,13 @@ class Envelope:
             del headers["JMSXGroupID"]
         self._counted |= headers.get("amq-msg-type") == "bytes"
         self._scheduled = schedule.check(headers)
+        if job.UNIQUE_MODE in headers:
+            self.unique_mode = job.read_unique_mode(headers)
+            del headers[job.UNIQUE_MODE]
+        if (unique_key := job.read_key(headers, job.UNIQUE_KEY)) is not None:
+            self.mark = trailer.mark_for(unique_key)
+            # A cancel is for what the destination has now, so it is never itself put off.
+            self._scheduled &= self.unique_mode != "cancel"
 
     def message(self, destination: Destination, message_id: str, now: int) -> Message:
         body, headers = self.body, self.headers
@@ -114,4 +130,5 @@ class Envelope:
         )
         if headers:
             message.sent_headers, message.group = headers, headers.get("JMSXGroupID")
+            message.trailer = self.mark
         return message

@@ -1,10 +1,12 @@
 """One connection's sends: from a checked frame to its copies, and on to admission."""
 
 from collections.abc import Generator, Sequence
+from contextlib import ExitStack
 
 from stompbroker.core.broker import Broker
 from stompbroker.core.connection.envelope import Envelope
 from stompbroker.core.connection.routes import Routes
+from stompbroker.core.connection.screening import Screening, Upcoming
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.peer import Peer
@@ -12,16 +14,20 @@ from stompbroker.core.delivery.topic import Topic
 from stompbroker.core.engine.agenda import Steps, Wait
 from stompbroker.core.errors import Refused
 from stompbroker.core.registry.admission import Settlement
+from stompbroker.core.registry.dedup import digest_of
 
 
 class Publisher:
-    def __init__(self, broker: Broker, peer: Peer, routes: Routes) -> None:
+    def __init__(self, broker: Broker, peer: Peer, routes: Routes, upcoming: Upcoming) -> None:
+        self._broker = broker
+        self._upcoming = upcoming
         self._context = broker.context
         self._admission = broker.admission
         self._directory = broker.directory
         self._peer = peer
         self._routes = routes
         self.sent = 0
+        self.duplicate = False  # whether the last send that took steps was dropped as one
         self.wait: Wait | None = None  # for what the connection must wait before it sends more
 
     def envelope(self, headers: dict[str, str], body: bytes) -> Envelope:
@@ -33,14 +39,18 @@ class Publisher:
     def send(self, envelope: Envelope) -> Steps | None:
         """The usual SEND, one copy to a known destination, is done at once."""
         route = self._routes.known(envelope.destination)
-        if route is None or len(route) > 1:
+        if route is None or len(route) > 1 or envelope.mark:
             return self.send_together([envelope])
         copies: list[Message] = []
-        destination = route[0]
+        destination, digest = route[0], None
+        if envelope.dedup_id is not None and destination.policy.dedup_window is not None:
+            digest = digest_of(destination, envelope.dedup_id)
+            if isinstance(destination, Topic) or not self._broker.dedup.is_plainly_new(digest):
+                return self.send_together([envelope])
         message = envelope.message(destination, self._next_id(), int(self._context.timeline.wall()))
         if (steps := destination.copies_into(copies, message)) is not None:
             return self._finish_send(steps, copies)
-        self.wait = self._admission.publish(copies, self._peer)
+        self.wait = self._admission.publish(copies, self._peer, digest)
         self._context.received += 1
         return None
 
@@ -54,25 +64,63 @@ class Publisher:
         self, envelopes: Sequence[Envelope], settlement: Settlement | None = None
     ) -> Steps:
         """All in one commit. If it raises `Refused`, nothing was sent or settled."""
-        copies: list[Message] = []
-        with self._directory.pinned():
-            routes = []
+        routes, screening = [], None
+        with self._directory.pinned(), ExitStack() as claims:
             for envelope in envelopes:
-                routes.append((yield from self._routes.resolve(envelope.destination)))
+                route, composite = yield from self._routes.resolve(envelope.destination)
+                routes.append(route)
+                if composite:
+                    envelope.headers["original-destination"] = envelope.destination
+                if screening is None and (envelope.mark or envelope.dedup_id is not None):
+                    screening = Screening(self._broker, self._upcoming)
+                    claims.callback(screening.release)
                 yield None
             limit = self._context.settings.limits.max_transaction_messages
             if settlement is not None and limit is not None:
-                yield from self._check_copies(envelopes, [route for route, _ in routes], limit)
-            for envelope, (route, composite) in zip(envelopes, routes, strict=True):
-                if composite:
-                    envelope.headers["original-destination"] = envelope.destination
-                message_id, now = self._next_id(), int(self._context.timeline.wall())
-                for destination in route:
-                    message = envelope.message(destination, message_id, now)
-                    yield from destination.copies_into(copies, message) or ()
-                    yield None
-            self.wait = yield from self._admission.publish_in_steps(copies, self._peer, settlement)
+                yield from self._check_copies(envelopes, routes, limit)
+            if screening is None:
+                copies = yield from self._copy(envelopes, routes, None)
+                self.wait = yield from self._admission.publish_in_steps(
+                    copies, self._peer, settlement
+                )
+            else:
+                yield from self._send_screened(envelopes, routes, screening, settlement)
         self._context.received += len(envelopes)
+
+    def _send_screened(
+        self,
+        envelopes: Sequence[Envelope],
+        routes: list[list[Destination]],
+        screening: Screening,
+        answers: Settlement | None,
+    ) -> Steps:
+        yield from screening.drop_duplicates(envelopes, routes)
+        copies = yield from self._copy(envelopes, routes, screening)
+        copies = yield from screening.enforce_keys(copies)
+        settlement = screening.settlement(answers)
+        self.wait = yield from self._admission.publish_in_steps(copies, self._peer, settlement)
+        screening.note_ticket(settlement.ticket)
+        queued = any(copy.destination.spills for copy in copies)
+        self.duplicate = answers is None and bool(screening.dropped) and not queued
+
+    def _copy(
+        self,
+        envelopes: Sequence[Envelope],
+        routes: list[list[Destination]],
+        screening: Screening | None,
+    ) -> Generator[Wait | None, None, list[Message]]:
+        copies: list[Message] = []
+        for envelope, route in zip(envelopes, routes, strict=True):
+            message_id, now = self._next_id(), int(self._context.timeline.wall())
+            for destination in route:
+                made: list[Message] = []
+                message = envelope.message(destination, message_id, now)
+                yield from destination.copies_into(made, message) or ()
+                if screening is not None and envelope.mark:
+                    yield from screening.take_copies(envelope, destination, made)
+                copies += made
+                yield None
+        return copies
 
     def _next_id(self) -> str:
         self.sent += 1

@@ -8,6 +8,7 @@ from stompbroker.core.connection import answers
 from stompbroker.core.connection.publisher import Publisher
 from stompbroker.core.connection.rights import Rights
 from stompbroker.core.connection.routes import Routes
+from stompbroker.core.connection.screening import Upcoming
 from stompbroker.core.connection.subscriptions import SubscriptionTable
 from stompbroker.core.connection.transaction import Transactions
 from stompbroker.core.delivery import pull
@@ -17,21 +18,24 @@ from stompbroker.core.delivery.queue import returns
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.headers.job import Rejection, read_rejection
 from stompbroker.core.headers.values import flag, optional, required
+
+# Asks that SUBSCRIBE's receipt says whether the subscription gets nothing unless it pulls.
+TELL_PULL_ONLY = "stompbroker.tell-pull-only"
 
 
 class Requests:
     """Each method takes a frame's headers, or raises `Refused`. Long work is returned as steps."""
 
-    def __init__(self, broker: Broker, peer: Peer, rights: Rights, version: str) -> None:
-        self._context = broker.context
-        self._version = version
-        self.routes = Routes(broker.directory, peer, rights, self._forgive)
-        self.publisher = Publisher(broker, peer, self.routes)
-        self.subscriptions = SubscriptionTable(broker, peer, rights, self.routes, self._forgive)
+    def __init__(self, broker: Broker, peer: Peer, rights: Rights, upcoming: Upcoming) -> None:
+        self._peer = peer
+        self.routes = Routes(broker.directory, peer, rights)
+        self.publisher = Publisher(broker, peer, self.routes, upcoming)
+        self.subscriptions = SubscriptionTable(broker, peer, rights, self.routes)
         self.transactions = Transactions(broker.context)
         self.after_receipt: Callable[[], None] | None = None  # what the last frame left to do
-        self.forgiven = 0
+        self.receipt_headers: dict[str, str] | None = None  # what its receipt is to say
 
     def act(self, command: str, headers: dict[str, str], body: bytes) -> Steps | None:
         if command == "SEND":
@@ -40,7 +44,7 @@ class Requests:
             return self._answer(headers, None)
         match command:
             case "NACK":
-                return self._answer(headers, flag("requeue", optional(headers, "requeue", "true")))
+                return self._answer(headers, read_rejection(headers))
             case "SUBSCRIBE":
                 return self._subscribe(headers)
             case "UNSUBSCRIBE":
@@ -70,31 +74,45 @@ class Requests:
         return None
 
     def _pull(self, headers: dict[str, str]) -> Steps:
-        self.after_receipt = self.subscriptions.pull(headers).start
+        if "extend" in headers:
+            self._extend_lease(headers)
+        else:
+            self.after_receipt = self.subscriptions.pull(headers).start
         yield from ()
 
-    def _subscribe(self, headers: dict[str, str]) -> Steps:
-        if self._version != "1.0":
-            required(headers, "id")
-        self.after_receipt = (yield from self.subscriptions.subscribe(headers)).start
+    def _extend_lease(self, headers: dict[str, str]) -> None:
+        """A message that was answered in an open transaction is still held, and so has a lease."""
+        naming = {
+            "id": required(headers, "extend"),
+            "subscription": headers.get("subscription", ""),
+        }
+        for subscription, delivery in self.subscriptions.unsettled_deliveries(naming):
+            if isinstance(subscription, QueueSubscription) and subscription.leases.extend(delivery):
+                return
+        self._peer.forgive()
 
-    def _answer(self, headers: dict[str, str], requeue: bool | None) -> Steps | None:
+    def _subscribe(self, headers: dict[str, str]) -> Steps:
+        if self._peer.version != "1.0":
+            required(headers, "id")
+        tell = flag(TELL_PULL_ONLY, optional(headers, TELL_PULL_ONLY))
+        subscription = yield from self.subscriptions.subscribe(headers)
+        self.after_receipt = subscription.start
+        if tell:
+            self.receipt_headers = {"pull-only": str(subscription.pulls_only).lower()}
+
+    def _answer(self, headers: dict[str, str], rejection: Rejection | None) -> Steps | None:
         if transaction := headers.get("transaction"):
             self.transactions.named(transaction)
         found = self.subscriptions.find_delivery(headers)
         if found is None:
-            self._forgive()
+            self._peer.forgive()
         elif transaction:
-            self.transactions.add_answer(transaction, *found, requeue)
-        elif requeue is None:
+            self.transactions.add_answer(transaction, *found, rejection)
+        elif rejection is None:
             return answers.acknowledge(*found)
         else:
-            return answers.reject(*found, requeue)
+            return answers.reject(*found, rejection)
         return None
-
-    def _forgive(self) -> None:
-        self.forgiven += 1
-        self._context.forgiven += 1
 
     def unsettled(self) -> list[Message]:
         """The queues' messages that the connection holds, oldest first."""
@@ -105,6 +123,7 @@ class Requests:
             for holder in holders
             if isinstance(holder, QueueSubscription)
             for delivery in holder.window
+            if delivery[0].holder is holder
         ]
         return [delivery[0] for delivery in sorted(deliveries, key=itemgetter(2))]
 

@@ -1,6 +1,6 @@
 """Where one connection's destination names lead, and the temporary ones that it owns."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 
 from stompbroker.core.connection.rights import Rights
 from stompbroker.core.delivery.destination import Destination
@@ -14,13 +14,10 @@ MOST_REMEMBERED = 1000
 
 
 class Routes:
-    def __init__(
-        self, directory: Directory, peer: Peer, rights: Rights, forgive: Callable[[], None]
-    ) -> None:
+    def __init__(self, directory: Directory, peer: Peer, rights: Rights) -> None:
         self._directory = directory
         self._peer = peer
         self._rights = rights
-        self._forgive = forgive
         self._known: dict[str, list[Destination]] = {}
 
     def known(self, text: str) -> list[Destination] | None:
@@ -54,7 +51,7 @@ class Routes:
         names, route = self.check(text), []
         for name in names:
             if self._has_gone(name):
-                self._forgive()
+                self._peer.forgive()
             else:
                 route.append(destination := self.open(name))
                 yield from joined(destination)

@@ -1,6 +1,6 @@
 """One connection's subscriptions: making them, ending them, and finding them for an ACK."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 
 from stompbroker.core.broker import Broker
 from stompbroker.core.connection.durables import Durables
@@ -13,6 +13,7 @@ from stompbroker.core.delivery.queue import returns
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.topic_subscription import TopicSubscription
+from stompbroker.core.delivery.window import Delivery
 from stompbroker.core.engine.agenda import Steps, Wait
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.subscribe import Options, durable_name, read_options
@@ -21,20 +22,12 @@ from stompbroker.core.registry.directory import joined
 
 
 class SubscriptionTable:
-    def __init__(
-        self,
-        broker: Broker,
-        peer: Peer,
-        rights: Rights,
-        routes: Routes,
-        forgive: Callable[[], None],
-    ) -> None:
+    def __init__(self, broker: Broker, peer: Peer, rights: Rights, routes: Routes) -> None:
         self._broker = broker
         self._joins = broker.directory.joins
         self._peer = peer
         self._rights = rights
         self._routes = routes
-        self._forgive = forgive
         self._durables = Durables(broker, peer, rights)
         self.by_number: dict[str, Subscription] = {}
         self._by_id: dict[str, Subscription] = {}
@@ -57,7 +50,7 @@ class SubscriptionTable:
             yield from joined(queue)
             return subscription
         if options.durable_name is not None:
-            self._forgive()
+            self._peer.forgive()
         subscription = self._make(options, durable=False)
         for name in options.addresses:
             if not name.wildcard:
@@ -100,7 +93,7 @@ class SubscriptionTable:
         on_queue = any(each.options.addresses[0].kind == "queue" for each in ending)
         removed = name is not None and not on_queue and (yield from self._durables.remove(name))
         if not ending and not removed:
-            self._forgive()
+            self._peer.forgive()
 
     def stop(self, ending: list[Subscription]) -> None:
         for subscription in ending:
@@ -138,6 +131,18 @@ class SubscriptionTable:
         if "id" not in headers and "message-id" not in headers:
             raise Refused("the id header (message-id before STOMP 1.2) is missing")
         return None
+
+    def unsettled_deliveries(
+        self, headers: dict[str, str]
+    ) -> Iterator[tuple[Subscription, Delivery]]:
+        """All that `id` names, as an ack id or a message-id, also in open transactions."""
+        wanted, _, number = headers["id"].partition(".")
+        named = [self.by_number[number]] if number in self.by_number else []
+        for subscription in named if number else self._named_by(headers):
+            window = subscription.window
+            for token in [wanted] if number else window.tokens_for(wanted):
+                if delivery := window.held.get(token) or window.uncommitted.get(token):
+                    yield subscription, delivery
 
     def _named_by(self, headers: dict[str, str]) -> Iterable[Subscription]:
         """Copies share a message-id, so an ACK for an ended subscription must reach no other."""

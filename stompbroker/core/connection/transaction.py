@@ -7,12 +7,12 @@ from stompbroker.core.connection.envelope import Envelope
 from stompbroker.core.connection.publisher import Publisher
 from stompbroker.core.delivery.message import OVERHEAD, Message
 from stompbroker.core.delivery.queue import retries, returns
-from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.window import Taken
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.engine.context import Context
 from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.headers.job import Rejection
 from stompbroker.core.headers.values import required
 from stompbroker.core.registry.admission import Settlement
 
@@ -22,7 +22,7 @@ class Answer(NamedTuple):
 
     subscription: Subscription
     taken: list[Taken]
-    requeue: bool | None  # None for an ACK
+    rejection: Rejection | None  # None for an ACK
 
 
 class Transaction:
@@ -30,11 +30,12 @@ class Transaction:
         self.sends: list[Envelope] = []
         self.answers: list[Answer] = []
         self.size = 0
+        self._settled: list[Message] = []
 
-    def answer(self, subscription: Subscription, token: str, requeue: bool | None) -> None:
+    def answer(self, subscription: Subscription, token: str, rejection: Rejection | None) -> None:
         taken = subscription.take(subscription.covered_by(token))
         subscription.window.uncommitted.update(taken)
-        self.answers.append(answer := Answer(subscription, taken, requeue))
+        self.answers.append(answer := Answer(subscription, taken, rejection))
         # Its place in the window is free at once, and must not go to the next of its group.
         for message in _retried_in_groups(answer):
             message.queue.groups.hold_back(message)
@@ -47,29 +48,31 @@ class Transaction:
     def commit(self, publisher: Publisher) -> Steps:
         """If it raises `Refused`, nothing has changed."""
         settlement = Settlement(self._settle, self._restore)
-        for subscription, taken, requeue in self.answers:
+        for subscription, taken, rejection in self.answers:
             settlement.count += len(taken)
-            if isinstance(subscription, QueueSubscription):
-                for _, (message, _, _) in taken:
-                    _count(settlement, message, requeue)
-                    yield None
+            for _, (message, _, _) in taken:
+                if subscription.holds(message):
+                    _count(settlement, message, rejection)
+                yield None
         yield from publisher.send_together(self.sends, settlement)
 
     def _settle(self, replaced_by: Callable[[Message], None]) -> Steps:
-        for subscription, taken, requeue in self.answers:
+        for subscription, taken, rejection in self.answers:
             for token, (message, _, _) in taken:
                 del subscription.window.uncommitted[token]
-                if requeue is None:
+                if held := subscription.holds(message):
+                    self._settled.append(message)
+                if rejection is None:
                     subscription.settle(message)
-                elif replacement := subscription.reject(message, requeue):
+                elif replacement := subscription.reject(message, rejection):
                     replaced_by(replacement)
+                if held and rejection is not None:
                     message.queue.groups.let_go(message)
                 yield None
 
     def _restore(self) -> None:
-        for subscription, taken, _ in self.answers:
-            for _, (message, _, _) in taken:
-                subscription.restore(message)
+        for message in self._settled:
+            message.queue.restore(message)
 
     def abort(self) -> Steps:
         """What it answered is unanswered again. If that subscription has ended, it goes back."""
@@ -86,21 +89,22 @@ class Transaction:
 
 
 def _retried_in_groups(answer: Answer) -> Iterator[Message]:
-    if answer.requeue and isinstance(answer.subscription, QueueSubscription):
+    if answer.rejection is not None and answer.rejection.requeue:
         for _, (message, _, _) in answer.taken:
-            if message.group is not None and message.queue.groups.waits_for_retries:
+            grouped = answer.subscription.holds(message) and message.group is not None
+            if grouped and message.queue.groups.waits_for_retries:
                 yield message
 
 
-def _count(settlement: Settlement, message: Message, requeue: bool | None) -> None:
-    if requeue is None:
+def _count(settlement: Settlement, message: Message, rejection: Rejection | None) -> None:
+    if rejection is None:
         settlement.stored = settlement.stored or message.stored
         settlement.freed += message.row_size if message.stored else 0
     else:
         settlement.stored = True
         settlement.moving += message.row_size
-    if requeue is None or not retries.will_retry(message, requeue):
-        settlement.leaving[message.destination] += 1
+    if rejection is None or not retries.will_retry(message, rejection.requeue):
+        settlement.count_leaving(message)
 
 
 class Transactions:
@@ -132,9 +136,9 @@ class Transactions:
         self._grow(name, OVERHEAD + size).sends.append(envelope)
 
     def add_answer(
-        self, name: str, subscription: Subscription, token: str, requeue: bool | None
+        self, name: str, subscription: Subscription, token: str, rejection: Rejection | None
     ) -> None:
-        self._grow(name, OVERHEAD).answer(subscription, token, requeue)
+        self._grow(name, OVERHEAD).answer(subscription, token, rejection)
 
     def commit(self, headers: dict[str, str], publisher: Publisher) -> Steps:
         name = required(headers, "transaction")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from stompbroker.core.delivery.message import Message
     from stompbroker.core.delivery.peer import Peer
     from stompbroker.core.delivery.queue.queue import Queue
+    from stompbroker.core.delivery.queue.unique_keys import UniqueKeys
     from stompbroker.core.delivery.topic import Topic
 
 
@@ -30,6 +31,7 @@ class Services:
     peer_with_client_id: Callable[[str], Peer | None]
     watch_due: Callable[[Message], None]
     watch_expiry: Callable[[Message], None]
+    unique_keys: UniqueKeys
 
 
 class Destination(ABC):
@@ -56,9 +58,9 @@ class Destination(ABC):
         self.escaped_label = escape(self.label, "1.2")
         self.temporary = bool(name and name.temporary)
         self.policy = policy
-        self.max_length: int | None = None
+        self.limited = False  # whether it may refuse a send
         self.pending: deque[Message] = deque()  # accepted, and not yet released
-        self.reserved = 0  # admitted within `max_length`, and not yet accepted
+        self.reserved = self.reserved_bytes = 0  # admitted within its limits, not yet accepted
         self.ticket = 0  # the last commit that a pending message waits for
         self._awaited_ticket = 0
         # While a release is interrupted: the senders that wait for it to end.
@@ -68,7 +70,8 @@ class Destination(ABC):
         self.gone = False
         self.enqueued = 0
         self.expired = 0
-        self.refused = 0  # sends that `max_length` had no room for
+        self.refused = 0  # sends that its limits had no room for
+        self.duplicates = 0  # sends dropped for their dedup id, or to keep an older message
 
     def reconfigure(self, policy: Policy) -> None:
         self.policy = policy
@@ -76,6 +79,14 @@ class Destination(ABC):
     @property
     def length(self) -> int:
         return len(self.pending) + self.reserved
+
+    def shortage(self, count: int, size: int) -> str | None:
+        """The limit that leaves no room for so many more messages and bytes, in words."""
+        return None
+
+    def measured(self) -> Steps:
+        """Ends once `shortage` knows what is here."""
+        yield from ()
 
     @property
     def idle(self) -> bool:

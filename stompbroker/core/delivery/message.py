@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from stompbroker.core.delivery.destination import Destination
     from stompbroker.core.delivery.peer import Peer
     from stompbroker.core.delivery.queue.lane import Lane
-    from stompbroker.core.delivery.queue.queue import Queue
+    from stompbroker.core.delivery.queue.queue import Queue, Reason
     from stompbroker.core.delivery.subscription import Subscription
 
 # A larger stored body is loaded for delivery, and not kept while it waits for its ACK.
@@ -50,6 +50,7 @@ class Message:
         "durability",
         "enqueued",
         "expires",
+        "fate",
         "footprint",
         "group",
         "holder",
@@ -62,6 +63,7 @@ class Message:
         "size",
         "stored",
         "ticket",
+        "trailer",
     )
 
     def __init__(
@@ -96,6 +98,8 @@ class Message:
         self.holder: Subscription | None = None  # while it is in flight
         self.backlogs = 0  # how many topic subscribers have it in their backlog
         self.group: str | None = None
+        self.trailer = b""  # its failures and its unique key; see `ports/trailer.py`
+        self.fate: Reason | None = None  # why it left its place
         self.sent_headers: dict[str, str] | None = None  # the sender's own, if still at hand
         self._headers: dict[str, str] | None = None
         self._blocks: dict[str, bytes] | None = None
@@ -105,10 +109,15 @@ class Message:
     def from_row(cls, row: Row, destination: Destination) -> Message:
         key, _, durability, enqueued, expires, due, nacks, crashes, size, block, body = row
         message_id = block[_ID_START : block.index(10)].decode()
+        trailer = b""
+        if block[-1] != 10:
+            end = block.rindex(10) + 1
+            block, trailer = block[:end], block[end:]
         message = cls(
             destination, message_id, block, body, size, durability, enqueued, expires, due
         )
         message.key, message.nacks, message.crashes, message.stored = key, nacks, crashes, True
+        message.trailer = trailer
         if block.find(_GROUP_LINE) > 0:
             message.group = message.headers["JMSXGroupID"]
         return message
@@ -125,7 +134,7 @@ class Message:
             self.nacks,
             self.crashes,
             self.size,
-            self.block,
+            self.block + self.trailer,
             self.body,
         )
 
@@ -136,7 +145,7 @@ class Message:
 
     @property
     def row_size(self) -> int:
-        return ROW_OVERHEAD + len(self.block) + self.size
+        return ROW_OVERHEAD + len(self.block) + len(self.trailer) + self.size
 
     @property
     def headers(self) -> dict[str, str]:
@@ -168,6 +177,23 @@ class Message:
 
     def expired(self, wall: float) -> bool:
         return 0 < self.expires <= wall * 1000
+
+    def expire_after(self, seconds: float) -> None:
+        """For a message that has no lifetime of its own, and no place yet."""
+        self.expires = int(self.destination.context.timeline.wall() + seconds * 1000)
+        self.block = self.block.replace(b"\nexpires:0\n", b"\nexpires:%d\n" % self.expires, 1)
+        self._headers = self._blocks = None
+
+    def make_persistent(self, durability: int) -> None:
+        """For a transient message that has no place yet."""
+        self.durability = durability
+        self.block += b"persistent:true\n"
+        self._headers = self._blocks = None
+
+    def stand_in(self) -> Message:
+        """The message as it would be read from the store, without its body."""
+        row = self.to_row(0)._replace(body=None)
+        return Message.from_row(row, self.destination)
 
     def without_body(self) -> Message:
         """The same message without its body. All subscriptions that hold it share this one."""
@@ -210,7 +236,7 @@ class Message:
         copy = Message(
             destination, message_id, block, body, size, durability, self.enqueued, expires, due
         )
-        copy.group = self.group
+        copy.group, copy.trailer = self.group, self.trailer
         if body is None:
             copy.body_source = self.key
         return copy

@@ -34,9 +34,11 @@ class Peer(ABC):
         user: User | None,
         client_id: str | None,
         flow: Flow,
+        version: str,
     ) -> None:
         self.id = connection_id
         self.outlet = outlet
+        self.version = version  # of STOMP
         self.user = user
         self.client_id = client_id
         self.flow = flow  # from CONNECT, as defaults for its subscriptions
@@ -49,6 +51,10 @@ class Peer(ABC):
 
     @abstractmethod
     def may_read(self, name: Address) -> bool: ...
+
+    @abstractmethod
+    def forgive(self) -> None:
+        """Count a frame that had nothing to act on, and gets no ERROR."""
 
     @abstractmethod
     def unsettled(self) -> list[Message]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, cast
 
+from stompbroker.core.delivery.leases import Leases
 from stompbroker.core.delivery.queue import retries
 from stompbroker.core.delivery.subscription import PrefetchCap, Subscription
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.engine.context import Context
 from stompbroker.core.headers.flow import AutoPrefetch, Refusal
+from stompbroker.core.headers.job import Rejection
 from stompbroker.core.headers.subscribe import Options
 
 if TYPE_CHECKING:
@@ -30,13 +32,15 @@ DURABLE_PREFETCH = 100
 class QueueSubscription(Subscription):
     """It joins the queues that it names itself, and those of a wildcard through a pool."""
 
-    __slots__ = ("group_lanes", "parked", "pools")
+    __slots__ = ("group_lanes", "lease", "parked", "pools")
     _limits_each_queue = True
 
     def __init__(
         self, context: Context, peer: Peer, number: str, options: Options, durable: bool = False
     ) -> None:
         self._lanes: dict[Queue, Lane] = {}  # in the queues that it names
+        self.lease = options.lease
+        self._leases: Leases | None = None
         super().__init__(
             context, peer, number, options, DURABLE_PREFETCH if durable else QUEUE_PREFETCH
         )
@@ -98,6 +102,12 @@ class QueueSubscription(Subscription):
             cap = queue.max_prefetch
             if cap == "auto":
                 cap = self.auto.prefetch if self.auto else 1
+            if (
+                queue.policy.lease
+                and queue.policy.prefetch is None
+                and "prefetch" not in self.asked
+            ):
+                cap = 1
             if cap and counts.get(queue, 0) >= cap:
                 return Refusal.WINDOW
             if self._pacer is not None and self._pacer.too_soon(queue):
@@ -119,6 +129,38 @@ class QueueSubscription(Subscription):
             self.isolations[queue].cancel()
         if self._pacer is not None:
             self._pacer.forget(queue)
+
+    # Leases
+
+    def _default_prefetch(self) -> int:
+        """A prefetched message's lease would run while it waits behind others."""
+        return 1 if self.lease or self.policy.lease else super()._default_prefetch()
+
+    def lease_for(self, queue: Destination) -> float | None:
+        return (self.lease or queue.policy.lease) if self.acknowledges else None
+
+    @property
+    def leases(self) -> Leases:
+        if self._leases is None:
+            self._leases = Leases(self)
+        return self._leases
+
+    def owes_answer_for(self, message: Message) -> bool:
+        """Before STOMP 1.2 its late answer could not be told from one for a new delivery."""
+        if self._leases is None or self.connection.version == "1.2":
+            return False
+        token = self.window.token_for(message.id)
+        return token is not None and self.held[token][0].holder is not self
+
+    def reconfigure(self) -> None:
+        super().reconfigure()
+        if self.window:
+            self.leases.watch(self.context.clock.monotonic())
+
+    def stop(self) -> None:
+        super().stop()
+        if self._leases is not None and not self.window.uncommitted:
+            self._leases.alarm.cancel()
 
     # Taking turns
 
@@ -162,19 +204,25 @@ class QueueSubscription(Subscription):
     def _to_hold(self, message: Message) -> Message:
         return message
 
+    def holds(self, message: Message) -> bool:
+        return message.holder is self
+
     def settle(self, message: Message) -> None:
-        self.acknowledged += 1
-        message.queue.remove(message, "acknowledged")
+        if message.holder is self:
+            self.acknowledged += 1
+            message.queue.remove(message, "acknowledged")
+        else:
+            self.connection.forgive()
 
-    def reject(self, message: Message, requeue: bool) -> Message | None:
+    def reject(self, message: Message, rejection: Rejection) -> Message | None:
+        if message.holder is not self:
+            self.connection.forgive()
+            return None
         self.rejected += 1
-        return retries.reject(message, requeue)
-
-    def restore(self, message: Message) -> None:
-        message.queue.restore(message)
+        return retries.reject(message, rejection)
 
     def take_unanswered(self) -> list[Message]:
-        return self.window.take_all()
+        return list(filter(self.holds, self.window.take_all()))
 
     def clean_up(self) -> Steps:
         for queue in [*self.isolations, *self.group_lanes]:

@@ -13,6 +13,7 @@ from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.engine.context import Context
 from stompbroker.core.headers.address import Address
 from stompbroker.core.headers.flow import AutoPrefetch, Flow, Refusal, flow_from_policy
+from stompbroker.core.headers.job import Rejection
 from stompbroker.core.headers.subscribe import Options
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class Subscription(Reader):
         self.started = False
         self.closed = False
         self.auto: AutoPrefetch | None = None
-        self._default_prefetch = default_prefetch
+        self._usual_prefetch = default_prefetch
         self._pacer: Pacer | None = None
         self._ack_timeout: AckTimeout | None = None
         self._write = peer.outlet.writer(self)
@@ -89,7 +90,7 @@ class Subscription(Reader):
         policies = [settings.policy(name.kind, name.name) for name in self.options.addresses]
         self.policy = policies[0]
         self.asked: Flow = self.connection.flow | self.options.flow
-        flow = flow_from_policy(self.policy, self._default_prefetch)
+        flow = flow_from_policy(self.policy, self._default_prefetch())
         if self._limits_each_queue and len({policy.max_rate for policy in policies}) > 1:
             flow["max_rate"] = None
         flow |= self.asked
@@ -114,6 +115,9 @@ class Subscription(Reader):
             self.watch_acks(0, self.context.clock.monotonic())
         self.wake()
 
+    def _default_prefetch(self) -> int:
+        return self._usual_prefetch
+
     def _prefetch_cap(self, by_policy: PrefetchCap) -> PrefetchCap:
         return by_policy
 
@@ -121,6 +125,11 @@ class Subscription(Reader):
         self.prefetch = self._most
         if self.adapts and self.auto is not None:
             self.prefetch = min(self.auto.prefetch, self._most or self.auto.prefetch)
+
+    @property
+    def name(self) -> str:
+        """The id by which operators know it."""
+        return f"{self.connection.id}.{self.number}"
 
     @property
     def destinations(self) -> Collection[Destination]:
@@ -240,13 +249,14 @@ class Subscription(Reader):
         """An ACK takes effect."""
         self.acknowledged += 1
 
-    def reject(self, message: Message, requeue: bool) -> Message | None:
+    def reject(self, message: Message, rejection: Rejection) -> Message | None:
         """A NACK takes effect. Returns the copy that it was replaced with, if any."""
         self.rejected += 1
         return None
 
-    def restore(self, message: Message) -> None:
-        """Undo `settle` or `reject`: their transaction was not committed."""
+    def holds(self, message: Message) -> bool:
+        """Whether answering this delivery does anything to a queue."""
+        return False
 
     # Ending
 

@@ -60,6 +60,8 @@ class Topic(Destination):
 
     def accept(self, message: Message) -> None:
         message.key = next(self.context.sequence)
+        if self.policy.ttl and not message.expires:
+            message.expire_after(self.policy.ttl)
         if not self.pending:
             self.context.agenda.schedule(self)
         self.pending.append(message)

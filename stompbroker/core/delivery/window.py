@@ -79,6 +79,11 @@ class Window:
         tokens = [token for token in (message_id, *aliases) if token in self.held]
         return min(tokens, key=lambda token: self.held[token][2])
 
+    def tokens_for(self, message_id: str) -> list[str]:
+        """All that could name a delivery with this id."""
+        answered = (token for token, each in self.uncommitted.items() if each[0].id == message_id)
+        return [message_id, *self._aliases.get(message_id, ()), *answered]
+
     def tokens_upto(self, token: str) -> list[str]:
         return [*takewhile(token.__ne__, self.held), token]
 

@@ -9,13 +9,14 @@ import logging
 from collections.abc import Callable, Generator
 from functools import partial
 from itertools import islice
-from typing import ParamSpec, Protocol
+from typing import ParamSpec, Protocol, TypeVar
 
 from stompbroker.core.ports.clock import Clock, Timer
 
 log = logging.getLogger("stompbroker.core")
 
 Arguments = ParamSpec("Arguments")
+Reply = TypeVar("Reply")
 
 # Seconds of work between two looks at the sockets, and the least that one task gets of them.
 TIME_SLICE = 0.004
@@ -246,3 +247,19 @@ def run_at_once(steps: Steps) -> None:
     """For steps that never wait, where they are few or no client is there to be held up."""
     for wait in steps:
         assert wait is None
+
+
+def reply_to(ask: Callable[[Callable[[Reply], None]], None]) -> Generator[Wait, None, Reply]:
+    """Steps that call `ask` with a callback, and end with what that is given."""
+    replies: list[Reply] = []
+    waiting: list[Callable[[], None]] = []
+
+    def take(reply: Reply) -> None:
+        replies.append(reply)
+        for callback in waiting:
+            callback()
+
+    ask(take)
+    while not replies:
+        yield waiting.append
+    return replies[0]

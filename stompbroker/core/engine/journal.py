@@ -141,6 +141,21 @@ class Journal:
         self._open.dropped_queues.append(queue_id)
         self.changes += 1
 
+    def add_id(self, digest: bytes, generation: int, expires: int) -> None:
+        self._open.ids[digest] = generation, expires
+        self._urgent = True
+        self.changes += 1
+
+    def holds_id(self, digest: bytes) -> bool:
+        """Whether this dedup id waits for its commit."""
+        return digest in self._open.ids or (
+            self._writing is not None and digest in self._writing.ids
+        )
+
+    def drop_ids(self, generation: int) -> None:
+        self._open.dropped_ids.append(generation)
+        self.changes += 1
+
     def reserve_epoch(self, epoch: int) -> None:
         self._open.epoch = epoch
         self.changes += 1
@@ -312,6 +327,11 @@ class Journal:
         for key in keys:
             batch.body_sources.pop(key, None)
 
+    def cancel_ids(self) -> Collection[bytes]:
+        """Likewise only after a failure. They all belong to sends that are being withdrawn."""
+        ids, self._open.ids = self._open.ids, {}
+        return ids
+
     def cancel_delete(self, key: int) -> None:
         """Likewise only after a failure."""
         self._open.deletes.pop(key, None)
@@ -338,6 +358,8 @@ def _joined(first: Batch, second: Batch) -> Batch:
         amendments=first.amendments | second.amendments,
         deletes=first.deletes | second.deletes,
         dropped_queues=first.dropped_queues + second.dropped_queues,
+        dropped_ids=first.dropped_ids + second.dropped_ids,
+        ids=first.ids | second.ids,
         epoch=max(first.epoch, second.epoch),
         clock_skew=first.clock_skew if second.clock_skew is None else second.clock_skew,
     )

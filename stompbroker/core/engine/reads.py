@@ -10,13 +10,15 @@ from functools import partial
 from typing import Any
 
 from stompbroker.core.engine.agenda import Agenda
-from stompbroker.core.ports.store import ANY_BODY, Page, Scan, Store
+from stompbroker.core.ports.store import ANY_BODY, Page, Row, Scan, Store
 
 ROWS_AT_ONCE = 2000
 # In rows, what any read costs, and what a search or a read of large bodies does.
 LEAST_WEIGHT = 30
 HEAVY_WEIGHT = 500
 
+# Dedup ids take their turns as if they were one more queue.
+_NO_QUEUE = 0
 _Read = tuple[int, Callable[[Callable[[Any], None]], None], Callable[[Any], None]]
 
 
@@ -40,6 +42,25 @@ class Reads:
         self, queue: int, keys: Sequence[int], done: Callable[[dict[int, bytes]], None]
     ) -> None:
         self._ask(queue, (HEAVY_WEIGHT, partial(self._store.load_bodies, keys), done))
+
+    def find_unique(
+        self, queue: int, marks: Sequence[bytes], done: Callable[[Sequence[Row]], None]
+    ) -> None:
+        weight = max(LEAST_WEIGHT, len(marks))
+        self._ask(queue, (weight, partial(self._store.find_unique, queue, marks), done))
+
+    def find_ids(
+        self,
+        generations: Sequence[int],
+        digests: Sequence[bytes],
+        done: Callable[[dict[bytes, int]], None],
+    ) -> None:
+        weight = max(LEAST_WEIGHT, min(len(generations) * len(digests), HEAVY_WEIGHT))
+        self._ask(_NO_QUEUE, (weight, partial(self._store.find_ids, generations, digests), done))
+
+    def load_id_prefixes(self, generation: int, done: Callable[[bytes], None]) -> None:
+        read = partial(self._store.load_id_prefixes, generation)
+        self._ask(_NO_QUEUE, (HEAVY_WEIGHT, read, done))
 
     def _ask(self, queue: int, read: _Read) -> None:
         self._waiting.setdefault(queue, deque()).append(read)

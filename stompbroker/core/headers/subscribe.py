@@ -7,7 +7,7 @@ from stompbroker.config import Limits
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.address import Address, parse_addresses
 from stompbroker.core.headers.flow import Flow, flow_from_headers
-from stompbroker.core.headers.values import flag, optional, required, whole_number
+from stompbroker.core.headers.values import flag, milliseconds, optional, required, whole_number
 from stompbroker.selector import Selector, SelectorError, parse, with_tags
 
 AckMode = Literal["auto", "client", "client-individual"]
@@ -31,6 +31,7 @@ class Options:
     exclusive: bool
     no_local: bool
     priority: int
+    lease: float | None  # seconds
 
 
 def read_options(headers: dict[str, str], connection_id: str, limits: Limits) -> Options:
@@ -56,6 +57,7 @@ def read_options(headers: dict[str, str], connection_id: str, limits: Limits) ->
         exclusive=_flag(headers, "activemq.exclusive"),
         no_local=_flag(headers, "activemq.noLocal"),
         priority=whole_number("activemq.priority", optional(headers, "activemq.priority") or "0"),
+        lease=milliseconds("lease", optional(headers, "lease") or "0", 0, 2**40) / 1000 or None,
     )
 
 

@@ -20,6 +20,9 @@ ANY_BODY = 2**31 - 1  # as a read's max_body: leave none out
 # Rows with the same `bytes` object of at least this size, or with the same body source, share it.
 SHARED_BODY = 2048
 UNCOUNTED = 0  # in place of a queue's id, for the delete of a transient row
+# Bytes of a dedup id's digest, and of the start of it that the core's filter needs.
+ID_SIZE = 16
+ID_PREFIX = 6
 
 
 class Row(NamedTuple):
@@ -34,7 +37,7 @@ class Row(NamedTuple):
     nacks: int
     crashes: int
     size: int  # of the body
-    headers: bytes  # STOMP 1.2 header lines, `message-id` first
+    headers: bytes  # STOMP 1.2 header lines, `message-id` first; then see `trailer`
     body: bytes | None  # None: left out of a read, or named in Batch.body_sources
 
 
@@ -74,6 +77,7 @@ class Opening:
     epoch: int  # new, at least 1, and already committed
     queues: Sequence[StoredQueue]
     clock_skew: int = 0  # as last saved
+    id_generations: Sequence[int] = ()  # those that hold dedup ids
 
 
 @dataclass
@@ -88,6 +92,8 @@ class Batch:
     amendments: dict[int, tuple[bytes, int]] = field(default_factory=dict)  # headers, crashes
     deletes: dict[int, int] = field(default_factory=dict)  # key -> its queue's id, or UNCOUNTED
     dropped_queues: list[int] = field(default_factory=list)  # their rows go later, in slices
+    dropped_ids: list[int] = field(default_factory=list)  # whole generations of dedup ids
+    ids: dict[bytes, tuple[int, int]] = field(default_factory=dict)  # generation, and expiry
     epoch: int = 0  # above 0: sequence numbers are about to run into this epoch
     clock_skew: int | None = None  # milliseconds by which the wall clock has stepped in all
 
@@ -167,3 +173,19 @@ class Store(Protocol):
 
     def load_bodies(self, keys: Sequence[int], done: Callable[[dict[int, bytes]], None]) -> None:
         """Rows that have gone are left out. As in any read, a shared body is one object."""
+
+    def find_unique(
+        self, queue: int, marks: Sequence[bytes], done: Callable[[Sequence[Row]], None]
+    ) -> None:
+        """The queue's rows whose trailers end in one of these marks, without their bodies."""
+
+    def find_ids(
+        self,
+        generations: Sequence[int],
+        digests: Sequence[bytes],
+        done: Callable[[dict[bytes, int]], None],
+    ) -> None:
+        """The latest expiry of each of these dedup ids that one of the generations has."""
+
+    def load_id_prefixes(self, generation: int, done: Callable[[bytes], None]) -> None:
+        """The first ID_PREFIX bytes of each of its digests, joined."""

@@ -13,11 +13,12 @@ from stompbroker.core.engine.context import Context
 from stompbroker.core.engine.journal import CONGESTED_AT, repeats_body
 from stompbroker.core.errors import Full, Refused, quoted
 from stompbroker.core.ports.store import SHARED_BODY
+from stompbroker.core.registry.dedup import DedupIds
 
 
 @dataclass
 class Settlement:
-    """The ACKs and NACKs of a transaction, which take effect in the same commit as its sends."""
+    """What takes effect in the same commit as some sends: answers, dedup ids and replacements."""
 
     # Is given a function to call with each message that takes the place of a rejected one.
     apply: Callable[[Callable[[Message], None]], Steps]
@@ -27,10 +28,27 @@ class Settlement:
     moving: int = 0  # bytes that it copies
     freed: int = 0  # bytes that it deletes
     leaving: Counter[Destination] = field(default_factory=Counter)
+    leaving_bytes: Counter[Destination] = field(default_factory=Counter)
+    withdrawable: bool = False  # whether a failed commit undoes it even if it comes with no message
+    ticket: int = 0  # once applied: the commit until which it can be withdrawn
+
+    def count_leaving(self, message: Message) -> None:
+        self.leaving[message.destination] += 1
+        self.leaving_bytes[message.destination] += message.size
+
+
+@dataclass(slots=True)
+class Addition:
+    """What some sends add to a destination that has limits."""
+
+    count: int = 0
+    size: int = 0
+    largest: int = 0
 
 
 class Admission:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, dedup: DedupIds) -> None:
+        self._dedup = dedup
         self._context = context
         self._journal = context.journal
         # The destinations with sends in the batch of `_ticket`, and in the one before it.
@@ -39,10 +57,16 @@ class Admission:
         self._awaiting_before: dict[Destination, None] = {}
         self._unstored_waiting = 0  # bytes that are not stored, and in line behind that batch
 
-    def publish(self, messages: Sequence[Message], sender: Peer) -> Wait | None:
+    def publish(
+        self, messages: Sequence[Message], sender: Peer, dedup_id: bytes | None = None
+    ) -> Wait | None:
         """For a few messages. Returns what the sender must wait for before it sends more."""
         self.check_room(messages)
         stored = False
+        if dedup_id is not None and (window := messages[0].destination.policy.dedup_window):
+            self._check_store()
+            self._dedup.add(dedup_id, window)
+            stored = True
         for message in messages:
             message.destination.accept(message)
             stored = stored or message.stored
@@ -56,7 +80,7 @@ class Admission:
     ) -> Generator[Wait | None, None, Wait | None]:
         """The same for any number. If it raises `Refused`, nothing has changed."""
         journal, few = self._journal, self._context.agenda.few
-        adding: dict[Destination, int] = {}
+        adding: dict[Destination, Addition] = {}
         bodies: set[int] = set()
         size, stored = 0, bool(settlement and settlement.stored)
         for start in range(0, len(messages), few):
@@ -64,6 +88,8 @@ class Admission:
             size += self._measure(some, adding, bodies)
             stored = stored or any(message.durability or message.due for message in some)
             yield None
+        for target in adding:
+            yield from target.measured()
         many = len(messages) + (settlement.count if settlement else 0) > few
         yield from self._wait_for_turn(size, settlement, keep_open=many and stored)
         try:
@@ -89,14 +115,14 @@ class Admission:
     # Room
 
     def check_room(self, messages: Sequence[Message]) -> None:
-        """Refuse messages that the store or a `max_length` has no room for."""
-        adding: dict[Destination, int] = {}
+        """Refuse messages that the store or a queue has no room for."""
+        adding: dict[Destination, Addition] = {}
         size = self._measure(messages, adding, set())
         if adding or (size and not self._journal.has_room(size)):
             self._check(size, adding, None)
 
     def _measure(
-        self, messages: Sequence[Message], adding: dict[Destination, int], bodies: set[int]
+        self, messages: Sequence[Message], adding: dict[Destination, Addition], bodies: set[int]
     ) -> int:
         """Returns the bytes that they need in the store, and counts those for limited queues."""
         memory, size = self._context.memory, 0
@@ -107,8 +133,11 @@ class Admission:
                 large = message.size >= SHARED_BODY
                 if large and repeats_body(bodies, message.body, message.body_source):
                     size -= message.size
-            if (target := message.destination).max_length is not None:
-                adding[target] = adding.get(target, 0) + 1
+            if message.destination.limited:
+                addition = adding.setdefault(message.destination, Addition())
+                addition.count += 1
+                addition.size += message.size
+                addition.largest = max(addition.largest, message.size)
         return size
 
     def _needs_store(self, transient: Message) -> bool:
@@ -118,19 +147,29 @@ class Admission:
         return (stuck and bool(target.pending)) or (target.spills and memory.used > memory.limit)
 
     def _check(
-        self, size: int, adding: dict[Destination, int], settlement: Settlement | None
+        self, size: int, adding: dict[Destination, Addition], settlement: Settlement | None
     ) -> None:
         """What a transaction takes out makes room for what it puts in, or it could never drain."""
         journal = self._journal
         growth = size - (settlement.freed if settlement else 0)
         if size and (journal.fault or (growth > 0 and not journal.has_room(growth))):
             raise journal.no_room()
-        for target, count in adding.items():
-            count -= settlement.leaving[target] if settlement else 0
-            most = target.max_length
-            if count > 0 and most is not None and target.length + count > most:
+        if settlement is not None and settlement.withdrawable:
+            self._check_store()
+        for target, addition in adding.items():
+            count, added = addition.count, addition.size
+            if target.policy.overflow == "drop-oldest":
+                added = addition.largest
+            elif settlement is not None:
+                count -= settlement.leaving[target]
+                added -= settlement.leaving_bytes[target]
+            if (shortage := target.shortage(count, added)) is not None:
                 target.refused += 1
-                raise Full(f"{quoted(target.address)} is full: max_length is {most}")
+                raise Full(f"{quoted(target.address)} is full: {shortage}")
+
+    def _check_store(self) -> None:
+        if self._journal.fault is not None:
+            raise self._journal.no_room()
 
     def _wait_for_turn(self, size: int, settlement: Settlement | None, keep_open: bool) -> Steps:
         journal = self._journal
@@ -154,15 +193,16 @@ class Admission:
         settlement: Settlement | None,
         stored: bool,
         size: int,
-        adding: dict[Destination, int],
+        adding: dict[Destination, Addition],
     ) -> Steps:
         """The room that was checked is reserved, since others send between the steps."""
         journal = self._journal
         journal.reserved += size
-        for target, count in adding.items():
-            target.reserved += count
+        for target, addition in adding.items():
+            target.reserved += addition.count
+            target.reserved_bytes += addition.size
         # Sends can still be withdrawn if the store fails, and then the rest goes too.
-        tied = stored and bool(messages)
+        tied = stored and (bool(messages) or (settlement is not None and settlement.withdrawable))
 
         def tie(message: Message) -> None:
             if tied:
@@ -170,11 +210,14 @@ class Admission:
 
         if settlement is not None:
             if tied:
+                settlement.ticket = journal.ticket
                 journal.if_withdrawn(partial(self._undo, sender, settlement))
             yield from settlement.apply(tie)
         for message in messages:
             target, backlog = message.destination, journal.backlog
-            target.reserved -= target in adding
+            if target in adding:
+                target.reserved -= 1
+                target.reserved_bytes -= message.size
             if not target.gone:
                 target.accept(message)
                 tie(message)
@@ -220,6 +263,7 @@ class Admission:
         """Take back what clients have sent and is not committed, and tell them."""
         destinations = self._awaiting_before | self._awaiting
         withdrawn = [message for each in destinations for message in each.withdraw_sends()]
+        self._dedup.withdraw(self._journal.cancel_ids())
         self._journal.cancel_inserts({message.key for message in withdrawn})
         for sender in dict.fromkeys(message.sender for message in withdrawn):
             assert sender is not None

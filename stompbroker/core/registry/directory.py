@@ -34,6 +34,7 @@ class Directory:
         self.queues: dict[str, Queue] = {}  # by address; durables, schedules and patterns too
         self.topics: dict[str, Topic] = {}
         self.by_id: dict[int, Queue] = {}
+        self.perishable: dict[Queue, None] = {}  # those with a `delete_after`
         self.joins = Joins()
         self.patterns = ConsumerPatterns()
         self._idle: dict[Destination, int] = {}  # at the last look, with its count of messages
@@ -72,9 +73,12 @@ class Directory:
     def schedule_for(self, topic: Topic) -> Queue:
         """Where a topic's scheduled messages wait."""
         address = f"/scheduled{topic.address}"
-        return self.queues.get(address) or self.add_queue(
+        return self.schedule_of(topic) or self.add_queue(
             QueueRecord(next(self._context.sequence), "schedule", address, topic=topic.address)
         )
+
+    def schedule_of(self, destination: Destination) -> Queue | None:
+        return self.queues.get(f"/scheduled{destination.address}")
 
     def scheduled_target(self, queue: Queue) -> Destination | None:
         if queue.record.kind != "schedule":
@@ -103,6 +107,7 @@ class Directory:
         name = parse_addresses(record.address)[0] if named else None
         queue = Queue(self._context, self._services, record, name, self._policy_for(record))
         self.queues[queue.address] = self.by_id[queue.id] = queue
+        self._note_lifetime(queue)
         work = [self.joins.add_destination(queue)]
         queue.feed = _feed_for(queue)
         if queue.feed is not None:
@@ -114,6 +119,13 @@ class Directory:
             work.append(self._apply_pattern(queue))
         self._start_joining(queue, work)
         return queue
+
+    def _note_lifetime(self, queue: Queue) -> None:
+        mortal = queue.record.kind in ("queue", "durable") and not queue.gone
+        if mortal and queue.policy.delete_after is not None:
+            self.perishable[queue] = None
+        else:
+            self.perishable.pop(queue, None)
 
     def _policy_for(self, record: QueueRecord) -> Policy:
         own = record.kind in ("queue", "temporary", "pattern")
@@ -186,6 +198,7 @@ class Directory:
     def reconfigure(self) -> Steps:
         for queue in list(self.queues.values()):
             queue.reconfigure(self._policy_for(queue.record))
+            self._note_lifetime(queue)
             yield None
         for topic in list(self.topics.values()):
             assert topic.name is not None
@@ -202,6 +215,7 @@ class Directory:
             del self.topics[destination.address]
             return
         del self.queues[destination.address], self.by_id[destination.id]
+        self._note_lifetime(destination)
         self.patterns.discard(destination)
         if destination.feed is not None:
             self._stop_feeding(destination, destination.feed)

@@ -106,8 +106,8 @@ def _relocate(
     due: int,
     enqueued: int | None = None,
 ) -> None:
-    if target.max_length is not None and target.length >= target.max_length:
-        raise Conflict(f"{quoted(target.address)} is full: max_length is {target.max_length}")
+    if (shortage := target.shortage(1, message.size)) is not None:
+        raise Conflict(f"{quoted(target.address)} is full: {shortage}")
     if not (journal := target.context.journal).can_move(message.row_size):
         raise Conflict(str(journal.no_room()))
     copy = message.copy(target, changes, due)

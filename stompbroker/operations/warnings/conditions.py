@@ -14,6 +14,8 @@ from stompbroker.operations.warnings.findings import EXPLAINING, Finding
 LEAST_SHARE = 0.5
 # It survives a gap of half of warn_after, and always one of this many seconds.
 SHORTEST_GRACE = 2.5
+# After a longer gap the trouble has come anew, and its warning need not outlast the next gap.
+LONGEST_FLICKER = 5
 
 SEVERITY = {kind: place for place, kind in enumerate(KINDS)}
 
@@ -40,7 +42,8 @@ class Condition:
 
     def hit(self, findings: list[Finding], now: float) -> None:
         if not self.present:
-            self.longest_gap = max(self.longest_gap, now - self.seen_at)
+            gap = now - self.seen_at
+            self.longest_gap = max(self.longest_gap, gap if gap <= LONGEST_FLICKER else 0)
         self.findings, self.seen_at, self.present = findings, now, True
         self.looks += 1
         self.hits += 1

@@ -34,11 +34,10 @@ def check_queue(
         describe = partial(_no_consumer, queue, scans)
         # An ACK changes the subject, and so restarts the timing.
         yield Finding("no-consumer", queue, describe, queue.acknowledged, follows=AFTER_VISITS)
-    if queue.refused and queue.max_length is not None:
-        still_full = queue.length >= queue.max_length
-        if still_full or watch.refusals.within(SHORTEST_LINGER, now):
-            describe = partial(_full, queue, queue.max_length, watch.refusals, now)
-            yield Finding("queue-full", queue, describe, follows=AFTER_STUCK)
+    refusing = queue.refused and queue.limited
+    if refusing and (queue.shortage(1, 1) or watch.refusals.within(SHORTEST_LINGER, now)):
+        describe = partial(_full, queue, watch.refusals, now)
+        yield Finding("queue-full", queue, describe, follows=AFTER_STUCK)
     if queue.expired:
         yield from check_expiries(queue, watch.expiries, now)
     # Consumers that restart return their messages once, so one round is no loop.
@@ -85,12 +84,15 @@ def _no_consumer(queue: Queue, scans: ScanScheduler) -> tuple[str, str]:
     return summary + (f" The oldest came {age} ago." if age else ""), advice
 
 
-def _full(queue: Queue, max_length: int, refusals: Burst, now: float) -> tuple[str, str]:
+def _full(queue: Queue, refusals: Burst, now: float) -> tuple[str, str]:
     fed = " Its topic's publishers are refused with it." if queue.feed else ""
+    limits = {"max_length": queue.policy.max_length, "max_bytes": queue.policy.max_bytes}
+    given = {name: most for name, most in limits.items() if most is not None}
+    at = " or ".join(f"{name} of {most:,}" for name, most in given.items())
     return (
-        f"The queue has refused {wording.counted(refusals.count, 'send')} at its max_length of "
-        f"{max_length:,}, the last {wording.ago(now - refusals.last_at)}.{fed}",
-        "Add consumers, purge what is not needed, or raise max_length.",
+        f"The queue has refused {wording.counted(refusals.count, 'send')} at its {at}, "
+        f"the last {wording.ago(now - refusals.last_at)}.{fed}",
+        f"Add consumers, purge what is not needed, or raise {' or '.join(given)}.",
     )
 
 

@@ -113,6 +113,17 @@ class PostgreSQL(Session):
     def among(self, wanted: Expression, name: str) -> Expression:
         return wanted == any_(_array(name))
 
+    def among_results(self, wanted: Expression, query: Query) -> Expression:
+        return wanted == any_(func.array(query.scalar_subquery()))
+
+    def numbered(self, name: str) -> tuple[Expression, Expression]:
+        listed = func.unnest(_array(name)).table_valued("value", with_ordinality="place")
+        columns = listed.render_derived().c
+        return columns.place - 1, columns.value
+
+    def joined_as_hex(self, column: Expression) -> Expression:
+        return func.string_agg(func.encode(column, "hex"), "")
+
     def position(self, part: Expression, whole: Expression) -> Expression:
         return func.pg_catalog.position(whole, part, type_=Integer)
 

@@ -146,6 +146,13 @@ class SQLite(Backend):
     def among(self, wanted: Expression, name: str) -> Expression:
         return wanted.in_(select(func.json_each(bindparam(name)).table_valued("value")))
 
+    def numbered(self, name: str) -> tuple[Expression, Expression]:
+        listed = func.json_each(bindparam(name)).table_valued("key", "value")
+        return listed.c["key"], listed.c.value
+
+    def joined_as_hex(self, column: Expression) -> Expression:
+        return func.group_concat(func.hex(column), "")
+
     def position(self, part: Expression, whole: Expression) -> Expression:
         return func.instr(whole, part)
 

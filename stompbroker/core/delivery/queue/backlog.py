@@ -185,17 +185,17 @@ class Backlog:
         scan = Scan(self._queue.id, wanted[0] - 1, wanted[-1], len(wanted), max_body, (), wanted)
         self._scan(scan, partial(self._merge, scan, take, False))
 
-    def _has_rows(self) -> bool:
+    def has_rows(self) -> bool:
         return self._queue.depth + self._queue.delayed > len(self.unstored.messages)
 
     def _scan(self, scan: Scan, done: Callable[[Page], None]) -> None:
-        if self._has_rows():
+        if self.has_rows():
             self._scan_store(scan, done)
         else:
             self._context.agenda.spawn(self._skip_store(scan, done))
 
     def _skip_store(self, scan: Scan, done: Callable[[Page], None]) -> Steps:
-        if self._has_rows():
+        if self.has_rows():
             self._scan_store(scan, done)
         else:
             done(Page((), scan.upto))

@@ -40,6 +40,8 @@ def dispatch(lane: Lane) -> bool:
             elif message.body is None:
                 source.load_bodies(then_serve=lane)
                 return True
+            elif message.nacks and not source.isolates and consumer.owes_answer_for(message):
+                _pass_by(message, source, now)
             elif message.crashes and not source.isolates and retries.suspect(message, consumer):
                 queue.isolate(message, consumer, source)
             else:
@@ -66,6 +68,20 @@ def _contest(
         message = lane.buffer[0]
 
 
+def _pass_by(message: Message, lane: Lane, now: float) -> None:
+    """Another consumer takes it. If none can now, it sits out so that those behind it flow."""
+    queue = lane.queue
+    for consumer in lane.round_robin.consumers:
+        free = not consumer.group_lanes and consumer.refusal(message.size, queue) is None
+        if free and not consumer.owes_answer_for(message):
+            if message.crashes and retries.suspect(message, consumer):
+                queue.isolate(message, consumer, lane)
+            else:
+                _hand_over(message, lane, consumer, now)
+            return
+    queue.sit_out(message)
+
+
 def _hand_over(message: Message, lane: Lane, consumer: QueueSubscription, now: float) -> None:
     queue = lane.queue
     memory = queue.context.memory
@@ -82,5 +98,8 @@ def _hand_over(message: Message, lane: Lane, consumer: QueueSubscription, now: f
         queue.groups.delivered(message, consumer, lane.shared)
     if not consumer.acknowledges:
         queue.remove(message, "acknowledged")
-    elif message.size > SMALL_BODY or memory.used > memory.limit:
+        return
+    if lease := consumer.lease or queue.policy.lease:
+        consumer.leases.watch(now + lease)
+    if message.size > SMALL_BODY or memory.used > memory.limit:
         queue.backlog.trim(message)

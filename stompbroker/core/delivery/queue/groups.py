@@ -116,6 +116,14 @@ class Groups:
             del self.lanes[consumer], consumer.group_lanes[self._queue]
             own.close()
 
+    def take_from(self, consumer: QueueSubscription, group: str) -> None:
+        """A lease in this group has run out. The owner keeps it only if it holds more of it."""
+        binding = self.bindings.get(group)
+        if binding is not None and binding.lane.owner is consumer:
+            held = (message for message, _, _ in consumer.window if message.holder is consumer)
+            if not any(each.group == group and each.queue is self._queue for each in held):
+                self._release([group])
+
     def _release(self, groups: Iterable[str]) -> None:
         released = {group: self.bindings.pop(group) for group in list(groups)}
         back_to = keys.END

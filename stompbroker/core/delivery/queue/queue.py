@@ -11,15 +11,17 @@ from stompbroker.config import AUTO, Policy
 from stompbroker.core.delivery.destination import Destination, Services
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.queue.backlog import Backlog
+from stompbroker.core.delivery.queue.bounds import Bounds
 from stompbroker.core.delivery.queue.groups import Groups
 from stompbroker.core.delivery.queue.lane import FrontPage, Lane
 from stompbroker.core.delivery.queue.pager import Pager
 from stompbroker.core.delivery.queue.pool import MergedLane, Pool
 from stompbroker.core.delivery.queue.side_lanes import Cooldown, Isolation, SideLane
 from stompbroker.core.delivery.selector_index import SelectorIndex
+from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.engine.context import Context
 from stompbroker.core.headers.address import Address
-from stompbroker.core.ports import keys
+from stompbroker.core.ports import keys, trailer
 from stompbroker.core.ports.store import QueueRecord
 from stompbroker.selector import Selector
 from stompbroker.wire import escape
@@ -31,7 +33,17 @@ if TYPE_CHECKING:
     from stompbroker.core.delivery.topic import Feed
 
 # Why a message leaves its place. With "delayed" and "due" a copy of it stays in the same queue.
-Reason = Literal["acknowledged", "expired", "dead-lettered", "purged", "moved", "delayed", "due"]
+Reason = Literal[
+    "acknowledged",
+    "expired",
+    "dead-lettered",
+    "purged",
+    "moved",
+    "replaced",
+    "dropped",
+    "delayed",
+    "due",
+]
 # A selector's text, the connection for noLocal, and the pool of a wildcard.
 LaneKey = tuple[str | None, str | None, Pool | None]
 # A message that comes back from this delivery, or a later one, is going round in a loop.
@@ -45,6 +57,7 @@ class Queue(Destination):
         "_own_keys",
         "acknowledged",
         "backlog",
+        "bounds",
         "context",
         "depth",
         "dispatch_holds",
@@ -109,6 +122,10 @@ class Queue(Destination):
         self.delayed = 0
         self.acknowledged = 0
         self.dead_lettered = 0
+        self.replaced = 0  # or cancelled, by a unique key
+        self.dropped = 0  # by `overflow = drop-oldest`
+        self.leases_expired = 0
+        self.bounds: Bounds | None = None
         self.looped = 0  # returns and retries of messages that keep coming back
         self.last_looped: tuple[str, int] | None = None  # the id, and how often it was delivered
         self.last_starved: Selector | None = None  # of a lane that closed without any match
@@ -162,7 +179,15 @@ class Queue(Destination):
         self._wake_consumers()
 
     def _apply_policy(self) -> None:
-        self.max_length = self.policy.max_length
+        policy = self.policy
+        drops = policy.overflow == "drop-oldest" and policy.max_length is not None
+        self.limited = policy.max_bytes is not None or (policy.max_length is not None and not drops)
+        if policy.max_bytes is None and not drops:
+            self.bounds = None
+        elif self.bounds is None:
+            self.bounds = Bounds(self)
+        else:
+            self.bounds.trim_soon()
         self.max_prefetch: PrefetchCap = self.policy.max_prefetch
         if (override := self.record.options.get("max_prefetch")) is not None:
             self.max_prefetch = "auto" if override == AUTO else int(override)
@@ -170,10 +195,25 @@ class Queue(Destination):
 
     def update_restrictions(self) -> None:
         """Most queues have none, and then `Subscription.refusal` need not look at them."""
-        limits = self.max_prefetch or self.policy.max_rate
+        limits = self.max_prefetch or self.policy.max_rate or self.policy.lease
         self.restricted = bool(self.paused or self.exclusive or self.isolations or limits)
 
     # Messages in
+
+    def shortage(self, count: int, size: int) -> str | None:
+        most, most_bytes = self.policy.max_length, self.policy.max_bytes
+        refuses = self.policy.overflow == "refuse"
+        if refuses and most is not None and count > 0 and self.length + count > most:
+            return f"max_length is {most}"
+        # Dropping older messages cannot make room for one that is too large by itself.
+        present = self.bounds.bytes + self.reserved_bytes if self.bounds and refuses else 0
+        if most_bytes is not None and size > 0 and present + size > most_bytes:
+            return f"max_bytes is {most_bytes}"
+        return None
+
+    def measured(self) -> Steps:
+        if self.bounds is not None:
+            yield from self.bounds.counted()
 
     def accept(self, message: Message) -> None:
         """A message that already has a key keeps it: that is a retry within its group."""
@@ -185,14 +225,30 @@ class Queue(Destination):
             message.key = self._rank(message) + next(self.context.sequence)
         else:
             message.key = keys.DEFAULT_RANK + next(self.context.sequence)
+        if self.policy.ttl and not message.expires and not message.due:
+            message.expire_after(self.policy.ttl)
         if message.durability or message.due or message.body is None:
             self.store(message)
             self.ticket = message.ticket
         self.pending.append(message)
+        if message.trailer or self.bounds is not None:
+            self._count_in(message)
         if len(self.pending) == 1:
             self.context.agenda.schedule(self)
             for lane in self._merged_lanes:
                 lane.pool.note(lane)
+
+    def _count_in(self, message: Message) -> None:
+        if message.trailer:
+            self.services.unique_keys.add(message)
+        if self.bounds is not None:
+            self.bounds.add(message)
+
+    def _count_out(self, message: Message) -> None:
+        if message.trailer:
+            self.services.unique_keys.discard(message)
+        if self.bounds is not None:
+            self.bounds.subtract(message)
 
     def _rank(self, message: Message) -> int:
         if self.policy.prioritized:
@@ -231,6 +287,8 @@ class Queue(Destination):
             in_time = not pending or not agenda.out_of_time()
         for lane in self._merged_lanes:
             agenda.schedule(lane)
+        if self.bounds is not None:
+            self.bounds.trim_soon()
         return in_time
 
     def has_released(self, key: int) -> bool:
@@ -242,13 +300,23 @@ class Queue(Destination):
                 return key & keys.SEQUENCE_MASK < message.key & keys.SEQUENCE_MASK
         return True
 
+    def in_memory(self, key: int) -> Message | None:
+        """The one object for this message, if it is resident or pending."""
+        if self.has_released(key):
+            return self.backlog.resident.get(key)
+        return next((message for message in self.pending if message.key == key), None)
+
     def withdraw_sends(self) -> list[Message]:
         withdrawn = super().withdraw_sends()
         for message in withdrawn:
-            if message.key in self._own_keys:
-                self._own_keys.remove(message.key)
-                self.groups.let_go(message)
+            self._count_out(message)
+            self._leave_pending(message)
         return withdrawn
+
+    def _leave_pending(self, message: Message) -> None:
+        if message.key in self._own_keys:
+            self._own_keys.remove(message.key)
+            self.groups.let_go(message)
 
     def _keep(self, message: Message) -> None:
         self.backlog.keep(message)
@@ -298,23 +366,53 @@ class Queue(Destination):
 
     def give_back(self, message: Message, cool_down: bool = False) -> None:
         """Return a message in flight to its place. It is matched afresh, as a redelivery."""
-        if not self.gone:
+        if message.trailer.endswith(trailer.SUPERSEDED):
+            self.remove(message, "replaced")
+        elif not self.gone:
             self._leave_flight(message)
             self._redeliver(message, cool_down)
 
     def restore(self, message: Message) -> None:
         """Undo the removal of a message whose transaction could not be committed."""
-        if not self.gone:
-            self.context.journal.cancel_delete(message.key)
-            self.depth += 1
-            self._redeliver(message, cool_down=False)
+        if self.gone or message.fate is None:
+            return
+        if message.trailer.endswith(trailer.SUPERSEDED):
+            message.fate = "replaced"
+            return
+        self.context.journal.cancel_delete(message.key)
+        message.fate = None
+        self.depth += 1
+        self._count_in(message)
+        self._redeliver(message, cool_down=False)
+
+    def reinstate(self, removed: Message) -> None:
+        """Undo the removal of a message whose replacement could not be committed."""
+        if self.gone:
+            return
+        # A window may still have the old object, as a delivery whose lease has expired.
+        message = Message.from_row(removed.to_row(self.id), self)
+        message.stored, message.ticket, removed.fate = removed.stored, removed.ticket, None
+        self.context.journal.cancel_delete(message.key)
+        self._own_keys.add(message.key)
+        self.pending.append(message)
+        self._count_in(message)
+        if message.key >= keys.GROUP_RETRY:
+            self.groups.hold_back(message)
+        self.wake()
+
+    def amend(self, message: Message) -> None:
+        """Its headers, its trailer or its count of lost connections has changed."""
+        if message.stored:
+            headers = message.block + message.trailer
+            self.context.journal.amend(message.key, headers, message.crashes)
 
     def _redeliver(self, message: Message, cool_down: bool) -> None:
         self._note_return(message)
         message.mark_redelivered()
-        if message.stored:
-            self.context.journal.amend(message.key, message.block, message.crashes)
+        self.amend(message)
         self._keep(message)
+        if self.bounds is not None:
+            self.bounds.trim_soon()
         if cool_down:
             Cooldown(message)
         else:
@@ -333,19 +431,26 @@ class Queue(Destination):
             isolation.left_flight()
 
     def remove(self, message: Message, reason: Reason) -> None:
-        """Take a message out for good, whether it is waiting, delayed or in flight."""
+        """Take a message out for good, whether it is pending, waiting, delayed or in flight."""
         if self.gone:
             return
+        message.fate = reason
         if message.holder is not None:
             self._leave_flight(message)
-        else:
-            self.unlist(message)
-            self.backlog.forget(message)
-        if message.due:
+            self.depth -= 1
+        elif reason == "replaced" and not self.has_released(message.key):
+            self.pending.remove(message)
+            self._leave_pending(message)
+            self.wake()
+        elif message.due:
             self.delayed -= 1
             self.groups.let_go(message)
         else:
+            self.unlist(message)
+            self.backlog.forget(message)
             self.depth -= 1
+        if message.trailer or self.bounds is not None:
+            self._count_out(message)
         if message.stored:
             self.context.journal.delete(message.key, self.id, message.durability)
         if reason == "acknowledged":
@@ -354,6 +459,10 @@ class Queue(Destination):
             self.expired += 1
         elif reason == "dead-lettered":
             self.dead_lettered += 1
+        elif reason == "replaced":
+            self.replaced += 1
+        elif reason == "dropped":
+            self.dropped += 1
         elif reason == "delayed":
             self._note_return(message)
 
@@ -372,6 +481,9 @@ class Queue(Destination):
 
     def isolate(self, message: Message, consumer: QueueSubscription, lane: Lane) -> None:
         Isolation(message, consumer, lane).serve()
+
+    def sit_out(self, message: Message) -> None:
+        Cooldown(message)
 
     def hold_dispatch(self) -> None:
         self.dispatch_holds += 1

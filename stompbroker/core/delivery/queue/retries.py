@@ -5,12 +5,15 @@ Each step is a copy and a removal in one batch, so a crash can neither lose nor 
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from math import ceil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from stompbroker.core.delivery.message import FIRST_DELIVERY, Message
-from stompbroker.core.ports import keys
+from stompbroker.core.headers.address import split_durable_address
+from stompbroker.core.headers.job import FAILURE_REASON, Rejection
+from stompbroker.core.ports import keys, trailer
 from stompbroker.core.ports.store import PERSISTENT_BY_REQUEST
 
 if TYPE_CHECKING:
@@ -25,7 +28,17 @@ DEAD_LETTER_HEADERS = (
     "original-subscription",
     "originalExpiration",
     "dlqDeliveryFailureCause",
+    FAILURE_REASON,
 )
+CONNECTION_LOST = "connection lost"
+_NOT_IN_A_NAME = str.maketrans(",*>?", "____")
+
+
+class _Failed(NamedTuple):
+    """What a failure changes in the copy. The message itself may yet be restored as it was."""
+
+    headers: Mapping[str, str | None]
+    trailer: bytes
 
 
 def will_retry(message: Message, requeue: bool) -> bool:
@@ -34,19 +47,30 @@ def will_retry(message: Message, requeue: bool) -> bool:
     return queue.holds_dead_letters or (requeue and message.nacks < len(queue.policy.retry_delays))
 
 
-def reject(message: Message, requeue: bool) -> Message | None:
+def reject(message: Message, rejection: Rejection) -> Message | None:
     """A NACK. Returns the copy that takes the message's place."""
     queue = message.queue
     delays = queue.policy.retry_delays
+    requeue, reason, delay = rejection
     if queue.gone:
         return None
+    if message.trailer.endswith(trailer.SUPERSEDED) and will_retry(message, requeue):
+        queue.remove(message, "replaced")
+        return None
+    failed = _Failed({FAILURE_REASON: reason}, _with_failure(message, reason))
     if queue.holds_dead_letters:
-        return _retry(message, max([SHORTEST_DEAD_LETTER_DELAY, *delays[-1:]]))
+        wanted = delays[-1:] if delay is None else [delay]
+        return _retry(message, max([SHORTEST_DEAD_LETTER_DELAY, *wanted]), failed)
     if will_retry(message, requeue):
-        return _retry(message, delays[message.nacks])
-    if not requeue:
-        return _dead_letter(message, "rejected by a NACK with requeue:false")
-    return _dead_letter(message, f"rejected by a NACK after {len(delays)} retries (retry_delays)")
+        return _retry(message, delays[message.nacks] if delay is None else delay, failed)
+    cause = f"after {len(delays)} retries (retry_delays)" if requeue else "with requeue:false"
+    return _dead_letter(message, f"rejected by a NACK {cause}", failed)
+
+
+def _with_failure(held: Message, reason: str | None) -> bytes:
+    assert held.holder is not None
+    now = int(held.queue.context.timeline.wall())
+    return trailer.with_failure(held.trailer, trailer.Failure(now, held.holder.name, reason))
 
 
 def _crashes_count(queue: Queue) -> bool:
@@ -67,12 +91,14 @@ def count_crash(message: Message, alone: bool) -> bool:
     """
     queue = message.queue
     message.crashes += 1
+    if alone and not queue.gone:
+        message.trailer = _with_failure(message, CONNECTION_LOST)
     if not alone or message.crashes < queue.policy.max_crashes or not _crashes_count(queue):
         return False
     if not queue.context.journal.can_move(message.row_size):
         return False
     cause = f"its consumer's connection was lost {message.crashes} times (max_crashes)"
-    _dead_letter(message, cause)
+    _dead_letter(message, cause, _Failed({FAILURE_REASON: CONNECTION_LOST}, message.trailer))
     return True
 
 
@@ -82,7 +108,7 @@ def expire(message: Message) -> bool:
     if message.durability != PERSISTENT_BY_REQUEST or queue.holds_dead_letters:
         queue.remove(message, "expired")
     elif queue.context.journal.can_move(message.row_size):
-        _dead_letter(message, "expired")
+        _dead_letter(message, "expired", _Failed({}, message.trailer))
         queue.expired += 1
     else:
         return False
@@ -97,11 +123,12 @@ def relocate(message: Message, copy: Message, reason: Reason) -> Message:
     return copy
 
 
-def _retry(message: Message, delay: float) -> Message:
+def _retry(message: Message, delay: float, failed: _Failed) -> Message:
     queue = message.queue
     timeline = queue.context.timeline
-    copy = message.copy(queue, message.redelivery_headers(), ceil(timeline.steady() + delay * 1000))
-    copy.nacks, copy.crashes = message.nacks + 1, message.crashes
+    changes = {**message.redelivery_headers(), **failed.headers}
+    copy = message.copy(queue, changes, ceil(timeline.steady() + delay * 1000))
+    copy.nacks, copy.crashes, copy.trailer = message.nacks + 1, message.crashes, failed.trailer
     if message.group is not None and queue.groups.waits_for_retries:
         copy.key = keys.GROUP_RETRY + (message.key & keys.SEQUENCE_MASK)
         if message.expires:
@@ -126,7 +153,7 @@ def end_delay(message: Message) -> Message:
     return copy
 
 
-def _dead_letter(message: Message, cause: str) -> Message:
+def _dead_letter(message: Message, cause: str, failed: _Failed) -> Message:
     queue = message.queue
     target = _dead_letter_queue(queue)
     durable = queue.record.kind == "durable"
@@ -134,6 +161,7 @@ def _dead_letter(message: Message, cause: str) -> Message:
         target,
         {
             **FIRST_DELIVERY,
+            **failed.headers,
             "destination": target.label,
             "expires": "0",
             "original-destination": message.headers["destination"] if durable else queue.address,
@@ -143,11 +171,22 @@ def _dead_letter(message: Message, cause: str) -> Message:
         },
     )
     copy.enqueued = int(queue.context.timeline.wall())
+    copy.trailer = failed.trailer.removesuffix(trailer.SUPERSEDED)
     return relocate(message, copy, "dead-lettered")
 
 
 def _dead_letter_queue(source: Queue) -> Queue:
-    queue = source.services.queue_named(source.policy.dead_letter_queue)
+    name = source.policy.dead_letter_queue.replace("{queue}", _own_name(source))
+    queue = source.services.queue_named(name)
     if not queue.record.dead_letters:
         queue.save(replace(queue.record, dead_letters=True))
     return queue
+
+
+def _own_name(queue: Queue) -> str:
+    """What stands for `{queue}`. It must name one queue, whatever a client has chosen."""
+    if queue.record.kind == "durable":
+        name = ".".join(filter(None, split_durable_address(queue.address)))
+    else:
+        name = queue.label.split("/", 2)[2]
+    return name.translate(_NOT_IN_A_NAME).strip()

@@ -106,6 +106,6 @@ class RoundRobin:
         if len(ready) > 1:
             if ready[0] is consumer and ready[-1].priority >= consumer.priority:
                 ready.rotate(-1)
-            else:
+            elif self not in consumer.parked:
                 ready.remove(consumer)
                 insort(ready, consumer, key=precedence)

@@ -36,7 +36,11 @@ class SideLane(Lane):
 
 
 class Cooldown(SideLane):
-    """For a message whose consumer was closed by a full store or queue, as the next might be."""
+    """A second's rest for a message that would hold up those behind it.
+
+    Either its consumer was closed by a full store or queue, as the next might be, or the only
+    consumer with room still owes an answer for it.
+    """
 
     def __init__(self, message: Message) -> None:
         super().__init__(message)

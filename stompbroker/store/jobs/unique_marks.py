@@ -1,0 +1,50 @@
+"""Finds rows by the mark of their unique key, which ends their headers. See `ports/trailer.py`."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from sqlalchemy import Integer, cast, func, literal_column, null, select
+
+from stompbroker.core.ports.store import UNCOUNTED, Row
+from stompbroker.core.ports.trailer import MARK_LENGTH, SUPERSEDED
+from stompbroker.store.backend import Backend, Expression, blob, number
+from stompbroker.store.garbage import is_current
+from stompbroker.store.schema import HAS_MARK, MARK, messages
+
+_MARK: Expression = literal_column(MARK)
+
+
+class UniqueMarks:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def find(self, queue: int, marks: Sequence[bytes], first_sequence: int) -> list[Row]:
+        places = self._backend.pack(range(len(marks := list(set(marks)))))
+        keys = self._keys(queue=queue, marks=b"".join(marks), places=places)
+        if not keys:
+            return []
+        found = self._backend.pack(key for (key,) in keys)
+        return self._rows(keys=found, first_sequence=first_sequence)
+
+    def superseded(self) -> dict[int, int]:
+        """As a batch's deletes: the rows that were replaced in flight, and then never settled."""
+        query = select(messages.c.key, messages.c.queue, messages.c.durability)
+        rows = self._backend.prepare(query.where(HAS_MARK, blob("mark") == _MARK))
+        found = rows.run(mark=SUPERSEDED)
+        return {key: queue if durability else UNCOUNTED for key, queue, durability in found}
+
+    @cached_property
+    def _keys(self) -> Callable[..., list[Sequence[int]]]:
+        _, place = self._backend.numbered("places")
+        start = cast(place * MARK_LENGTH + 1, Integer)
+        marks = select(func.substr(blob("marks"), start, MARK_LENGTH))
+        # Written so, it cannot lead the planner to the queue's index, which has all of its rows.
+        of_queue = func.coalesce(messages.c.queue, 0) == number("queue")
+        wanted = HAS_MARK, self._backend.among_results(_MARK, marks), of_queue
+        return self._backend.number_reader(select(messages.c.key).where(*wanted))
+
+    @cached_property
+    def _rows(self) -> Callable[..., list[Row]]:
+        columns = (messages.c[name] for name in Row._fields[:-1])
+        wanted = self._backend.among(messages.c.key, "keys"), is_current()
+        return self._backend.row_reader(select(*columns, null().label("body")).where(*wanted))
