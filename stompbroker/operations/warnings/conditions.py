@@ -36,6 +36,7 @@ class Condition:
     present: bool = True
     longest_gap: float = 0
     standing: bool = False
+    early: bool = False  # It did not wait for warn_after, so it survives only a flicker.
     logged: bool = False
     warnings: tuple[WarningInfo, ...] = ()
     worded_at: float = -inf
@@ -69,7 +70,8 @@ class Condition:
         rare = not self.logged and self.hits < LEAST_SHARE * self.looks
         if rare and now - self.since >= warn_after:
             return True
-        return now - self.seen_at > max(SHORTEST_GRACE, warn_after / 2)
+        grace = max(SHORTEST_GRACE, warn_after / 2)
+        return now - self.seen_at > (min(grace, LONGEST_FLICKER) if self.early else grace)
 
 
 Conditions = dict[tuple[str, Hashable], Condition]
@@ -85,7 +87,7 @@ def judge(
     for identity, alike in found.items():
         if identity not in conditions:
             since = now if alike[0].since is None else alike[0].since
-            conditions[identity] = Condition(identity[0], since, now, alike)
+            conditions[identity] = Condition(identity[0], since, now, alike, early=since < now)
         conditions[identity].hit(alike, now)
     overdue = conditions.get(("overdue", None))
     newly_overdue = overdue is not None and overdue.present and not overdue.standing
@@ -110,8 +112,8 @@ def _prefer_explanation(overdue: Condition, conditions: Conditions, hasten: bool
             first = condition.findings[0]
             # Among many workers one is often slow for a moment, without being the cause.
             to_blame = condition.kind != "stalled-consumer" or first.consumer is holder
-            if hasten and condition.present and to_blame:
-                condition.standing = True
+            if hasten and condition.present and to_blame and not condition.standing:
+                condition.standing = condition.early = True
             if condition.standing:
                 overdue.standing = False
 

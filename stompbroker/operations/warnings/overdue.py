@@ -46,13 +46,17 @@ class OverdueCheck:
             watch.floor = now
         if max_wait is None or now - watch.floor <= max_wait:
             watch.oldest = watch.next_oldest = None
+            watch.overdue = False
             return
         self._look(queue, watch, now, max_wait)
         scan = watch.oldest
         if scan is None or scan.message is None:
             return
         # If messages have left since the scan, it only proves what was overdue at that time.
-        if (now if scan.current else scan.began_at) - watch.floor > max_wait:
+        # A warning that already stands stays until the next scan has answered.
+        proven_at = now if scan.current or watch.overdue else scan.began_at
+        watch.overdue = proven_at - watch.floor > max_wait
+        if watch.overdue:
             message = queue.backlog.resident.get(scan.message.key, scan.message)
             cause = self._cause(message, now, max_wait)
             yield Finding(

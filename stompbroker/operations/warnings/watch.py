@@ -45,6 +45,7 @@ class QueueWatch:
     floor: float  # No message in the queue became ready before this.
     oldest: OldestScan | None = None  # the last finished one
     next_oldest: OldestScan | None = None  # the one under way
+    overdue: bool = False  # at the last round
     subscribed: int = 0
     acknowledged: int = 0
     visited: bool = False  # whether a consumer has joined since the last round
@@ -56,7 +57,7 @@ class QueueWatch:
     visits: Burst = NO_BURST
 
     def note_empty(self, now: float) -> None:
-        self.floor = now
+        self.floor, self.overdue = now, False
         self.oldest = self.next_oldest = self.unmatched = None
 
 

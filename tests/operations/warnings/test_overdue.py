@@ -256,3 +256,26 @@ def test_a_long_max_wait_keeps_its_precision(make_world, monkeypatch):
     world.fill(1)
     world.wait(990)
     overdue(world, after=10)
+
+
+def test_the_warning_stands_without_a_gap_while_the_queue_is_read_again(world):
+    """The queue is first read for an earlier message, when these are not yet overdue."""
+    world.fill(1)
+    world.wait(1.5)
+    world.fill(600)
+    world.run("purge", Selection(ids=(world.messages()[0].id,)))
+    overdue(world)
+    world.run("purge", Selection(selector="n = 599"))
+    for _ in range(8):
+        world.wait(0.5)
+        assert len(world.warnings()) == 1
+
+
+def test_a_queue_that_is_overdue_now_and_then_is_healthy_in_between(world):
+    worker = world.consumer()
+    for _ in range(3):
+        world.fill(1)
+        sent_at = world.clock.wall()
+        assert overdue(world).since == pytest.approx(sent_at, abs=0.01)
+        worker.drain()
+        assert_cleared(world, "overdue")
