@@ -40,7 +40,8 @@ _QUEUE = (
     ("acknowledged_total", "acknowledged", "Messages acknowledged."),
     ("expired_total", "expired", "Messages that expired."),
     ("dead_lettered_total", "dead_lettered", "Messages sent to the dead-letter queue."),
-    ("refused_total", "refused", "Sends refused at max_length."),
+    ("refused_total", "refused", "Sends refused because the queue was full."),
+    ("dropped_total", "dropped", "Messages dropped by overflow = drop-oldest."),
 )
 _TOPIC = (
     ("subscribers", "subscribers", "Plain subscribers."),

@@ -1,8 +1,8 @@
 """What is stored behind a message's header lines, and never sent. It is part of the store's format.
 
 Most messages have no trailer. It holds no line break, so it begins after the last one. First come
-the message's failures, each a JSON array, with tabs between them. Then comes the mark of its
-unique key, which the store finds by an index.
+the message's failures, each a JSON array, with tabs between them. One that led to a retry ends
+with the delay. Then comes the mark of its unique key, which the store finds by an index.
 """
 
 import json
@@ -38,12 +38,26 @@ def with_mark(trailer: bytes, mark: bytes) -> bytes:
 
 def failures_in(trailer: bytes) -> list[Failure]:
     """Oldest first."""
-    return [Failure(*json.loads(record)) for record in _records(trailer)]
+    return [Failure(*json.loads(record)[:3]) for record in _records(trailer)]
 
 
 def with_failure(trailer: bytes, failure: Failure) -> bytes:
     record = json.dumps(failure, ensure_ascii=False, separators=(",", ":")).encode()
     return b"\t".join([*_records(trailer), record][-FAILURES_KEPT:]) + mark_of(trailer)
+
+
+def with_delay(trailer: bytes, delay: int) -> bytes:
+    """Note that the last failure is retried after this many milliseconds."""
+    return with_mark(trailer, b"").removesuffix(b"]") + b",%d]" % delay + mark_of(trailer)
+
+
+def last_retry_at(trailer: bytes) -> int | None:
+    """When the delay of its latest retry ended, in epoch milliseconds."""
+    for record in reversed(_records(trailer)):
+        at, _, _, *delay = json.loads(record)
+        if delay:
+            return int(at + delay[0])
+    return None
 
 
 def _records(trailer: bytes) -> list[bytes]:

@@ -29,6 +29,7 @@ _OF_QUEUES = (
     "expired",
     "dead_lettered",
     "refused",
+    "dropped",
 )
 _OF_TOPICS = ("enqueued", "dropped", "expired")
 

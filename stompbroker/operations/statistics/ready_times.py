@@ -1,7 +1,7 @@
 """When a message became ready in its queue, on the monotonic clock.
 
-Its `enqueued` cannot say: a retry or a move keeps it, and the wall clock may step. But a message
-gets a new sequence number each time that it joins a queue, so those are noted against the clock.
+Its stored times are not enough: a move keeps them, and the wall clock may step. But a message gets
+a new sequence number each time that it joins a queue, so those are noted against the clock.
 """
 
 from bisect import bisect_right
@@ -9,7 +9,7 @@ from operator import itemgetter
 
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.engine.context import Context
-from stompbroker.core.ports import keys
+from stompbroker.core.ports import keys, trailer
 
 MOST_MARKS = 4096
 # Old marks are thinned until they are this share of their age apart.
@@ -41,12 +41,13 @@ class ReadyTimes:
     def of(self, message: Message) -> float:
         clock, marks = self._context.clock, self._marks
         now = clock.monotonic()
-        sent = now - (clock.wall() - message.enqueued / 1000)
-        delayed_for = sum(message.queue.policy.retry_delays[: message.nacks])
+        retried_at = trailer.last_retry_at(message.trailer) if message.nacks else None
+        claimed = now - (clock.wall() - (retried_at or message.enqueued) / 1000)
         place = bisect_right(marks, message.key & keys.SEQUENCE_MASK, key=itemgetter(0))
         if not place:
             # It was stored before the broker started, and the time since then counts.
-            return min(sent + delayed_for, marks[0][1])
+            return min(claimed, marks[0][1])
         earliest, latest = marks[place - 1][1], marks[place][1] if place < len(marks) else now
-        joined = sent if earliest - ROUNDING <= sent <= latest else latest
-        return min(now, joined + delayed_for) if keeps_its_place(message) else joined
+        if keeps_its_place(message):
+            return min(now, max(earliest, claimed))
+        return claimed if earliest - ROUNDING <= claimed <= latest else latest

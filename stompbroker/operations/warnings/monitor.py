@@ -91,11 +91,12 @@ class Monitor:
             return False
         if queue.record.selector and not queue.enqueued:
             return False
-        events = queue.subscribed + queue.refused + queue.expired
+        events = queue.subscribed + queue.refused + queue.expired + queue.dropped
         if (watch := self._watches.get(queue)) is None:
             return not events
         watch.note_empty(now)
-        return events == watch.subscribed + watch.refusals.total + watch.expiries.total
+        bursts = watch.refusals, watch.expiries, watch.drops
+        return events == watch.subscribed + sum(each.total for each in bursts)
 
     def _check_queue(self, queue: Queue, found: Iterable[Finding]) -> int:
         """Returns what that cost."""

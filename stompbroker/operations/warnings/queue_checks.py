@@ -15,10 +15,11 @@ from stompbroker.operations.warnings.watch import SHORTEST_LINGER, Burst, QueueW
 def note_counters(queue: Queue, watch: QueueWatch, now: float) -> None:
     subscribed = queue.subscribed
     watch.visited, watch.subscribed = subscribed != watch.subscribed, subscribed
-    if queue.refused or queue.expired or queue.looped:
+    if queue.refused or queue.expired or queue.dropped or queue.looped:
         quiet = linger(queue.context)
         watch.refusals = watch.refusals.updated(queue.refused, now, quiet)
         watch.expiries = watch.expiries.updated(queue.expired, now, quiet)
+        watch.drops = watch.drops.updated(queue.dropped, now, quiet)
         watch.loops = watch.loops.updated(queue.looped, now, quiet)
 
 
@@ -38,6 +39,9 @@ def check_queue(
     if refusing and (queue.shortage(1, 1) or watch.refusals.within(SHORTEST_LINGER, now)):
         describe = partial(_full, queue, watch.refusals, now)
         yield Finding("queue-full", queue, describe, follows=AFTER_STUCK)
+    if queue.dropped and watch.drops.within(linger(queue.context), now):
+        describe = partial(_dropped, watch.drops, now)
+        yield Finding("messages-dropped", queue, describe, follows=AFTER_STUCK)
     if queue.expired:
         yield from check_expiries(queue, watch.expiries, now)
     # Consumers that restart return their messages once, so one round is no loop.
@@ -93,6 +97,15 @@ def _full(queue: Queue, refusals: Burst, now: float) -> tuple[str, str]:
         f"The queue has refused {wording.counted(refusals.count, 'send')} at its {at}, "
         f"the last {wording.ago(now - refusals.last_at)}.{fed}",
         f"Add consumers, purge what is not needed, or raise {' or '.join(given)}.",
+    )
+
+
+def _dropped(drops: Burst, now: float) -> tuple[str, str]:
+    return (
+        f"The full queue has dropped {wording.counted(drops.count, 'message')} to make room "
+        f"(overflow = drop-oldest), the last {wording.ago(now - drops.last_at)}.",
+        "Add consumers, or raise its limit. If only the newest messages matter, set "
+        "ignore_warnings = messages-dropped.",
     )
 
 

@@ -51,6 +51,7 @@ class QueueWatch:
     visited: bool = False  # whether a consumer has joined since the last round
     refusals: Burst = NO_BURST
     expiries: Burst = NO_BURST
+    drops: Burst = NO_BURST
     loops: Burst = NO_BURST
     unmatched: SelectorScan | None = None  # the last that found unmatched messages
     visitor: Selector | None = None  # a selector that comes and goes without a match

@@ -89,3 +89,15 @@ def test_subscribers_that_lose_messages_and_leave_before_they_are_seen(make_worl
         slow.close()
 
     assert "have since left" in raised(world, "messages-dropped", step).summary
+
+
+def test_a_queue_that_drops_its_oldest_messages(make_world, raised):
+    world = make_world("[queue:q]\nmax_length = 200\noverflow = drop-oldest")
+    worker = world.consumer(prefetch=1)
+    world.fill(230)
+    dropped = world.queue(QUEUE).dropped
+    warning = raised(world, "messages-dropped", lambda: ack_some(worker))
+    assert dropped >= 29
+    assert warning.summary.startswith(f"The full queue has dropped {dropped} messages")
+    worker.drain()
+    assert_cleared(world, "messages-dropped", within=12)

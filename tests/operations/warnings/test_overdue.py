@@ -279,3 +279,20 @@ def test_a_queue_that_is_overdue_now_and_then_is_healthy_in_between(world):
         assert overdue(world).since == pytest.approx(sent_at, abs=0.01)
         worker.drain()
         assert_cleared(world, "overdue")
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("headers", [{}, {"JMSXGroupID": "g"}])
+@pytest.mark.parametrize(("by_policy", "by_header"), [(3600, 2), (1, 100)])
+def test_a_nacks_own_delay_counts_in_place_of_the_policys(
+    make_world, headers, restart, by_policy, by_header
+):
+    world = make_world(SETTINGS + ONLY_OVERDUE + f"retry_delays = {by_policy}s")
+    world.fill(1, QUEUE, headers)
+    worker = world.consumer()
+    world.wait(20)
+    worker.nack(worker.take()[0], **{"stompbroker.delay": by_header * 1000})
+    assert world.repeat(lambda: None, by_header + 10, every=1) == set()
+    if restart:
+        world.restart()
+    overdue(world, after=20)

@@ -128,7 +128,8 @@ def _retry(message: Message, delay: float, failed: _Failed) -> Message:
     timeline = queue.context.timeline
     changes = {**message.redelivery_headers(), **failed.headers}
     copy = message.copy(queue, changes, ceil(timeline.steady() + delay * 1000))
-    copy.nacks, copy.crashes, copy.trailer = message.nacks + 1, message.crashes, failed.trailer
+    copy.nacks, copy.crashes = message.nacks + 1, message.crashes
+    copy.trailer = trailer.with_delay(failed.trailer, ceil(delay * 1000))
     if message.group is not None and queue.groups.waits_for_retries:
         copy.key = keys.GROUP_RETRY + (message.key & keys.SEQUENCE_MASK)
         if message.expires:
