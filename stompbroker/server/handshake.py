@@ -44,7 +44,10 @@ def connected(
         "server": SERVER,
         "heart-beat": f"{agreement.our_beat},{agreement.their_beat}",
     }
-    if dedup_window is not None and agreement.tell_dedup_window:
-        headers["stompbroker.dedup-window"] = str(int(dedup_window * 1000))
+    if agreement.tell_dedup_window:
+        # This tells a broker whose detection is off from one that would ignore a unique key.
+        headers["stompbroker.jobs"] = "true"
+        if dedup_window is not None:
+            headers["stompbroker.dedup-window"] = str(int(dedup_window * 1000))
     headers |= {answer: request[name] for name, answer in _ECHOED.items() if name in request}
     return encode_frame("CONNECTED", headers)
