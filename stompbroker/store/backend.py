@@ -268,6 +268,9 @@ class Backend(ABC):
     def make_room(self, use_reserve: bool) -> None:  # noqa: B027
         """Frees what disk space it can, after a write has failed for lack of it."""
 
+    def merge_counts(self) -> None:  # noqa: B027
+        """Makes the counts in `queues` take in every commit so far."""
+
     def do_chore(self, busy: bool) -> bool:
         """Does one slice of the database's own upkeep. True if more remains."""
         return False

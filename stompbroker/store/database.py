@@ -67,6 +67,7 @@ class Database:
         # What was in flight comes back at a start, unless it was replaced meanwhile.
         if superseded := self._marks.superseded():
             self._write_or_make_room(lambda: self._writer.write(Batch(deletes=superseded)), True)
+            backend.merge_counts()
         self.opening = replace(read_opening(backend), id_generations=self._ids.generations())
         epoch = self.opening.epoch
         if keys.first_sequence(epoch) > keys.SEQUENCE_MASK:

@@ -3,6 +3,7 @@ import sqlite3
 import subprocess
 import time
 from contextlib import closing
+from hashlib import blake2b
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from stompbroker.core.ports import keys
 from stompbroker.core.ports.store import (
     ANY_BODY,
+    ID_SIZE,
     PERSISTENT,
     UNCOUNTED,
     Batch,
@@ -41,6 +43,15 @@ def row(number, queue=A, body=b"body", headers=None, rank=keys.DEFAULT_RANK, epo
     block = encode_headers({"message-id": f"ID:{number}", **(headers or {})}, "1.2")
     place = key(number, keys.DELAYED if fields.get("due") else rank, epoch)
     return Row(place, queue, PERSISTENT, 1, 0, 0, 0, 0, len(body), block, body)._replace(**fields)
+
+
+def marked(number, trailer, queue=A, **fields):
+    plain = row(number, queue, **fields)
+    return plain._replace(headers=plain.headers + trailer)
+
+
+def digest(number):
+    return blake2b(b"%d" % number, digest_size=ID_SIZE).digest()
 
 
 def term(header, *values):

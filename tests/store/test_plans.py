@@ -6,8 +6,9 @@ import pytest
 
 from stompbroker.core.ports import keys
 from stompbroker.core.ports.store import SHARED_BODY, QueueRecord, Scan, Sweep
+from stompbroker.core.ports.trailer import mark_for
 from stompbroker.store.known_bodies import KnownBodies
-from tests.store.support import A, B, commit, delete, key, row, run_sql, term
+from tests.store.support import A, B, commit, delete, digest, key, marked, row, run_sql, term
 
 BACKLOG = 20_000
 QUEUES = range(B + 1, B + 3001)
@@ -61,6 +62,9 @@ def operations(database, first, count):
     one, bodies = bytes(SHARED_BODY), [bytes(SHARED_BODY) for _ in range(count // 2)]
     fanned = [row(first + 2 * count + n, B, one) for n in range(count)]
     pairs = [row(first + 3 * count + n, B, bodies[n // 2]) for n in range(count)]
+    marks = [mark_for(str(first + n)) for n in range(count)]
+    keyed = [marked(first + 4 * count + n, mark) for n, mark in enumerate(marks)]
+    dedup_ids = {digest(first + n): (first, 5) for n in range(count)}
     records = {id: QueueRecord(id, "queue", f"/queue/{id}") for id in ids}
     scan = Scan(A, key(first - 1), keys.END, count, 99)
 
@@ -70,10 +74,6 @@ def operations(database, first, count):
     def load_shared_bodies():
         database._shared.known = KnownBodies()
         read(database.load_bodies([each.key for each in pairs]))
-
-    def merge_counts():
-        if database.shared:
-            database._backend._counts.merge()
 
     return {
         "save queues": lambda: commit(database, queues=records),
@@ -85,13 +85,21 @@ def operations(database, first, count):
         "load bodies": lambda: read(database.load_bodies(listed)),
         "sweep": lambda: read(database.sweep(Sweep("expires", 9, (0, 0), count, 99)).rows),
         "copy to many queues": lambda: commit(database, inserts=moved, body_sources=sources),
-        "merge counts": merge_counts,
+        "merge counts": database._backend.merge_counts,
         "delete": lambda: delete(database, rows),
         "share one body": lambda: commit(database, inserts=fanned),
         "free one body": lambda: delete(database, fanned),
         "share many bodies": lambda: commit(database, inserts=pairs),
         "load shared bodies": load_shared_bodies,
         "free many bodies": lambda: delete(database, pairs),
+        "insert with marks": lambda: commit(database, inserts=keyed),
+        "find marks": lambda: read(database.find_unique(A, marks)),
+        "find superseded rows": database._marks.superseded,
+        "add ids": lambda: commit(database, ids=dedup_ids),
+        "find ids": lambda: read(database.find_ids([1, 2, first], list(dedup_ids))),
+        "load a generation": lambda: database.load_id_prefixes(first),
+        "list generations": database._ids.generations,
+        "drop a generation": lambda: commit(database, dropped_ids=[first]),
         "drop queues": lambda: commit(database, dropped_queues=list(ids)),
         "sweep past dropped queues": lambda: database.sweep(Sweep("due", 9, (0, 0), count, 99)),
         "collect garbage": lambda: [database.do_chore() for _ in range(count // 1000 + 2)],
@@ -104,14 +112,16 @@ def test_work_is_in_proportion_to_the_list(database, url, statistics):
     if not database.shared and statistics == "of full tables":
         pytest.skip("SQLite is given no statistics")
     if database.shared:
-        for table in ("messages", "queues", "count_changes"):
+        for table in ("messages", "queues", "count_changes", "dedup_ids"):
             run_sql(url, f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
         run_sql(url, "VACUUM ANALYZE")
     for attempt in range(7):
         for operation in operations(database, 10**6 + 100 * attempt, 2).values():
             operation()
     others = {id: QueueRecord(id, "queue", f"/queue/{id}") for id in range(B + 5000, B + 10_000)}
-    commit(database, queues=others, inserts=[row(n, expires=1 << 40) for n in range(BACKLOG)])
+    backlog = [marked(n, mark_for(str(n)), expires=1 << 40) for n in range(BACKLOG)]
+    remembered = {digest(n): (1 + n % 4, 5) for n in range(BACKLOG)}
+    commit(database, queues=others, inserts=backlog, ids=remembered)
     if statistics == "of full tables":
         run_sql(url, "ANALYZE")
     for count in (100, 3000):

@@ -247,6 +247,9 @@ class PostgreSQL(Session):
             raise StoreUnreachable(f"lost the store {self.label}: another broker has taken it over")
         return Usage(size, [])
 
+    def merge_counts(self) -> None:
+        self._counts.merge()
+
     def do_chore(self, busy: bool) -> bool:
         self._counts.merge_if_due()
         return False
