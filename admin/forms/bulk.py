@@ -78,7 +78,7 @@ def confirm(name: str, action: str) -> ResponseReturnValue:
         return Outcome(_LAPSED, _list_url(name), "warn").show()
     if request.method != "POST":
         return redirect(url_for(".job", identifier=found.id, queue=name), 303)
-    return _report(found)
+    return _report(found, name)
 
 
 def _ask_or_act(found: Confirmation, name: str, action: Action) -> ResponseReturnValue:
@@ -96,15 +96,15 @@ def _ask_or_act(found: Confirmation, name: str, action: Action) -> ResponseRetur
         started = operations().confirm(found.count.id, action, g.actor, to)
     except (Invalid, Conflict) as error:
         return page(problem=str(error)), error.status
-    return _report(started)
+    return _report(started, name)
 
 
-def _report(started: Job) -> ResponseReturnValue:
+def _report(started: Job, name: str) -> ResponseReturnValue:
     job = operations().job(started.id, QUICK)
     if job.state != "done":
         return redirect(url_for(".job", identifier=job.id, queue=job.queue), 303)
     whole = standing(job) == "done"
-    return Outcome(outcome(job), _list_url(job.queue), "good" if whole else "warn").show()
+    return Outcome(outcome(job), _list_url(name), "good" if whole else "warn").show()
 
 
 @forms.app_template_filter()

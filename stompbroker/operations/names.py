@@ -31,6 +31,17 @@ def queue_name_of(destination: Destination | None) -> str | None:
     return name_of(destination) if isinstance(destination, Queue) else None
 
 
+def queue_name_at(address: str) -> str:
+    """The name for an address where messages are kept. A topic's is `topic,NAME` there."""
+    _, prefix, rest = address.split("/", 2)
+    return rest if prefix == "queue" else f"{prefix},{rest}"
+
+
+def queue_address(text: str) -> str:
+    """The inverse of `queue_name_at`, which also takes an address."""
+    return text if text.startswith("/") and text.count("/") > 1 else _address(text, "queue")
+
+
 def _address(name: str, kind: str) -> str:
     prefix, comma, rest = name.partition(",")
     return f"/{prefix}/{rest}" if comma else f"/{kind}/{name}"

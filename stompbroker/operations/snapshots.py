@@ -13,7 +13,7 @@ Item = TypeVar("Item", covariant=True)
 
 QueueKind = Literal["queue", "virtual", "durable", "temporary", "schedule", "pattern"]
 State = Literal["ready", "in-flight", "delayed"]
-Action = Literal["count", "purge", "move", "retry"]
+Action = Literal["count", "purge", "move", "retry", "replay", "erase"]
 PrefetchCap = int | Literal["auto"] | None
 
 
@@ -332,7 +332,7 @@ class Selection:
 class Job:
     id: str
     action: Action
-    queue: str
+    queue: str | None  # None for one over the archive of all queues
     to: str | None
     selection: str  # in words
     actor: str

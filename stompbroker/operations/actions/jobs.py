@@ -12,7 +12,7 @@ from stompbroker.operations import names
 from stompbroker.operations.actions import job_steps
 from stompbroker.operations.actions.cohort import Cohort
 from stompbroker.operations.actions.job_scope import scope_for
-from stompbroker.operations.actions.running_job import Change, Count, RunningJob
+from stompbroker.operations.actions.running_job import Change, Count, QueueJob, RunningJob
 from stompbroker.operations.background import Timers
 from stompbroker.operations.errors import Conflict, Invalid, NotFound
 from stompbroker.operations.inspect.paging import check_limit
@@ -128,6 +128,11 @@ class Jobs:
         held = next((held for each, held in self._uncounted if each == as_of), ())
         return Cohort(queue, names.parse_key(as_of, "as_of"), held)
 
+    def begin(self, run: RunningJob) -> Job:
+        """For a job that was made elsewhere."""
+        self._check_room(run.action)
+        return self._begin(run)
+
     def _begin(self, run: RunningJob) -> Job:
         self._running[run.id] = run
         run.when_ended.append(partial(self._record_end, run))
@@ -137,11 +142,12 @@ class Jobs:
     def _record_end(self, run: RunningJob) -> None:
         del self._running[run.id]
         job = run.snapshot()
+        (self._counts if run.action == "count" else self._actions).append(job)
+        if not isinstance(run, QueueJob):
+            return
         if isinstance(run, Count):
-            self._counts.append(job)
             self._uncounted.append((job.as_of, run.cohort.held))
         else:
-            self._actions.append(job)
             self._scans.forget(run.queue)
         if isinstance(run, Count) and run.error is None:
             self._keep_confirmable(run)

@@ -9,6 +9,7 @@ from functools import partial
 
 from stompbroker.core.delivery.message import SMALL_BODY, Message
 from stompbroker.core.engine.agenda import Steps
+from stompbroker.core.engine.context import Context
 from stompbroker.core.engine.journal import PACED_BYTES
 from stompbroker.core.errors import quoted
 from stompbroker.core.ports import keys
@@ -26,18 +27,18 @@ log = logging.getLogger("stompbroker.actions")
 class RunningJob(ABC):
     to: str | None = None
     expected: int | None = None
+    as_of: str
 
-    def __init__(self, action: Action, cohort: Cohort, scope: JobScope, actor: str) -> None:
+    def __init__(
+        self, context: Context, action: Action, queue: str | None, selection: str, actor: str
+    ) -> None:
         self.action = action
-        self.cohort = cohort
-        self.queue = queue = cohort.queue
-        self.scope = scope
+        self._queue_name = queue
+        self._description = selection
         self._actor = actor
-        self._clock = queue.context.clock
-        self.id = names.key_text(next(queue.context.sequence))
-        # What is accepted and not yet released is older than the cohort's cutoff too.
-        self._total = queue.ready + queue.delayed + len(queue.pending)
-        self.count = self._skipped = self._examined = 0
+        self._agenda, self._clock = context.agenda, context.clock
+        self.id = names.key_text(next(context.sequence))
+        self.count = self._skipped = self._examined = self._total = 0
         self.error: str | None = None
         self._started_at = self._clock.wall()
         self.ended_at: float | None = None
@@ -49,9 +50,9 @@ class RunningJob(ABC):
         return Job(
             id=self.id,
             action=self.action,
-            queue=names.name_of(self.queue),
+            queue=self._queue_name,
             to=self.to,
-            selection=self.scope.description,
+            selection=self._description,
             actor=self._actor,
             state="done" if done else "failed" if ended else "running",
             count=self.count,
@@ -61,13 +62,17 @@ class RunningJob(ABC):
             total=self._total,
             progress=1.0 if done else round(min(0.99, self._examined / max(1, self._total)), 4),
             error=self.error,
-            as_of=names.key_text(self.cohort.cutoff),
+            as_of=self.as_of,
             started_at=self._started_at,
             ended_at=self.ended_at,
         )
 
     def begin(self) -> None:
-        self.queue.context.agenda.spawn(self._run())
+        if self.action != "count":
+            self._total = self._total if self.expected is None else self.expected
+            log.info("%s began %s", quoted(self._actor), self._title())
+            self.when_ended.insert(0, self._log_end)
+        self._agenda.spawn(self._run())
 
     def _run(self) -> Steps:
         error = None
@@ -85,6 +90,39 @@ class RunningJob(ABC):
     def _work(self) -> Steps: ...
 
     @abstractmethod
+    def _title(self) -> str: ...
+
+    def _commit(self) -> Steps:
+        yield from ()
+
+    def end(self, error: str | None) -> None:
+        if self.ended_at is None:
+            self.error, self.ended_at = error, self._clock.wall()
+            callbacks, self.when_ended = self.when_ended, []
+            for callback in callbacks:
+                callback()
+
+    def _log_end(self) -> None:
+        outcome = "finished" if self.error is None else f"could not finish ({self.error})"
+        count = wording.counted(self.count, "message")
+        if self.expected not in (None, self.count):
+            count += f" of the {self.expected:,} that were counted"
+        log.info("%s %s %s: %s", quoted(self._actor), outcome, self._title(), count)
+
+
+class QueueJob(RunningJob):
+    """A job over the messages that wait in one queue."""
+
+    def __init__(self, action: Action, cohort: Cohort, scope: JobScope, actor: str) -> None:
+        self.queue = queue = cohort.queue
+        super().__init__(queue.context, action, names.name_of(queue), scope.description, actor)
+        self.cohort = cohort
+        self.scope = scope
+        self.as_of = names.key_text(cohort.cutoff)
+        # What is accepted and not yet released is older than the cohort's cutoff too.
+        self._total = queue.ready + queue.delayed + len(queue.pending)
+
+    @abstractmethod
     def _visit(self, message: Message, first_key: int) -> bool: ...
 
     def _walk(self, max_body: int) -> Steps:
@@ -98,9 +136,6 @@ class RunningJob(ABC):
         in_state = self.scope.state in (None, messages.state_of(message))
         return in_state and self.scope.selects(message, first_key)
 
-    def _commit(self) -> Steps:
-        yield from ()
-
     def _between_slices(self) -> Steps:
         yield from self._commit()
         if self.queue.gone or self.ended_at is not None:
@@ -110,19 +145,12 @@ class RunningJob(ABC):
         to = "" if self.to is None else f" to {quoted(self.to)}"
         return f"a {self.action} of {self.scope.description} in {quoted(self.queue.address)}{to}"
 
-    def end(self, error: str | None) -> None:
-        if self.ended_at is None:
-            self.error, self.ended_at = error, self._clock.wall()
-            callbacks, self.when_ended = self.when_ended, []
-            for callback in callbacks:
-                callback()
-
 
 class _SampleFull(Exception):
     pass
 
 
-class Count(RunningJob):
+class Count(QueueJob):
     """It remembers which messages it counted, for an action that confirms it."""
 
     def __init__(
@@ -167,7 +195,7 @@ class Count(RunningJob):
         return True
 
 
-class Change(RunningJob):
+class Change(QueueJob):
     """A purge, move or retry. Its `count` grows only as its slices are committed."""
 
     def __init__(
@@ -178,13 +206,6 @@ class Change(RunningJob):
         self._journal = self.queue.context.journal
         self._copies = action != "purge"
         self._uncommitted = self._copied_bytes = 0
-        self.when_ended.append(self._log_end)
-
-    def begin(self) -> None:
-        if self.expected is not None:
-            self._total = self.expected
-        log.info("%s began %s", quoted(self._actor), self._title())
-        super().begin()
 
     def _work(self) -> Steps:
         return self._walk(SMALL_BODY if self._copies else 0)
@@ -211,10 +232,3 @@ class Change(RunningJob):
             self._uncommitted = self._copied_bytes = 0
             yield self._journal.when_all_committed
             self.count += changed
-
-    def _log_end(self) -> None:
-        outcome = "finished" if self.error is None else f"could not finish ({self.error})"
-        count = wording.counted(self.count, "message")
-        if self.expected not in (None, self.count):
-            count += f" of the {self.expected:,} that were counted"
-        log.info("%s %s %s: %s", quoted(self._actor), outcome, self._title(), count)
