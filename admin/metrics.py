@@ -1,8 +1,7 @@
 """`/metrics` for Prometheus, and `/healthz` for a load balancer."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
 
 from flask import Blueprint, Response
 from flask.typing import ResponseReturnValue
@@ -60,7 +59,7 @@ def create_metrics(operations: Operations) -> Blueprint:
             census = operations.census()
         except Unavailable:
             census = None
-        return Response(_pieces(_lines(census)), content_type=CONTENT_TYPE)
+        return Response(_text(census), content_type=CONTENT_TYPE)
 
     @blueprint.get("/healthz")
     def health() -> ResponseReturnValue:
@@ -69,34 +68,33 @@ def create_metrics(operations: Operations) -> Blueprint:
     return blueprint
 
 
-def _pieces(lines: Iterator[str]) -> Iterator[bytes]:
-    while piece := "".join(islice(lines, LINES_AT_ONCE)):
-        yield piece.encode()
-
-
-def _lines(census: Census | None) -> Iterator[str]:
+def _text(census: Census | None) -> Iterator[str]:
     """Prometheus's client makes an object for each sample, too slowly for 100,000 queues."""
     serving = "1 while this broker holds the store, 0 while it stands by."
-    yield from _family("serving", serving, [("", census is not None)])
+    yield from _family("serving", serving, [""], [census is not None])
     if census is None:
         return
     for name, field, explanation in _BROKER:
         if (value := getattr(census.overview, field)) is not None:
-            yield from _family(name, explanation, [("", value)])
+            yield from _family(name, explanation, [""], [value])
     yield from _labelled("queue", _QUEUE, census.queues)
     yield from _labelled("topic", _TOPIC, census.topics)
     yield from _warnings(census)
 
 
 def _family(
-    name: str, explanation: str, samples: Iterable[tuple[str, float | None]]
+    name: str, explanation: str, labels: Sequence[str], values: Sequence[float | None]
 ) -> Iterator[str]:
+    """A sample whose value is None is left out."""
     name = f"stompbroker_{name}"
-    yield f"# HELP {name} {explanation}\n"
-    yield f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}\n"
-    for labels, value in samples:
-        if value is not None:
-            yield f"{name}{labels} {float(value)}\n"
+    kind = "counter" if name.endswith("_total") else "gauge"
+    yield f"# HELP {name} {explanation}\n# TYPE {name} {kind}\n"
+    for start in range(0, len(values), LINES_AT_ONCE):
+        piece = slice(start, start + LINES_AT_ONCE)
+        # Most queues have the same few values, and writing a number is most of a line's cost.
+        texts = {each: "" if each is None else f" {float(each)}\n" for each in set(values[piece])}
+        samples = zip(labels[piece], map(texts.get, values[piece]), strict=True)
+        yield "".join([f"{name}{label}{text}" for label, text in samples if text])
 
 
 def _escaped(value: str) -> str:
@@ -108,16 +106,15 @@ def _labelled(
 ) -> Iterator[str]:
     labels = [f'{{{label}="{_escaped(name)}"}}' for name in figures.names]
     for name, field, explanation in metrics:
-        samples = zip(labels, figures.columns[field], strict=True)
-        yield from _family(f"{label}_{name}", explanation, samples)
+        yield from _family(f"{label}_{name}", explanation, labels, figures.columns[field])
 
 
 def _warnings(census: Census) -> Iterator[str]:
     by_kind = Counter(warning.kind for warning in census.warnings)
-    counts = ((f'{{kind="{kind}"}}', by_kind[kind]) for kind in KINDS)
-    yield from _family("warnings", "Warnings that stand, by kind.", counts)
+    kinds, counts = [f'{{kind="{kind}"}}' for kind in KINDS], [by_kind[kind] for kind in KINDS]
+    yield from _family("warnings", "Warnings that stand, by kind.", kinds, counts)
     places = {
         f'{{destination="{_escaped(each.destination or "")}",kind="{each.kind}"}}': 1
         for each in census.warnings
     }
-    yield from _family("warning", "1 for each warning that stands.", places.items())
+    yield from _family("warning", "1 for each warning that stands.", [*places], [*places.values()])
