@@ -4,7 +4,7 @@ from stompbroker.client.connection import Connection
 from stompbroker.client.consumer import Consumer
 from stompbroker.client.errors import BrokerError, ConnectionLost, NotConnected, StompError
 from stompbroker.client.message import Message
-from stompbroker.client.session import Receipt
+from stompbroker.client.receipts import Receipt
 from stompbroker.client.transaction import Transaction
 
 __all__ = [

@@ -9,7 +9,8 @@ from stompbroker.client.errors import ConnectionLost
 from stompbroker.client.frames import pack
 from stompbroker.client.link import Link
 from stompbroker.client.message import ACK, Message, Outcome
-from stompbroker.client.session import LONGEST_SLEEP, Receipt, Session
+from stompbroker.client.receipts import Receipt
+from stompbroker.client.session import LONGEST_SLEEP, Session
 
 # A batch is sent when it fills this share of the prefetch or the window, or after the delay.
 _BATCH_SHARE = 0.65
@@ -19,7 +20,8 @@ _BATCH_DELAY = LONGEST_SLEEP
 class Acknowledger:
     """Sends one ACK or NACK for each message.
 
-    `settle` and `request` take the session's lock. The caller of any other method must hold it.
+    `settle`, `request` and `extend_lease` take the session's lock. The caller of any other method
+    must hold it.
     """
 
     def __init__(self, session: Session, link: Link) -> None:
@@ -61,6 +63,18 @@ class Acknowledger:
             headers = {"id": message._ack_id, **headers, **extra}
             message._settled = True
             return self.session.request(self._link, command, headers)
+
+    def extend_lease(self, message: Message) -> None:
+        """A message that was settled in an open transaction still has its lease."""
+        with self.session.changed:
+            # A broker that has no leases would take this frame for a pull, or for a message.
+            if (
+                self._link.has_jobs
+                and message._ack_id
+                and not (self._released or self.session.closed)
+            ):
+                self._link.write(pack("SEND", {"destination": "/pull", "extend": message._ack_id}))
+        self._link.drain(self.session.timeout)
 
     def _record(self, message: Message, outcome: Outcome) -> None:
         command, headers = outcome

@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Literal, Self
 
+from stompbroker.client import jobs
 from stompbroker.client.consumer import Consumer
 from stompbroker.client.dialer import DEFAULT_PORT, Dialer, Endpoint
 from stompbroker.client.errors import StompError
 from stompbroker.client.frames import prepare_send
-from stompbroker.client.session import Receipt, Session, log
+from stompbroker.client.receipts import Receipt
+from stompbroker.client.session import Session, log
 from stompbroker.client.subscription import DURABLE_NAME, Options, Subscription
 from stompbroker.client.transaction import Transaction, transaction
 
@@ -21,7 +23,8 @@ class Connection:
     """A connection to whichever of `addresses` serves. Threads may share it.
 
     Times are in seconds. `timeout` bounds each wait for the broker's answer. After a loss the
-    client reconnects and subscribes again, trying for `reconnect_timeout`.
+    client reconnects and subscribes again, trying for `reconnect_timeout`. With `resend` it also
+    repeats the sends that were not confirmed, wherever the broker is sure to store each once.
     """
 
     def __init__(
@@ -35,6 +38,7 @@ class Connection:
         heartbeat: float = 5.0,
         timeout: float = 30.0,
         reconnect_timeout: float = 60.0,
+        resend: bool = False,
     ) -> None:
         texts = addresses.split(",") if isinstance(addresses, str) else addresses
         if not texts:
@@ -47,6 +51,8 @@ class Connection:
             raise ValueError(f"timeout must be above 0 seconds, not {timeout!r}")
         if not reconnect_timeout >= 0:
             raise ValueError(f"reconnect_timeout must be 0 or more, not {reconnect_timeout!r}")
+        if resend and not reconnect_timeout:
+            raise ValueError("resend needs a reconnect_timeout above 0")
         identity = {"login": login, "passcode": passcode, "client-id": client_id}
         dialer = Dialer(
             addresses=list(dict.fromkeys(map(Endpoint.parse, texts))),
@@ -58,14 +64,15 @@ class Connection:
         # A login that CONNECT cannot carry must raise here, and not in a dialling thread.
         dialer.connect_frame(dialer.addresses[0])
         self._client_id = client_id
-        self._session = Session(dialer, reconnect_timeout)
+        self._session = Session(dialer, reconnect_timeout, resend)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         try:
-            self.close()
+            # After Ctrl-C or `sys.exit`, nobody wants to wait out a reconnect.
+            self._session.close(await_resends=kind is None or issubclass(kind, Exception))
         except StompError as error:
             if kind is None:
                 raise
@@ -80,15 +87,25 @@ class Connection:
         headers: Mapping[str, str] | None = None,
         *,
         wait: bool = True,
+        dedup_id: str | None = None,
+        unique_key: str | None = None,
+        unique_mode: jobs.UniqueMode = "replace",
     ) -> Receipt:
         """Send a message and wait until the broker confirms it.
 
         Without `wait`, the receipt's own `wait` gives the outcome, or failing that `close` does.
+        A second send with one `dedup_id` adds nothing. `unique_mode` says what becomes of a
+        message with the same `unique_key` that is still waiting.
         """
         session = self._session
-        link = session.await_link()
-        prepared, data = prepare_send(destination, body, headers, native=link.native)
-        receipt = session.request(link, "SEND", prepared, data, report_on_close=not wait)
+        job = jobs.send_headers(dedup_id, unique_key, unique_mode)
+        session.receipts.check_process()
+        # The link cannot be dropped between these steps, so no send falls between two links.
+        with session.changed:
+            link = session.await_link()
+            jobs.check_supported(link, job)
+            prepared, data = prepare_send(destination, body, headers, native=link.native)
+            receipt = session.send(link, prepared | job, data, report_on_close=not wait)
         if wait:
             receipt.wait()
         else:
@@ -106,6 +123,7 @@ class Connection:
         max_rate: float | None = None,
         durable: str | None = None,
         optimize_acknowledge: bool = False,
+        lease: float | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Consumer:
         """Subscribe, and wait until the broker confirms. With `prefetch=0` messages are pulled."""
@@ -120,10 +138,12 @@ class Connection:
             max_rate=max_rate,
             durable=durable,
             optimize_acknowledge=optimize_acknowledge,
+            lease=lease,
             extra_headers=dict(headers or {}),
         )
         subscription = Subscription(self._session, options)
         consumer = Consumer(self._session, subscription)
+        self._session.receipts.check_process()
         with self._session.changed:
             subscription.attach(self._session.await_link())
             confirmation = subscription.confirmation

@@ -3,6 +3,7 @@
 import inspect
 import math
 import time
+import traceback
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import suppress
 from typing import Self
@@ -44,7 +45,8 @@ class Consumer:
     ) -> None:
         """Call `callback` for each message, in this thread, until `stop` or `close`.
 
-        A message is acked when the callback returns, and nacked when it raises.
+        A message is acked when the callback returns, and nacked when it raises, with the
+        exception as the reason.
         """
         _check_callback(callback)
         self._check_pull_interval(pull_interval)
@@ -78,9 +80,11 @@ class Consumer:
                 receipt.wait()
 
     def _check_pull_interval(self, pull_interval: float | None) -> None:
-        pulls = self._subscription.options.pulls
+        with self._session.changed:
+            pulls = self._subscription.pulls
         if pull_interval is None:
-            if pulls:
+            # If only the broker's settings ask for pulls, the program could not know.
+            if self._subscription.options.pulls:
                 raise ValueError(
                     "with prefetch or window_size 0 nothing is pushed to a listener: "
                     "give pull_interval (0 is allowed), or a prefetch of 1 or more"
@@ -95,14 +99,14 @@ class Consumer:
 
     def _next(self, timeout: float, interrupted: Callable[[], bool]) -> Message | None:
         subscription, changed = self._subscription, self._session.changed
-        pulls = subscription.options.pulls
         deadline = time.monotonic() + timeout
         with changed:
             while not interrupted():
                 self._check_open()
                 if subscription.buffer:
                     return subscription.buffer.popleft()
-                link, remaining = subscription.link, max(deadline - time.monotonic(), 0)
+                pulls = subscription.pulls
+                link, remaining = subscription.link_for_pulls, max(deadline - time.monotonic(), 0)
                 if pulls and link is None:
                     changed.wait(_LONGEST_WAIT)
                 elif pulls and link and not subscription.open_pull:
@@ -154,9 +158,9 @@ def _check_callback(callback: Callable[[Message], object]) -> None:
 def _process(callback: Callable[[Message], object], message: Message) -> None:
     try:
         result = callback(message)
-    except Exception:
+    except Exception as error:
         log.exception("the callback failed on %r", message)
-        message.nack()
+        message.nack(reason="".join(traceback.format_exception_only(error)).strip())
         return
     if isinstance(result, Coroutine | Generator | AsyncGenerator):
         # The callback's body has not run, so an ack would lose the message.

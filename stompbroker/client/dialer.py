@@ -65,6 +65,7 @@ class Dialer:
     def connect_frame(self, address: Endpoint) -> bytes:
         beats = f"{self.heartbeat_ms},{self.heartbeat_ms}"
         headers = {"accept-version": VERSION, "host": address.host, "heart-beat": beats}
+        headers["stompbroker.tell-dedup-window"] = "true"
         return pack("CONNECT", {**headers, **self.identity})
 
     def open(self, address: Endpoint, abandoned: Callable[[], bool]) -> Link:
@@ -93,6 +94,8 @@ class Dialer:
         if command != "CONNECTED" or headers.get("version") != VERSION:
             raise ConnectionError(f"the server does not speak STOMP {VERSION}")
         link.native = headers.get("server", "").startswith("stompbroker/")
+        link.has_jobs = headers.get("stompbroker.jobs") == "true"
+        link.dedup_window = int(headers.get("stompbroker.dedup-window", "0")) / 1000 or None
         link.negotiate_heartbeats(self.heartbeat_ms, headers.get("heart-beat", "0,0"))
 
 

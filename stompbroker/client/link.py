@@ -35,6 +35,8 @@ class Link:
         sock.setblocking(False)
         self.address = address
         self.native = False  # This is true if the broker is stompbroker.
+        self.has_jobs = False  # It knows dedup ids, unique keys and leases.
+        self.dedup_window: float | None = None  # It knows a repeated send for this many seconds.
         self._socket = sock
         self._descriptor = sock.fileno()
         self._lock = threading.RLock()

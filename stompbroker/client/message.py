@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from stompbroker.client.session import Receipt, Session
+from stompbroker.client.jobs import nack_headers
+from stompbroker.client.receipts import Receipt
+from stompbroker.client.session import Session
 
 Outcome = tuple[str, dict[str, str]]
 """The command that settles a message, ACK or NACK, and its extra headers."""
@@ -11,8 +13,8 @@ Outcome = tuple[str, dict[str, str]]
 ACK: Outcome = ("ACK", {})
 
 
-def nack(requeue: bool) -> Outcome:
-    return "NACK", {} if requeue else {"requeue": "false"}
+def nack(requeue: bool, reason: str | None, delay: float | None) -> Outcome:
+    return "NACK", nack_headers(requeue, reason, delay)
 
 
 class Settler(Protocol):
@@ -25,6 +27,8 @@ class Settler(Protocol):
     def request(
         self, message: "Message", outcome: Outcome, extra: Mapping[str, str]
     ) -> Receipt: ...
+
+    def extend_lease(self, message: "Message") -> None: ...
 
 
 class Message:
@@ -51,6 +55,20 @@ class Message:
         """The message is dealt with. Only with `wait` is it certain not to come again."""
         self._acknowledger.settle(self, ACK, wait)
 
-    def nack(self, *, requeue: bool = True, wait: bool = False) -> None:
-        """The message is to be retried later, or without `requeue` dead-lettered at once."""
-        self._acknowledger.settle(self, nack(requeue), wait)
+    def nack(
+        self,
+        *,
+        requeue: bool = True,
+        wait: bool = False,
+        reason: str | None = None,
+        delay: float | None = None,
+    ) -> None:
+        """The message is to be retried later, or without `requeue` dead-lettered at once.
+
+        The broker keeps `reason` with it. `delay` is the seconds until the retry.
+        """
+        self._acknowledger.settle(self, nack(requeue, reason, delay), wait)
+
+    def extend_lease(self) -> None:
+        """Start the message's lease afresh. It does nothing if it has none, or has gone back."""
+        self._acknowledger.extend_lease(self)

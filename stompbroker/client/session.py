@@ -1,8 +1,7 @@
-"""The client's background thread, which reads, sends heart-beats and reconnects, and its receipts.
+"""The client's background thread, which reads, sends heart-beats and reconnects.
 
 All state here and in the consumers is guarded by `Session.changed`. Nothing blocks on the socket
-while holding it. A frame is written only to the link that it was meant for, so nothing is ever
-repeated or moved to a new connection behind the caller's back.
+while holding it.
 """
 
 import itertools
@@ -11,12 +10,16 @@ import math
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Protocol
 
 from stompbroker.client.dialer import RETRY_INTERVAL, Dialer, describe
-from stompbroker.client.errors import BrokerError, ConnectionLost, NotConnected, StompError
+from stompbroker.client.errors import ConnectionLost, NotConnected, StompError
 from stompbroker.client.frames import pack
+from stompbroker.client.jobs import keeps_older
 from stompbroker.client.link import Link
+from stompbroker.client.receipts import Receipt, Receipts
+from stompbroker.client.resend import Resend, give_id, is_repeatable
 from stompbroker.wire import FrameError
 
 log = logging.getLogger("stompbroker.client")
@@ -38,43 +41,20 @@ class Subscriber(Protocol):
         """Returns when more will be due."""
 
 
-class Receipt:
-    """The broker's answer to one request, which may be still to come."""
-
-    def __init__(self, session: "Session", link: Link, command: str) -> None:
-        self._session = session
-        self._link = link
-        self._command = command
-        self._answered = False
-        self._error: StompError | None = None
-        self._report_on_close = False
-
-    def wait(self) -> None:
-        """Return once the broker has confirmed. Raises `BrokerError` or `ConnectionLost`."""
-        session = self._session
-        self._link.drain(session.timeout)
-        with session.changed:
-            if not session.changed.wait_for(lambda: self._answered, session.timeout):
-                self._link.abort(f"no answer for {session.timeout:g} s")
-                session.changed.wait_for(lambda: self._answered)
-            session.unreported_failures.pop(self, None)
-        if self._error is not None:
-            raise self._error
-
-
 class Session:
-    def __init__(self, dialer: Dialer, reconnect_timeout: float) -> None:
+    def __init__(self, dialer: Dialer, reconnect_timeout: float, resend: bool) -> None:
         self.timeout = dialer.timeout
         self.changed = threading.Condition()
+        self.receipts = Receipts(self.changed, self.timeout, resend)
         self.subscribers: dict[str, Subscriber] = {}
-        self.unreported_failures: dict[Receipt, StompError] = {}
         self.ended: str | None = None  # Once set, this says why there will be no further link.
+        self.ends_at_failed_send = False  # With this, no later send can leave a gap in the order.
         self._dialer = dialer
         self._reconnect_timeout = reconnect_timeout
         self._closing = threading.Event()
         self._ids = itertools.count(1)
-        self._pending_receipts: dict[str, Receipt] = {}
         self.link: Link | None = dialer.dial(0, self._closing)
+        self._warn_if_resend_is_off(self.link)
         self._thread = threading.Thread(target=self._run, name="stompbroker-client", daemon=True)
         self._thread.start()
 
@@ -87,40 +67,72 @@ class Session:
 
     def await_link(self) -> Link:
         """The live link, waiting out a reconnect. It stays live while the lock is held."""
+        self.receipts.check_process()
         with self.changed:
-            self.changed.wait_for(lambda: self.link or self.ended)
+            self.changed.wait_for(lambda: self.link or self.ended or self._failure_to_end_at())
+            if failure := self._failure_to_end_at():
+                raise failure
             if self.ended or self.link is None:
                 raise NotConnected(self.ended)
             return self.link
 
+    def _failure_to_end_at(self) -> StompError | None:
+        return self.receipts.first_failure if self.ends_at_failed_send else None
+
     def request(
-        self,
-        link: Link,
-        command: str,
-        headers: Mapping[str, str],
-        body: bytes = b"",
-        *,
-        report_on_close: bool = False,
+        self, link: Link, command: str, headers: Mapping[str, str], body: bytes = b""
     ) -> Receipt:
-        """Write a frame that asks for a receipt.
+        """Write a frame that asks for a receipt."""
+        receipt = Receipt(self.receipts, link, command)
+        self._write(receipt, *self._pack(command, headers, body))
+        return receipt
+
+    def send(
+        self, link: Link, headers: dict[str, str], body: bytes, *, report_on_close: bool
+    ) -> Receipt:
+        """Write a SEND that is part of no transaction.
 
         With `report_on_close`, `close` raises a failure that nobody has waited for.
         """
-        receipt_id = self.new_id()
-        # The receipt comes first, so that a broker which refuses a later header can name the frame.
-        data = pack(command, {"receipt": receipt_id, **headers}, body)
-        receipt = Receipt(self, link, command)
+        receipt = Receipt(self.receipts, link, "SEND")
         receipt._report_on_close = report_on_close
-        with self.changed:
-            if link is self.link:
-                self._pending_receipts[receipt_id] = receipt
-                link.write(data)
-            else:
-                self._answer(receipt, ConnectionLost(f"connection lost before {command} was sent"))
+        window = link.dedup_window if self.receipts.resends and is_repeatable(headers) else None
+        if window and give_id(headers):
+            receipt._duplicate_is_news = keeps_older(headers)
+        receipt_id, frame = self._pack("SEND", headers, body)
+        if window:
+            receipt._resend = Resend(frame, window)
+        self._write(receipt, receipt_id, frame)
         return receipt
 
-    def close(self) -> None:
+    def _pack(self, command: str, headers: Mapping[str, str], body: bytes) -> tuple[str, bytes]:
+        receipt_id = self.new_id()
+        # The receipt comes first, so that a broker which refuses a later header can name the frame.
+        return receipt_id, pack(command, {"receipt": receipt_id, **headers}, body)
+
+    def _write(self, receipt: Receipt, receipt_id: str, frame: bytes) -> None:
+        with self.changed:
+            if receipt._link is self.link:
+                self.receipts.pending[receipt_id] = receipt
+                receipt._link.write(frame)
+            else:
+                error = ConnectionLost(f"connection lost before {receipt._command} was sent")
+                self.receipts.answer(receipt, error)
+
+    def close(self, *, await_resends: bool = True) -> None:
         """Raises if a send that nobody waited for was not confirmed."""
+        if self.receipts.inherited:
+            return
+        try:
+            if await_resends:
+                self.receipts.await_resends()
+        except BaseException:
+            with suppress(StompError):
+                self._disconnect()
+            raise
+        self._disconnect()
+
+    def _disconnect(self) -> None:
         with self.changed:
             if self.closed:
                 return
@@ -140,8 +152,8 @@ class Session:
             if link:
                 link.abort(self.ended)
             self._thread.join()
-        for failure in self.unreported_failures.values():
-            count = len(self.unreported_failures)
+        for failure in self.receipts.unreported_failures.values():
+            count = len(self.receipts.unreported_failures)
             raise type(failure)(f"{count} of the sends failed, the first with: {failure}")
 
     def _run(self) -> None:
@@ -151,7 +163,7 @@ class Session:
                 connected_at = time.monotonic()
                 reason = self._serve(self.link)
                 self._drop_link(reason)
-                if self._reconnect_timeout and not self.closed:
+                if self._reconnect_timeout and not self.ended:
                     log.warning("%s; reconnecting", reason)
                     # A broker that accepts and then drops us must not be dialled in a tight loop.
                     self._closing.wait(connected_at + RETRY_INTERVAL - time.monotonic())
@@ -185,35 +197,23 @@ class Session:
         if command == "MESSAGE":
             if subscriber := self.subscribers.get(headers.get("subscription", "")):
                 subscriber.deliver(headers, body)
-        elif command == "RECEIPT" and (receipt := self._take_receipt(headers)):
-            self._answer(receipt, None)
-
-    def _take_receipt(self, headers: dict[str, str]) -> Receipt | None:
-        return self._pending_receipts.pop(headers.get("receipt-id", ""), None)
+        elif command == "RECEIPT":
+            self.receipts.confirm(headers)
 
     def _refused(self, link: Link, headers: dict[str, str]) -> str:
         """Any ERROR ends the link, at once, so that the next request is not written to it."""
         message = headers.get("message", "no reason given")
-        if receipt := self._take_receipt(headers):
-            self._answer(receipt, BrokerError(message))
+        self.receipts.refuse(headers.get("receipt-id", ""), message)
         reason = f"lost the connection to {link.address} after an ERROR: {message}"
         self._drop_link(reason)
         return reason
 
-    def _answer(self, receipt: Receipt, error: StompError | None) -> None:
-        receipt._answered, receipt._error = True, error
-        if error and receipt._report_on_close:
-            self.unreported_failures[receipt] = error
-
     def _drop_link(self, reason: str) -> None:
         with self.changed:
+            self.receipts.lose(reason, for_good=self.ended is not None)
             if self.link is not None:
                 self.link.close()
                 self.link = None
-                for receipt in self._pending_receipts.values():
-                    error = ConnectionLost(f"{receipt._command} was not confirmed: {reason}")
-                    self._answer(receipt, error)
-                self._pending_receipts.clear()
                 for subscriber in list(self.subscribers.values()):
                     subscriber.detach()
             self.changed.notify_all()
@@ -226,5 +226,11 @@ class Session:
             self.link = link
             for subscriber in list(self.subscribers.values()):
                 subscriber.attach(link)
+            self.receipts.repeat_sends(link, self._reconnect_timeout)
             self.changed.notify_all()
         log.info("reconnected to %s", link.address)
+        self._warn_if_resend_is_off(link)
+
+    def _warn_if_resend_is_off(self, link: Link) -> None:
+        if self.receipts.resends and link.dedup_window is None:
+            log.warning("%s does not detect duplicates, so no send is repeated", link.address)

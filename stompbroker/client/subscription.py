@@ -11,7 +11,8 @@ from stompbroker.client.errors import BrokerError, NoPull, StompError
 from stompbroker.client.frames import pack
 from stompbroker.client.link import Link
 from stompbroker.client.message import Message
-from stompbroker.client.session import Receipt, Session
+from stompbroker.client.receipts import Receipt
+from stompbroker.client.session import Session
 
 DURABLE_NAME = "activemq.subscriptionName"
 _PREFETCH = "activemq.prefetchSize"
@@ -29,6 +30,7 @@ class Options:
     max_rate: float | None
     durable: str | None
     optimize_acknowledge: bool
+    lease: float | None
     extra_headers: Mapping[str, str]
 
     def __post_init__(self) -> None:
@@ -47,6 +49,10 @@ class Options:
             raise ValueError(
                 "optimize_acknowledge cannot go with prefetch 0 or 'auto', or with window_size 0"
             )
+        if self.lease is not None and not 0 < self.lease < math.inf:
+            raise ValueError(f"lease must be above 0 seconds, not {self.lease!r}")
+        if self.lease and self.optimize_acknowledge:
+            raise ValueError("a lease cannot go with optimize_acknowledge, which holds acks back")
         for name in ("id", "destination", "ack", "receipt", _PREFETCH):
             if name in self.extra_headers:
                 raise ValueError(f"the client sets the {name} header itself")
@@ -54,6 +60,10 @@ class Options:
     @property
     def pulls(self) -> bool:
         return self.prefetch == 0 or self.window_size == 0
+
+    @property
+    def leaves_prefetch_to_broker(self) -> bool:
+        return self.prefetch is None and not (self.pulls or self.optimize_acknowledge)
 
     @property
     def batching_prefetch(self) -> int:
@@ -69,7 +79,10 @@ class Options:
             "consumer-window-size": self.window_size,
             "consumer-max-rate": self.max_rate and f"{self.max_rate:.9f}".rstrip("0").rstrip("."),
             DURABLE_NAME: self.durable,
+            "lease": self.lease and math.ceil(self.lease * 1000),
         }
+        if native and self.leaves_prefetch_to_broker:
+            values["stompbroker.tell-pull-only"] = "true"
         if self.pulls:
             values |= {_PREFETCH: 0, "consumer-window-size": self.window_size or None}
         if self.optimize_acknowledge:
@@ -102,14 +115,31 @@ class Subscription:
         self.refusal: StompError | None = None
         self.open_pull: str | None = None
         self._pulls_in_progress = 0
+        self._told_to_pull = False
         self._session = session
         self._id = session.new_id()
         self._acknowledger: Acknowledger | None = None
+
+    @property
+    def pulls(self) -> bool:
+        """The broker's settings may say so too. It tells us in each SUBSCRIBE's receipt."""
+        if self.confirmation and (answer := self.confirmation._headers):
+            self._told_to_pull = answer.get("pull-only") == "true"
+        return self.options.pulls or self._told_to_pull
+
+    @property
+    def link_for_pulls(self) -> Link | None:
+        """None while a new broker has yet to say whether it wants pulls: it may refuse one."""
+        confirmed = self.confirmation and self.confirmation._answered
+        return self.link if self.options.pulls or confirmed else None
 
     def attach(self, link: Link) -> None:
         options, session = self.options, self._session
         if options.pulls and not link.native:
             self._refuse(NoPull("this broker has no pull; use a prefetch of 1 or more"))
+            return
+        if options.lease and not link.has_jobs:
+            self._refuse(BrokerError("this broker has no leases"))
             return
         headers = {"id": self._id, **options.headers(native=link.native)}
         self.confirmation = session.request(link, "SUBSCRIBE", headers)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+from stompbroker.client import jobs
 from stompbroker.client.errors import ConnectionLost, StompError
 from stompbroker.client.frames import prepare_send
 from stompbroker.client.message import ACK, Message, Outcome, nack
@@ -21,20 +22,36 @@ class Transaction:
         self._open = True
 
     def send(
-        self, destination: str, body: str | bytes, headers: Mapping[str, str] | None = None
+        self,
+        destination: str,
+        body: str | bytes,
+        headers: Mapping[str, str] | None = None,
+        *,
+        dedup_id: str | None = None,
+        unique_key: str | None = None,
+        unique_mode: jobs.UniqueMode = "replace",
     ) -> None:
         """The message is sent at the commit."""
         self._check_open()
+        job = jobs.send_headers(dedup_id, unique_key, unique_mode)
+        jobs.check_supported(self._link, job)
         prepared, data = prepare_send(destination, body, headers, native=self._link.native)
-        prepared |= self._header
+        prepared |= job | self._header
         self._receipts.append(self._session.request(self._link, "SEND", prepared, data))
         self._link.drain(self._session.timeout)
 
     def ack(self, message: Message) -> None:
         self._settle(message, ACK)
 
-    def nack(self, message: Message, *, requeue: bool = True) -> None:
-        self._settle(message, nack(requeue))
+    def nack(
+        self,
+        message: Message,
+        *,
+        requeue: bool = True,
+        reason: str | None = None,
+        delay: float | None = None,
+    ) -> None:
+        self._settle(message, nack(requeue, reason, delay))
 
     def _settle(self, message: Message, outcome: Outcome) -> None:
         self._check_open()

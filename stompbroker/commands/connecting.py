@@ -9,6 +9,8 @@ from stompbroker.client.connection import DEFAULT_ADDRESS
 from stompbroker.client.dialer import describe
 from stompbroker.commands.common import PASSCODE_VARIABLE, ask_passcode, fail
 
+RECONNECT_TIMEOUT = 60.0
+
 
 def add_connection_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("connection")
@@ -40,7 +42,11 @@ def add_header_argument(parser: argparse.ArgumentParser, frame: str) -> None:
 
 
 def connect(
-    arguments: argparse.Namespace, *, reconnect_timeout: float, client_id: str | None = None
+    arguments: argparse.Namespace,
+    *,
+    reconnect_timeout: float,
+    client_id: str | None = None,
+    resend: bool = False,
 ) -> Connection:
     """Raises `StompError`, or `ValueError` for a bad flag."""
     logging.getLogger("stompbroker.client").handlers = [_StderrHandler()]
@@ -51,6 +57,7 @@ def connect(
         client_id=client_id,
         tls=_tls_context(arguments),
         reconnect_timeout=reconnect_timeout,
+        resend=resend,
     )
 
 

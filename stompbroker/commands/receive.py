@@ -12,12 +12,16 @@ from functools import partial
 from stompbroker.client import Connection, Consumer, Message, StompError
 from stompbroker.client.errors import NoPull
 from stompbroker.commands.common import fail, write_line
-from stompbroker.commands.connecting import add_connection_arguments, add_header_argument, connect
+from stompbroker.commands.connecting import (
+    RECONNECT_TIMEOUT,
+    add_connection_arguments,
+    add_header_argument,
+    connect,
+)
 from stompbroker.logs import printable
 
 TIMED_OUT = 3
 _STREAMING_PREFETCH = 100
-_RECONNECT_TIMEOUT = 60.0
 _SHORTEST_WAIT_WITHOUT_PULL = 1.0  # a pushed message needs time to arrive
 
 
@@ -44,9 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     client_id = arguments.client_id or arguments.durable
     try:
-        with connect(
-            arguments, reconnect_timeout=_RECONNECT_TIMEOUT, client_id=client_id
-        ) as broker:
+        with connect(arguments, reconnect_timeout=RECONNECT_TIMEOUT, client_id=client_id) as broker:
             return _print_messages(_subscribe(broker, arguments), arguments)
     except (StompError, ValueError) as error:
         return fail(str(error))

@@ -7,11 +7,17 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, get_args
 
-from stompbroker.client import Receipt, StompError
+from stompbroker.client import Connection, Receipt, StompError
+from stompbroker.client.jobs import UniqueMode
 from stompbroker.commands.common import fail
-from stompbroker.commands.connecting import add_connection_arguments, add_header_argument, connect
+from stompbroker.commands.connecting import (
+    RECONNECT_TIMEOUT,
+    add_connection_arguments,
+    add_header_argument,
+    connect,
+)
 
 _MOST_UNCONFIRMED = 1000
 
@@ -32,22 +38,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--lines", action="store_true", help="a message for each line of a file or standard input"
     )
     add_header_argument(parser, "every message")
+    jobs = parser.add_argument_group("jobs")
+    jobs.add_argument(
+        "--resend", action="store_true", help="reconnect after a loss, and store each message once"
+    )
+    jobs.add_argument(
+        "--dedup-id",
+        metavar="ID",
+        help="a second run with this id adds nothing; later messages get ID#2, ID#3 and so on",
+    )
+    jobs.add_argument("--unique-key", metavar="KEY", help="at most one with this key waits")
+    jobs.add_argument(
+        "--unique-mode",
+        choices=get_args(UniqueMode),
+        help="what becomes of the one that is waiting (default: replace); cancel takes no body",
+    )
     add_connection_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if _destination_is_not_first(arguments):
-        fail("the destination comes first, as in: stompbroker send /queue/orders BODY")
+    if mistake := _mistake(arguments):
+        fail(mistake)
         return 2
+    if arguments.unique_mode == "cancel":
+        arguments.bodies = [""]
     confirmations = _Confirmations()
     try:
         for path in _paths(arguments):
             _check_readable(path)
-        # It does not reconnect: messages lost with the connection would leave a gap in the order.
-        with connect(arguments, reconnect_timeout=0) as connection:
+        with _connect(arguments) as connection:
             headers = dict(arguments.header)
-            for body in _bodies(arguments):
-                confirmations.add(connection.send(arguments.destination, body, headers, wait=False))
+            for number, body in enumerate(_bodies(arguments), 1):
+                receipt = connection.send(
+                    arguments.destination,
+                    body,
+                    headers,
+                    wait=False,
+                    dedup_id=_numbered(arguments.dedup_id, number),
+                    unique_key=arguments.unique_key,
+                    unique_mode=arguments.unique_mode or "replace",
+                )
+                confirmations.add(receipt)
             confirmations.confirm_all()
     except OSError as error:
         return confirmations.report(
@@ -58,7 +89,31 @@ def run(arguments: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         confirmations.report("interrupted")
         raise
+    confirmations.report_duplicates()
     return 0
+
+
+def _mistake(arguments: argparse.Namespace) -> str | None:
+    if _destination_is_not_first(arguments):
+        return "the destination comes first, as in: stompbroker send /queue/orders BODY"
+    if arguments.unique_mode and arguments.unique_key is None:
+        return "--unique-mode needs --unique-key"
+    if arguments.unique_mode == "cancel" and (arguments.bodies or arguments.file):
+        return "--unique-mode cancel sends no message, so it takes no body"
+    return None
+
+
+def _connect(arguments: argparse.Namespace) -> Connection:
+    """Nothing is sent after a message that may be lost, which would leave a gap in the order."""
+    timeout = RECONNECT_TIMEOUT if arguments.resend else 0
+    connection = connect(arguments, reconnect_timeout=timeout, resend=arguments.resend)
+    connection._session.ends_at_failed_send = True
+    return connection
+
+
+def _numbered(dedup_id: str | None, number: int) -> str | None:
+    """With one id for all, the broker would keep only the first message."""
+    return dedup_id if dedup_id is None or number == 1 else f"{dedup_id}#{number}"
 
 
 def _destination_is_not_first(arguments: argparse.Namespace) -> bool:
@@ -87,7 +142,7 @@ class _Confirmations:
 
     def __init__(self) -> None:
         self._unconfirmed: deque[Receipt] = deque()
-        self._confirmed = 0
+        self._confirmed = self._duplicates = 0
 
     def add(self, receipt: Receipt) -> None:
         self._unconfirmed.append(receipt)
@@ -105,9 +160,13 @@ class _Confirmations:
             cause = str(error)
         return fail(f"{cause} ({self._confirmed} confirmed)" if self._confirmed else cause)
 
+    def report_duplicates(self) -> None:
+        if self._duplicates:
+            fail(f"the broker already had {self._duplicates} of {self._confirmed}")
+
     def _confirm_oldest(self) -> None:
         self._unconfirmed[0].wait()
-        self._unconfirmed.popleft()
+        self._duplicates += self._unconfirmed.popleft().duplicate
         self._confirmed += 1
 
 

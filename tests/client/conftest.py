@@ -12,6 +12,8 @@ SETTINGS = """
 max_body = 8MB
 [queue:>]
 retry_delays = 10ms
+[queue:pulled.>]
+prefetch = 0
 """
 
 
@@ -35,12 +37,12 @@ def peer():
 
 @pytest.fixture
 def connect_to_peer(peer):
-    def connect(beats="0,0", server="stompbroker/0", **options):
+    def connect(beats="0,0", server="stompbroker/0", window=None, **options):
         connecting = in_background(Connection, peer.address, **options)
-        peer.accept(beats, server)
+        peer.accept(beats, server, window)
         connection = connecting.result(PATIENCE)
         stack.enter_context(suppress(StompError))
-        stack.callback(connection.close)
+        stack.callback(connection._session.close, await_resends=False)
         return connection
 
     with ExitStack() as stack:

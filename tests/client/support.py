@@ -41,14 +41,18 @@ class ScriptedBroker:
         self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
         self.socket = None
 
-    def accept(self, beats="0,0", server="stompbroker/0"):
+    def accept(self, beats="0,0", server="stompbroker/0", window=None):
+        """With a dedup `window`, in milliseconds, it is a broker that has the job headers."""
         self.hang_up()
         self.socket, _ = self.listener.accept()
         self.socket.settimeout(PATIENCE)
         self.reader = FrameReader()
         self.reader.version = "1.2"
         headers = self.expect("CONNECT")
-        self.write("CONNECTED", {"version": "1.2", "heart-beat": beats, "server": server})
+        answer = {"version": "1.2", "heart-beat": beats, "server": server}
+        if window is not None:
+            answer |= {"stompbroker.jobs": "true", "stompbroker.dedup-window": str(window)}
+        self.write("CONNECTED", answer)
         return headers
 
     def expect(self, command):

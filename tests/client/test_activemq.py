@@ -49,6 +49,21 @@ def test_durable_subscription_keeps_messages_until_deleted(connection):
         connection.delete_durable("audit")
 
 
+def test_resend_and_job_arguments_do_no_harm(address, queue):
+    with Connection(address, resend=True) as connection:
+        connection.send(queue, "job")
+        with pytest.raises(BrokerError, match="no dedup ids or unique keys"):
+            connection.send(queue, "", unique_key="k", unique_mode="cancel")
+        with pytest.raises(BrokerError, match="no leases"):
+            connection.subscribe(queue, lease=1)
+        with connection.subscribe(queue) as consumer:
+            [message] = take(consumer, 1)
+            assert "stompbroker.dedup-id" not in message.headers
+            message.extend_lease()
+            message.nack(reason="no good", delay=1, wait=True)
+        assert drain(connection, queue) == drain(connection, "/queue//pull") == []
+
+
 def test_receive_command_does_without_pull(address, connection, queue):
     connection.send(queue, "hello")
     words = ["receive", queue, "--timeout", "0", "--broker", address]
