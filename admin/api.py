@@ -119,7 +119,8 @@ def _actions(api: Blueprint, operations: Operations) -> None:
         given = Fields("destination", "headers", "body", "body_base64")
         if not (destination := given.get("destination", str)):
             raise Invalid("destination is missing")
-        return {"id": operations.send(destination, given.headers(), given.body(), g.actor)}
+        message_id = operations.send(destination, given.headers(), given.body(), g.actor)
+        return {"id": message_id} if message_id else {"id": None, "duplicate": True}
 
     @api.post("/queues/<name>/<any(count, purge, move, retry):action>")
     def start(name: str, action: Action) -> ResponseReturnValue:

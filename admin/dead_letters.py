@@ -1,19 +1,24 @@
 """Sorts dead letters by why and where they failed, so that each kind can be retried by itself."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from stompbroker.core.headers.job import FAILURE_REASON
 from stompbroker.operations.snapshots import MessageInfo, MessagePage
 
 CAUSE = "dlqDeliveryFailureCause"
 # The causes are those of this many dead letters. A search finds the ones that lie beyond.
 TALLIED = 300
 MOST_CAUSES = 6
+# Reasons that agree in this many characters count as one, which keeps their selectors short.
+REASON_LENGTH = 200
 
 
 class Cause(NamedTuple):
     text: str
+    reason: str | None
     origin: str
     amount: int
     selector: str
@@ -43,13 +48,13 @@ def _origin_header(headers: Mapping[str, str]) -> str:
 
 def _commonest(messages: Sequence[MessageInfo]) -> list[Cause]:
     kinds = Counter(
-        (headers[CAUSE], name, headers[name])
+        (headers[CAUSE], headers.get(FAILURE_REASON, "")[:REASON_LENGTH], name, headers[name])
         for headers in (each.headers for each in messages if each.state != "in-flight")
         if CAUSE in headers and (name := _origin_header(headers)) in headers
     )
     return [
-        Cause(text, origin, amount, _selector(text, name, origin))
-        for (text, name, origin), amount in kinds.most_common(MOST_CAUSES)
+        Cause(text, reason or None, origin, amount, _selector(text, reason, name, origin))
+        for (text, reason, name, origin), amount in kinds.most_common(MOST_CAUSES)
     ]
 
 
@@ -59,11 +64,20 @@ def _other_than(causes: Sequence[Cause], selector: str) -> str:
     return " AND ".join([f"({selector})", *clauses] if selector else clauses)
 
 
-def _selector(text: str, name: str, origin: str) -> str:
+def _selector(text: str, reason: str, name: str, origin: str) -> str:
     """It is true or false for every dead letter, and never unknown, so it can be negated."""
     durable = "IS NOT NULL" if name == "original-subscription" else "IS NULL"
     same = f"{CAUSE} = {_literal(text)} AND {name} = {_literal(origin)}"
-    return f"{same} AND original-subscription {durable}"
+    return f"{same} AND original-subscription {durable} AND {_has_reason(reason)}"
+
+
+def _has_reason(reason: str) -> str:
+    if not reason:
+        return f"({FAILURE_REASON} IS NULL OR {FAILURE_REASON} = '')"
+    if len(reason) < REASON_LENGTH:
+        return f"{FAILURE_REASON} IS NOT NULL AND {FAILURE_REASON} = {_literal(reason)}"
+    pattern = _literal(re.sub("[!%_]", r"!\g<0>", reason) + "%")
+    return f"{FAILURE_REASON} IS NOT NULL AND {FAILURE_REASON} LIKE {pattern} ESCAPE '!'"
 
 
 def _literal(text: str) -> str:

@@ -112,9 +112,9 @@ def setting(value: Any, name: str) -> str:
         return ", ".join(map(span, value))
     if name == "ignore_warnings":
         return ", ".join(value)
-    if name in ("ack_timeout", "max_wait"):
+    if name in ("ack_timeout", "max_wait", "lease", "dedup_window", "ttl", "delete_after"):
         return span(value)
-    return size(value) if name in ("window_size", "max_lag") else str(value)
+    return size(value) if name in ("window_size", "max_lag", "max_bytes") else str(value)
 
 
 def own_headers(headers: Mapping[str, str]) -> list[tuple[str, str]]:

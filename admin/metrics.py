@@ -41,12 +41,19 @@ _QUEUE = (
     ("dead_lettered_total", "dead_lettered", "Messages sent to the dead-letter queue."),
     ("refused_total", "refused", "Sends refused because the queue was full."),
     ("dropped_total", "dropped", "Messages dropped by overflow = drop-oldest."),
+    ("duplicates_total", "duplicates", "Sends dropped for a known dedup id or a kept unique key."),
+    ("replaced_total", "replaced", "Messages replaced or cancelled by a unique key."),
+    ("leases_expired_total", "leases_expired", "Messages taken back at the end of their lease."),
+    ("bytes", "bytes", "Size of the bodies, in a queue with max_bytes or drop-oldest."),
+    ("max_bytes", "max_bytes", "The max_bytes policy, where it is set."),
+    ("max_length", "max_length", "The max_length policy, where it is set."),
 )
 _TOPIC = (
     ("subscribers", "subscribers", "Plain subscribers."),
     ("enqueued_total", "enqueued", "Messages published."),
     ("dropped_total", "dropped", "Copies that slow subscribers lost."),
     ("expired_total", "expired", "Copies that expired before delivery."),
+    ("duplicates_total", "duplicates", "Sends dropped for a known dedup id."),
 )
 
 

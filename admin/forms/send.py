@@ -24,6 +24,11 @@ def send() -> ResponseReturnValue:
         body = typed.get("body", "").replace("\r\n", "\n").encode()
         message_id = operations().send(destination, headers, body, g.actor)
         onward = url_for(".send", destination=destination)
+        if message_id is None:
+            text = (
+                f"Nothing was added: {brief(destination)} has this dedup id or unique key already."
+            )
+            return Outcome(text, onward, "warn")
         return Outcome(f"Sent {message_id} to {brief(destination)}.", onward)
 
     try:

@@ -281,8 +281,10 @@ class Operations:
 
     # Actions. Each returns once what it changed is committed.
 
-    def send(self, destination: str, headers: Mapping[str, str], body: bytes, actor: str) -> str:
-        """Publish a message as a client's SEND would, and return its message-id."""
+    def send(
+        self, destination: str, headers: Mapping[str, str], body: bytes, actor: str
+    ) -> str | None:
+        """Publish as a client's SEND would. Return the message-id, or None for a duplicate."""
         return self._ask(
             lambda state, answer: simple.send(
                 state.broker, destination, headers, body, actor, answer

@@ -101,11 +101,16 @@ class QueueInfo:
     in_rate: float
     out_rate: float  # acknowledged
     drain_seconds: float | None  # until none is ready, at these rates; None if it does not shrink
-    enqueued: int  # This and the next four count from the broker's start.
+    bytes: int | None  # of the bodies; counted only with `max_bytes` or `drop-oldest`
+    enqueued: int  # This and the next eight count from the broker's start.
     acknowledged: int
     expired: int
     dead_lettered: int
-    refused: int  # sends, at `max_length`
+    refused: int  # sends, at `max_length` or `max_bytes`
+    duplicates: int  # sends dropped for their dedup id, or their unique key's `keep`
+    replaced: int  # or cancelled, by a unique key
+    dropped: int  # by `overflow = drop-oldest`
+    leases_expired: int
     warnings: int
 
 
@@ -179,6 +184,7 @@ class TopicInfo:
     enqueued: int
     dropped: int
     expired: int
+    duplicates: int
     warnings: int
 
 
@@ -205,6 +211,9 @@ class ConsumerInfo:
     buffered: int  # delivered and not acknowledged
     buffered_bytes: int
     uncommitted: int  # of `buffered`, those that it has answered in an open transaction
+    owed: int  # of `buffered`, those whose lease has expired and that it has yet to answer
+    lease_seconds: float | None
+    leases_expired: int
     oldest_unacked_seconds: float | None
     rate: float  # delivered
     time_to_ack_seconds: float | None
@@ -231,6 +240,8 @@ class HeldMessage:
     delivered_at: float
     held_seconds: float
     uncommitted: bool  # answered in a transaction that is still open
+    lease_ends_at: float | None
+    lease_expired: bool  # The message was taken back, and only the answer is awaited.
 
 
 @dataclass(frozen=True, slots=True)
@@ -255,6 +266,15 @@ class ConnectionInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class FailureInfo:
+    """A NACK, an expired lease, or a lost connection that held the message alone."""
+
+    at: float
+    consumer: str
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class MessageInfo:
     id: str
     key: str  # This finds the message without a scan, and tells copies with one id apart.
@@ -269,6 +289,7 @@ class MessageInfo:
     expires_at: float | None
     nacks: int
     holder: str | None  # a consumer's id
+    failures: tuple[FailureInfo, ...]  # the last ten, oldest first
 
 
 @dataclass(frozen=True, slots=True)
@@ -299,8 +320,8 @@ class Verdict:
     peer: str
     selector: str | None
     # "holding", "held-by-other", "selector-mismatch", "no-local", "other-group-owner", "delayed",
-    # "expired", "behind-page", "lower-priority", "in-line", "group-waiting", "set-aside", or a
-    # value of core.headers.flow.Refusal
+    # "expired", "behind-page", "lower-priority", "in-line", "group-waiting", "set-aside",
+    # "owes-answer", or a value of core.headers.flow.Refusal
     verdict: str
     detail: str
     failures: tuple[FailedClause, ...]
@@ -313,6 +334,7 @@ class Why:
     summary: str
     advice: str | None
     consumers: tuple[Verdict, ...]  # those nearest to taking it first
+    lease_ends_at: float | None
 
 
 @dataclass(frozen=True, slots=True)

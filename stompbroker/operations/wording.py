@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from stompbroker.core.delivery.queue.queue import Queue
+from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.headers.flow import Refusal
 from stompbroker.operations.names import consumer_id
@@ -59,6 +60,13 @@ def who(subscription: Subscription) -> str:
     return f"{consumer_id(subscription)}{f' ({one_line(known_as)})' if known_as else ''}"
 
 
+def owes_oldest(subscription: Subscription) -> bool:
+    """Whether the lease of its oldest unanswered delivery has expired."""
+    oldest = next(iter(subscription.held.values()), None)
+    of_queue = isinstance(subscription, QueueSubscription)
+    return of_queue and oldest is not None and not subscription.holds(oldest[0])
+
+
 def refusal(reason: Refusal, subscription: Subscription, queue: Queue | None = None) -> str:
     """Say in a sentence why a subscription takes no more messages."""
     match reason:
@@ -74,7 +82,14 @@ def refusal(reason: Refusal, subscription: Subscription, queue: Queue | None = N
             never = "" if subscription.pulls else ", and it has never pulled"
             return f"Its prefetch is 0, so it gets messages only while it pulls{never}."
         case Refusal.WINDOW if subscription.refusal() is not Refusal.WINDOW:
+            if queue is not None and not queue.max_prefetch:
+                return "It takes this queue's messages one at a time, since they have a lease."
             return "It holds as many of this queue's messages as max_prefetch allows."
+        case Refusal.WINDOW if owes_oldest(subscription):
+            return (
+                "A lease of its has expired, and that delivery keeps a place in its window of "
+                f"{subscription.prefetch:,} until it answers."
+            )
         case Refusal.WINDOW:
             held = counted(len(subscription.held), "unacknowledged message")
             return f"It holds {held}, and its prefetch is {subscription.prefetch:,}."

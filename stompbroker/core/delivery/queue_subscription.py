@@ -145,6 +145,10 @@ class QueueSubscription(Subscription):
             self._leases = Leases(self)
         return self._leases
 
+    @property
+    def leases_expired(self) -> int:
+        return self._leases.expired if self._leases else 0
+
     def owes_answer_for(self, message: Message) -> bool:
         """Before STOMP 1.2 its late answer could not be told from one for a new delivery."""
         if self._leases is None or self.connection.version == "1.2":

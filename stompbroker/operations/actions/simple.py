@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 
 from stompbroker.config import Limits
 from stompbroker.core.broker import Broker
-from stompbroker.core.connection.connection import Connection
+from stompbroker.core.connection.connection import Connection, Receipt
 from stompbroker.core.delivery import pull
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.message import Message
@@ -40,6 +40,7 @@ class _Sender:
     def __init__(self, frame: Frame, done: Callable[[Refused | None], None]) -> None:
         self._frames = iter([frame, ("DISCONNECT", {}, b"")])
         self._done = done
+        self.duplicate = False
 
     def frames(self) -> Iterator[Frame]:
         return self._frames
@@ -49,6 +50,9 @@ class _Sender:
 
     def write_receipts(self, receipts: list[str]) -> None:
         """The close follows the receipt, and gives the answer."""
+        self.duplicate = any(
+            isinstance(each, Receipt) and "duplicate" in each.headers for each in receipts
+        )
 
     def ending(self, error: Refused | None) -> None:
         """The outcome is final only at the close."""
@@ -63,7 +67,7 @@ def send(
     headers: Mapping[str, str],
     body: bytes,
     actor: str,
-    answer: Answer[str],
+    answer: Answer[str | None],
 ) -> None:
     target = _send_target(broker, destination)
     destination = target.address if target else destination
@@ -74,6 +78,10 @@ def send(
     def done(error: Refused | None) -> None:
         if error is not None:
             answer.fail((Conflict if isinstance(error, Full) else Invalid)(str(error)))
+            return
+        if sender.duplicate:
+            log.info("%s sent a duplicate to %s", quoted(actor), quoted(destination))
+            answer.give(None)
             return
         message_id = f"{connection.id}-{connection.sent}"
         log.info("%s sent message %s to %s", quoted(actor), message_id, quoted(destination))

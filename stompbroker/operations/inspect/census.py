@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.operations import names
 from stompbroker.operations.inspect import readers
-from stompbroker.operations.inspect.describe import Describer
+from stompbroker.operations.inspect.describe import Describer, counted_bytes
 from stompbroker.operations.snapshots import Census, Figures
 from stompbroker.operations.thread_call import Work, batches
 from stompbroker.operations.times import age
@@ -29,9 +29,12 @@ _OF_QUEUES = (
     "expired",
     "dead_lettered",
     "refused",
+    "duplicates",
+    "replaced",
+    "leases_expired",
     "dropped",
 )
-_OF_TOPICS = ("enqueued", "dropped", "expired")
+_OF_TOPICS = ("enqueued", "dropped", "expired", "duplicates")
 
 
 def census(describer: Describer) -> Work[Census]:
@@ -43,6 +46,9 @@ def census(describer: Describer) -> Work[Census]:
         {
             "consumers": partial(readers.count, broker),
             "oldest_seconds": lambda queue: age(broker.clock.wall(), oldest(queue)),
+            "bytes": counted_bytes,
+            "max_bytes": attrgetter("policy.max_bytes"),
+            "max_length": attrgetter("policy.max_length"),
         },
     )
     topics = yield from _figures(

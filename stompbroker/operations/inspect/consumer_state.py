@@ -142,6 +142,8 @@ def _refused(each: Subscription, refusal: Refusal, queue: Queue | None = None) -
 
 
 def _unfed(each: Subscription, cause: str) -> State:
+    if wording.owes_oldest(each):
+        return "working", f"It owes the answer for an expired lease. It has room, but {cause}."
     if each.held:
         return "working", f"It has room for more, but {cause}."
     if each.window.uncommitted:

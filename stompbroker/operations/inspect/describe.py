@@ -19,7 +19,7 @@ from stompbroker.core.delivery.topic import Topic
 from stompbroker.core.delivery.topic_subscription import TopicSubscription
 from stompbroker.core.headers.address import split_durable_address
 from stompbroker.operations import names
-from stompbroker.operations.inspect import readers
+from stompbroker.operations.inspect import leases, readers
 from stompbroker.operations.inspect.consumer_state import ConsumerStates
 from stompbroker.operations.inspect.lanes import describe_lane
 from stompbroker.operations.snapshots import (
@@ -62,15 +62,29 @@ def user_name(connection: Peer) -> str | None:
 def buffered(connection: Connection) -> int:
     """For an action, which needs the count at one moment. Views use `count_held`."""
     answered = sum(len(answer.taken) for each in connection.transactions for answer in each.answers)
-    return answered + sum(len(each.held) for each in connection.subscriptions.values())
+    subscriptions = connection.subscriptions.values()
+    owed = sum(
+        leases.has_expired(each, delivery)
+        for each in filter(leases.expired, subscriptions)
+        for delivery in each.held.values()
+    )
+    return answered + sum(len(each.held) for each in subscriptions) - owed
 
 
 def count_held(connection: Connection) -> Work[int]:
     """What it has answered in a transaction is held too, even if that subscription has ended."""
     unanswered = yield from total(connection.subscriptions.values(), lambda each: len(each.held))
+    for batch in batches(connection.subscriptions.values()):
+        for each in filter(leases.expired, batch):
+            unanswered -= yield from leases.count_owed(each)
+        yield None
     for transaction in list(connection.transactions):
         unanswered += yield from total(transaction.answers, lambda answer: len(answer.taken))
     return unanswered
+
+
+def counted_bytes(queue: Queue) -> int | None:
+    return queue.bounds.bytes if queue.bounds else None
 
 
 def oldest_delivery(subscription: Subscription) -> float | None:
@@ -166,11 +180,16 @@ class Describer:
             in_rate=recent.rate(0),
             out_rate=recent.rate(1),
             drain_seconds=time_to_drain(queue.ready, recent.rate(0), recent.rate(1)),
+            bytes=counted_bytes(queue),
             enqueued=queue.enqueued,
             acknowledged=queue.acknowledged,
             expired=queue.expired,
             dead_lettered=queue.dead_lettered,
             refused=queue.refused,
+            duplicates=queue.duplicates,
+            replaced=queue.replaced,
+            dropped=queue.dropped,
+            leases_expired=queue.leases_expired,
             warnings=self.active_warnings.count_for(queue),
         )
 
@@ -222,6 +241,7 @@ class Describer:
             enqueued=topic.enqueued,
             dropped=topic.dropped,
             expired=topic.expired,
+            duplicates=topic.duplicates,
             warnings=self.active_warnings.count_for(topic),
         )
 
@@ -243,6 +263,7 @@ class Describer:
         answered_bytes = yield from total(
             each.window.uncommitted.values(), lambda delivery: delivery[0].size
         )
+        owed = yield from leases.count_owed(each)
         state, detail = yield from (states or ConsumerStates(self.scans, viewed=True)).of(each)
         prefetch = each.prefetch if each.acknowledges else None
         return ConsumerInfo(
@@ -267,6 +288,9 @@ class Describer:
             buffered=len(each.window),
             buffered_bytes=each.held_bytes + answered_bytes,
             uncommitted=len(each.window.uncommitted),
+            owed=owed,
+            lease_seconds=leases.length(each),
+            leases_expired=leases.expired(each),
             oldest_unacked_seconds=age(self._now(), oldest_delivery(each)),
             rate=self.delivery_rate(each),
             time_to_ack_seconds=each.time_to_ack and round(each.time_to_ack, 6),

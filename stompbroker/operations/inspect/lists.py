@@ -12,7 +12,7 @@ from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.topic import Topic
 from stompbroker.core.delivery.window import Delivery
 from stompbroker.operations import names
-from stompbroker.operations.inspect import describe, readers
+from stompbroker.operations.inspect import describe, leases, readers
 from stompbroker.operations.inspect.consumer_state import ConsumerStates
 from stompbroker.operations.inspect.describe import Describer
 from stompbroker.operations.inspect.paging import Columns, Query, at_once, check_limit, page
@@ -191,7 +191,8 @@ def _joined(parts: Iterable[str | None]) -> str:
 
 def held(describer: Describer, query: Query, consumer: str) -> Work[Listing[HeldMessage]]:
     now = describer.broker.clock.monotonic()
-    window = names.find_consumer(describer.broker, consumer).window
+    holder = names.find_consumer(describer.broker, consumer)
+    window = holder.window
     unanswered, answered = list(window.held.values()), list(window.uncommitted.values())
     in_transaction: set[int] = set()
     for batch in batches(answered):
@@ -209,6 +210,8 @@ def held(describer: Describer, query: Query, consumer: str) -> Work[Listing[Held
             delivered_at=to_wall(describer.broker.clock, delivered_at),
             held_seconds=age(now, delivered_at) or 0,
             uncommitted=number in in_transaction,
+            lease_ends_at=leases.ends_at(holder, delivery),
+            lease_expired=leases.has_expired(holder, delivery),
         )
 
     columns: Columns[Delivery] = Columns(

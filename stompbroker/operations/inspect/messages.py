@@ -15,11 +15,11 @@ from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.errors import quoted
 from stompbroker.core.headers import schedule
-from stompbroker.core.ports import keys
+from stompbroker.core.ports import keys, trailer
 from stompbroker.operations import names
 from stompbroker.operations.errors import Invalid, NotFound
 from stompbroker.operations.inspect.reading import SLICE, Reader, released
-from stompbroker.operations.snapshots import MessageDetail, MessageInfo, State
+from stompbroker.operations.snapshots import FailureInfo, MessageDetail, MessageInfo, State
 from stompbroker.operations.thread_call import Answer, Work
 from stompbroker.selector import Selector, SelectorError, Term, parse
 
@@ -86,6 +86,10 @@ def describe(message: Message) -> MessageInfo:
         expires_at=expires / 1000 or None,
         nacks=message.nacks,
         holder=names.consumer_id(message.holder) if message.holder else None,
+        failures=tuple(
+            FailureInfo(at / 1000, consumer, reason)
+            for at, consumer, reason in trailer.failures_in(message.trailer)
+        ),
     )
 
 

@@ -11,10 +11,13 @@ from stompbroker.core.delivery.queue.side_lanes import Isolation
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.headers.address import split_durable_address
 from stompbroker.core.headers.flow import Refusal
+from stompbroker.core.ports import trailer
 from stompbroker.operations import names, wording
+from stompbroker.operations.inspect import leases
 from stompbroker.operations.inspect.describe import selector_text
 from stompbroker.operations.inspect.messages import describe
-from stompbroker.operations.snapshots import FailedClause, Verdict, Why
+from stompbroker.operations.inspect.reading import Reader
+from stompbroker.operations.snapshots import FailedClause, MessageInfo, Verdict, Why
 from stompbroker.operations.thread_call import Answer, Work, batches
 from stompbroker.selector import Failure, Selector
 from stompbroker.selector.errors import shown
@@ -41,6 +44,10 @@ _VERDICTS: dict[str, tuple[str, str | None]] = {
         "Have the client pull, with a SEND to /pull, or subscribe with a prefetch above 0.",
     ),
     Refusal.ISOLATING.value: ("taking a suspect message alone", _AWAIT_ACK),
+    "owes-answer": (
+        "yet to answer an earlier delivery of it",
+        "See whether that consumer hangs, or start another.",
+    ),
     "group-waiting": (
         "held up by an earlier message of its group",
         "It follows as soon as that message is delivered again, or removed. "
@@ -72,6 +79,11 @@ def answer(message: Message, waiting: Answer[Why]) -> None:
     waiting.follow(message.queue.context.agenda, Diagnosis(message).why())
 
 
+def _last_failure(message: MessageInfo) -> str:
+    reason = message.failures[-1].reason if message.failures else None
+    return f" It last failed with {shown(reason)}." if reason else ""
+
+
 class Diagnosis:
     """The message's own state is read at once, so all verdicts agree on it if it changes later."""
 
@@ -84,6 +96,9 @@ class Diagnosis:
         self._due = queue.context.timeline.wall_time(message.due) / 1000
         self._holder = holder = message.holder
         self._unanswered = list(holder.held.values()) if holder else []
+        self._answered = list(holder.window.uncommitted.values()) if holder else []
+        self._lease_ends_at: float | None = None
+        self._superseded = message.trailer.endswith(trailer.SUPERSEDED)
         self._holding = "has answered it in a transaction that is still open"
         self._owner = queue.groups.owner(message)
         self._obstacle = self._find_obstacle()
@@ -92,6 +107,7 @@ class Diagnosis:
 
     def why(self) -> Work[Why]:
         yield from self._find_delivery()
+        yield from self._name_retry_ahead()
         found: dict[QueueSubscription, tuple[str, str]] = {}
         top = None  # the highest priority of those that can take it
         for lane in list(self._queue.lanes.values()):
@@ -110,16 +126,36 @@ class Diagnosis:
         tally = {verdict: len(alike) for verdict, alike in ranked.items() if alike}
         summary, advice = yield from self._sum_up(tally)
         verdicts = tuple(chain.from_iterable(ranked.values()))
-        return Why(self._info, self._info.state, summary, advice, verdicts)
+        return Why(self._info, self._info.state, summary, advice, verdicts, self._lease_ends_at)
 
     def _find_delivery(self) -> Work[None]:
-        for batch in batches(self._unanswered):
-            for message, delivered_at, _ in batch:
-                if message is self._message:
-                    held_for = wording.duration(self._now - delivered_at)
-                    self._holding = f"has held it for {held_for} without an ACK"
+        for deliveries in (self._unanswered, self._answered):
+            for batch in batches(deliveries):
+                delivery = next((each for each in batch if each[0] is self._message), None)
+                if delivery is not None and self._holder is not None:
+                    self._lease_ends_at = leases.ends_at(self._holder, delivery)
+                    if deliveries is self._unanswered:
+                        held_for = wording.duration(self._now - delivery[1])
+                        self._holding = f"has held it for {held_for} without an ACK"
                     return
-            yield None
+                yield None
+
+    def _name_retry_ahead(self) -> Work[None]:
+        """Say which message its group waits for. That one is delayed, and so is in the store."""
+        obstacle, detail = self._obstacle or (None, "")
+        hold = self._queue.groups.holds.get(self._message.group or "")
+        if obstacle != "group-waiting" or hold is None:
+            return
+
+        def visit(retry: Message) -> bool:
+            if (info := describe(retry)).due is not None:
+                wait = wording.duration(max(0, info.due - self._wall_now))
+                about = f"That is {wording.line(info.id)}, which is due in {wait}."
+                self._obstacle = "group-waiting", f"{detail} {about}{_last_failure(info)}"
+            return True
+
+        first = [key for key, place in hold.places.items() if place == hold.after]
+        yield from Reader(self._queue, visit).fetch(sorted(first))
 
     def _explain(self, selector: Selector | None) -> Work[None]:
         """A clause may be costly, so each is tried once, in a step of its own."""
@@ -165,8 +201,8 @@ class Diagnosis:
             )
         if aside is not None:
             return "set-aside", (
-                "Its last consumer was closed by a full store or queue, "
-                "so it sits out a second while those behind it go first."
+                "Its last consumer was closed by a full store or queue, or has yet to answer for "
+                "its expired lease, so it sits out a second while those behind it go first."
             )
         return None
 
@@ -185,6 +221,11 @@ class Diagnosis:
             return "selector-mismatch", "; ".join(each.describe() for each in failures[:5]) + "."
         if consumer.not_from is not None and message.sent_by(consumer.not_from):
             return "no-local", "It subscribed with noLocal, and its connection sent this message."
+        if self._info.state == "ready" and consumer.owes_answer_for(message):
+            return "owes-answer", (
+                "Its lease on this message expired. Before STOMP 1.2 its late answer could not be "
+                "told from a new one, so it does not get the message again until it answers."
+            )
         if self._obstacle is not None:
             return self._obstacle
         if self._owner not in (None, consumer):
@@ -217,14 +258,11 @@ class Diagnosis:
         message, queue = self._message, self._queue
         obstacle, detail = self._obstacle or (None, "")
         if self._holder is not None:
-            return (
-                f"Consumer {wording.who(self._holder)} {self._holding}.",
-                "If that consumer hangs, disconnect it: the message then goes back to the queue.",
-            )
+            return self._in_flight(f"Consumer {wording.who(self._holder)} {self._holding}.")
         if obstacle == "delayed":
             cause = f"After {wording.counted(message.nacks, 'NACK')} it" if message.nacks else "It"
             until = f"{wording.moment(self._due)}, in {self._until_due()}"
-            return f"{cause} is delayed until {until}.", None
+            return f"{cause} is delayed until {until}.{_last_failure(self._info)}", None
         if obstacle == "expired":
             return "It has expired, and is about to be removed.", None
         if queue.paused:
@@ -240,11 +278,27 @@ class Diagnosis:
         opening = "It is on its way" if nearest == "in-line" else "Nobody can take it now"
         return f"{opening}: {', '.join(parts)}.", _VERDICTS[nearest][1]
 
+    def _in_flight(self, summary: str) -> tuple[str, str | None]:
+        if (end := self._lease_ends_at) is not None:
+            left = wording.duration(max(0, end - self._wall_now))
+            summary += (
+                f" Its lease ends at {wording.moment(end)}, in {left}: "
+                "unless that is extended, it then counts as NACKed."
+            )
+        if self._superseded:
+            return (
+                f"{summary} Its unique key was replaced or cancelled, so it is not retried.",
+                None,
+            )
+        hangs = "If that consumer hangs, disconnect it: the message then goes back to the queue."
+        return summary, hangs if end is None else None
+
     def _without_consumers(self) -> tuple[str, str]:
         queue, record = self._queue, self._queue.record
         if queue.holds_dead_letters:
             cause = self._info.headers.get("dlqDeliveryFailureCause", "")
             summary = f"It is a dead letter{f': {wording.line(cause)}' if cause else ''}."
+            summary += _last_failure(self._info)
             return f"{summary} This queue has no consumers.", "Retry it, or purge it."
         if record.kind != "durable":
             return "The queue has no consumers.", "Start one, or check the name it subscribes to."

@@ -74,8 +74,8 @@ def _check_stall(each: Subscription, now: float) -> Iterator[Finding]:
         # The time to an ACK includes the wait behind the rest of the window.
         timeout = usual * max(2, 5 / len(each.held))
     if silence >= timeout:
-        describe = partial(_stalled, each, silence)
-        example = Example(oldest.id, oldest.key) if isinstance(each, QueueSubscription) else None
+        describe = partial(_owing if wording.owes_oldest(each) else _stalled, each, silence)
+        example = Example(oldest.id, oldest.key) if each.holds(oldest) else None
         # Each consumer is timed apart: among many workers, one or another is always slow.
         yield Finding(
             "stalled-consumer",
@@ -152,7 +152,7 @@ def check_hoarding(queue: Queue, now: float) -> Iterator[Finding]:
 
 def _has_spare_time(each: QueueSubscription, lane: Lane, now: float) -> bool:
     """A worker that keeps its queue empty has time to spare, even if it is seen at a job."""
-    if lane.buffer or len(each.held) > 1:
+    if lane.buffer or len(each.held) > 1 or wording.owes_oldest(each):
         return False
     refusal = each.refusal(0, lane.queue)
     if not each.held:
@@ -172,7 +172,7 @@ def _buffered(
     for message, delivered_at, _ in islice(holder.held.values(), 1, BUFFERED_TRIED):
         if now - delivered_at < SHORTEST_WAIT:
             return
-        if message.destination is queue and message.group is None:
+        if message.destination is queue and message.group is None and holder.holds(message):
             yield message, now - delivered_at
 
 
@@ -202,6 +202,16 @@ def _stalled(each: Subscription, silence: float) -> tuple[str, str]:
         f"{wording.duration(silence)}; {habit}.",
         "See whether it hangs, or forgets to ACK. Disconnecting it gives a queue's messages to "
         "other consumers; the ack_timeout setting does that by itself.",
+    )
+
+
+def _owing(each: Subscription, silence: float) -> tuple[str, str]:
+    full = " It gets no more until it answers." if _window_is_full(each) else ""
+    return (
+        f"Consumer {wording.who(each)} has let a lease expire, and has sent no ACK for "
+        f"{wording.duration(silence)}. That message was taken back.{full}",
+        "See whether it hangs, and restart it. If jobs take this long, have it extend its leases, "
+        "or make them longer.",
     )
 
 

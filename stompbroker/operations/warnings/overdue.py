@@ -145,7 +145,8 @@ def _is_outranked(message: Message) -> bool:
     rank = message.key & ~keys.SEQUENCE_MASK
     for lane in islice(message.queue.lanes.values(), LANES_ASKED):
         held = (next(iter(each.window), None) for each in islice(lane.round_robin.consumers, 5))
-        ahead = [delivery[0] for delivery in held if delivery] + list(islice(lane.buffer, 1))
+        ahead = [delivery[0] for delivery in held if delivery and delivery[0].holder]
+        ahead += islice(lane.buffer, 1)
         if any(each.destination is message.queue and each.key < rank for each in ahead):
             return True
     return False

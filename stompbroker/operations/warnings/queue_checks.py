@@ -90,9 +90,12 @@ def _no_consumer(queue: Queue, scans: ScanScheduler) -> tuple[str, str]:
 
 def _full(queue: Queue, refusals: Burst, now: float) -> tuple[str, str]:
     fed = " Its topic's publishers are refused with it." if queue.feed else ""
-    limits = {"max_length": queue.policy.max_length, "max_bytes": queue.policy.max_bytes}
-    given = {name: most for name, most in limits.items() if most is not None}
-    at = " or ".join(f"{name} of {most:,}" for name, most in given.items())
+    given = {}
+    if (most := queue.policy.max_length) is not None:
+        given["max_length"] = f"{most:,}"
+    if (most := queue.policy.max_bytes) is not None:
+        given["max_bytes"] = wording.size(most)
+    at = " or ".join(f"{name} of {value}" for name, value in given.items())
     return (
         f"The queue has refused {wording.counted(refusals.count, 'send')} at its {at}, "
         f"the last {wording.ago(now - refusals.last_at)}.{fed}",
