@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from stompbroker.client import BrokerError, Connection, ConnectionLost, NotConnected
-from tests.client.support import drain, in_background
+from tests.client.support import drain, in_background, take
 from tests.support import PATIENCE
 
 ID = "stompbroker.dedup-id"
@@ -294,3 +294,27 @@ class TestCommand:
             _, errors = process.communicate(b"second\n", PATIENCE)
         assert (process.returncode, b"SEND was not confirmed" in errors) == (1, True)
         assert b"second" not in peer.socket.recv(65536)
+
+
+class TestWithABrokerThatStaysUp:
+    def test_cut_connections_add_nothing(self, broker, connection, queue):
+        """The broker may still be reading the old connection when the repeats come."""
+        texts = [str(number) for number in range(1000)]
+        with Connection(broker.address, resend=True) as producer:
+            for number, text in enumerate(texts):
+                producer.send(queue, text, wait=False)
+                if number % 200 == 199:
+                    producer._session.await_link().abort("cut")
+        assert drain(connection, queue) == texts
+
+    def test_full_queue_refuses_once_and_keeps_the_start_of_a_pipeline(self, start_broker, queue):
+        broker = start_broker("[queue:>]\nmax_length = 5")
+        words = ["send", queue, "--lines", "--resend", "--broker", broker.address]
+        lines = "".join(f"{number}\n" for number in range(3000))
+        command = [sys.executable, "-m", "stompbroker", *words]
+        result = subprocess.run(command, input=lines, capture_output=True, text=True, timeout=60)
+        assert result.returncode == 1
+        assert "is full" in result.stderr and "(5 confirmed)" in result.stderr
+        assert broker.log().count("is full") == 1
+        with Connection(broker.address) as connection:
+            assert [each.text for each in take(connection.subscribe(queue), 5)] == list("01234")
