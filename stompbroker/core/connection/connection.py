@@ -257,8 +257,9 @@ class Connection(Peer):
         if command == "NACK" and self._journal.congested:
             requests.publisher.wait = self._journal.when_all_committed
 
-    def _begin_work(self, steps: Steps) -> None:
+    def _begin_work(self, steps: Steps) -> Resumable:
         self._steps, self._work = steps, Resumable(self._agenda, steps, self)
+        return self._work
 
     def _continue_work(self) -> bool:
         """Whether it has ended. Later frames wait until then."""
@@ -370,8 +371,11 @@ class Connection(Peer):
             error.__traceback__ = error.__context__ = error.__cause__ = None
             self._error = error, receipt
         self._client.ending(error)
-        self._begin_work(self._closing(self._steps, ending, disconnected))
-        self.wake()
+        work = self._begin_work(self._closing(self._steps, ending, disconnected))
+        # When many workers leave at once, their first steps must not all go before short work.
+        few, subscriptions = self._agenda.few, self.subscriptions.values()
+        work.long = len(subscriptions) > few or sum(len(each.held) for each in subscriptions) > few
+        work.wake()
 
     def _closing(self, unfinished: Steps | None, ending: Ending, disconnected: bool) -> Steps:
         if unfinished is not None:

@@ -219,6 +219,7 @@ class Resumable:
         self._steps = steps
         self._owner = owner or self
         self._waiting = False
+        self.long = False  # then it takes its turns with the interrupted tasks, also after a wait
 
     def serve(self) -> None:
         self.run()
@@ -233,6 +234,7 @@ class Resumable:
                 wait(self.wake)
                 return False
             if self._agenda.out_of_time():
+                self.long = True
                 self._agenda.resume_later(self._owner)
                 return False
         return True
@@ -240,7 +242,7 @@ class Resumable:
     def wake(self) -> None:
         """End the wait, also early: steps check again whatever they waited for."""
         self._waiting = False
-        self._agenda.schedule(self._owner)
+        (self._agenda.resume_later if self.long else self._agenda.schedule)(self._owner)
 
 
 def run_at_once(steps: Steps) -> None:
