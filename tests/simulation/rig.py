@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 from stompbroker.config import loads
 from stompbroker.core.broker import Broker
-from stompbroker.core.engine.agenda import TIME_SLICE
+from stompbroker.core.engine import agenda
 from stompbroker.operations import Operations
 from stompbroker.operations.thread_call import Answer
 from stompbroker.server import outbox
@@ -88,6 +88,7 @@ class Rig:
         for change in (
             patch.object(logger, "handlers", [Log(self)]),
             patch.object(logger, "propagate", False),
+            patch.object(agenda, "FEW_TASKS", 1 if self._slowness else agenda.FEW_TASKS),
             # Each frame is written as it is made, so frames to different clients keep their order.
             patch.object(outbox, "WRITE_AT", 0),
             patch.object(Answer, "wait", lambda answer: self._wait_for(answer._future)),
@@ -115,7 +116,7 @@ class Rig:
         """Any step of a task may take a whole slice, so tasks are cut wherever they can be."""
         within_share = self._work_time <= self.agenda._deadline
         if within_share and self.random.random() < self._slowness:
-            self._work_time += 2.1 * TIME_SLICE
+            self._work_time += 2.1 * agenda.TIME_SLICE
         return self._work_time
 
     def close(self):

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 import tempfile
 import time
 import traceback
@@ -12,6 +13,13 @@ from typing import NamedTuple
 from tests.simulation import broker_steps, client_steps
 from tests.simulation.scenario import Profile, Scenario, Step
 from tests.simulation.world import World
+
+# A run takes a fraction of a second, unless a task loops for ever.
+MOST_CPU_SECONDS = 20
+
+
+def _give_up(*_):
+    raise AssertionError("the broker never returns from a turn")
 
 
 class Failure(NamedTuple):
@@ -50,6 +58,8 @@ class Runner:
         folder, transcript = self._folder / "run", []
         shutil.copytree(self._empty_store, folder)
         world = World(scenario, folder, transcript)
+        previous = signal.signal(signal.SIGVTALRM, _give_up)
+        signal.setitimer(signal.ITIMER_VIRTUAL, MOST_CPU_SECONDS, 1)
         try:
             for kind, seed in (*scenario.steps, Step("drain", 0)):
                 world.rig.random.seed(seed)
@@ -58,6 +68,8 @@ class Runner:
         except Exception as error:
             return Failure(scenario, error, transcript)
         finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            signal.signal(signal.SIGVTALRM, previous)
             world.rig.close()
             shutil.rmtree(folder)
         return None

@@ -6,9 +6,11 @@ spent, the rest waits until the sockets and timers have been seen to.
 """
 
 import logging
+from collections import OrderedDict
 from collections.abc import Callable, Generator
 from functools import partial
 from itertools import islice
+from operator import length_hint
 from typing import ParamSpec, Protocol, TypeVar
 
 from stompbroker.core.ports.clock import Clock, Timer
@@ -23,6 +25,12 @@ TIME_SLICE = 0.004
 SHORTEST_SHARE = 0.0002
 # Work on no more items than this is not worth cutting into steps.
 FEW = 64
+# Once this many tasks are runnable, each task may add only the few that an ordinary frame needs.
+# The others are deferred, so that whoever comes next never stands behind thousands.
+FEW_TASKS = 32
+ORDINARY_TASKS = 2
+# Interrupted tasks get at least one slice in this many.
+MOST_RESTS = 4
 
 # Is given a callback, and calls it when the awaited thing has happened.
 Wait = Callable[[Callable[[], None]], None]
@@ -55,11 +63,13 @@ class Agenda:
         # These dictionaries are sets that keep their order.
         self._runnable: dict[Task, None] = {}
         self._interrupted: dict[Task, None] = {}
+        self._deferred: OrderedDict[Task, None] = OrderedDict()
         self._every_turn: dict[Task, None] = {}
         self._unflushed: dict[Flushable, None] = {}
         self._turn_endings: list[Callable[[], None]] = []
         self._time_left = TIME_SLICE
         self._deadline = 0.0
+        self._rests = 0
         self._advancing = False
         self._next_slice: Timer | None = None
 
@@ -99,7 +109,12 @@ class Agenda:
 
     @property
     def idle(self) -> bool:
-        return not (self._runnable or self._interrupted)
+        return not (self._runnable or self._interrupted or self._deferred)
+
+    @property
+    def behind(self) -> bool:
+        """Whether short work is piling up. Whatever makes more of it should then slow down."""
+        return len(self._runnable) > FEW_TASKS
 
     # Events
 
@@ -118,6 +133,12 @@ class Agenda:
                 self.advance()
 
         return handle
+
+    def in_no_hurry(self, callback: Callable[[], None]) -> None:
+        """Call it, and defer all that it schedules if many tasks are runnable."""
+        allowed = len(self._runnable)
+        callback()
+        self._defer_excess(allowed)
 
     def later(self, delay: float, callback: Callable[[], None]) -> Timer:
         return self._clock.call_later(delay, self.event(callback))
@@ -152,11 +173,13 @@ class Agenda:
 
     def _begin_slice(self) -> None:
         self._next_slice = None
-        if self._interrupted and not self.stopped:
+        self._rests = (self._rests + 1) % MOST_RESTS if self.behind else 0
+        if self._interrupted and not self._rests and not self.stopped:
             self._advancing = True
             self._resume_interrupted(self._now() + TIME_SLICE)
             self._advancing = False
         self._time_left = TIME_SLICE
+        self._admit_deferred()
         self.advance()
 
     def _resume_interrupted(self, end: float) -> None:
@@ -164,15 +187,29 @@ class Agenda:
         for task in list(islice(self._interrupted, round(TIME_SLICE / share))):
             del self._interrupted[task]
             self._deadline = self._now() + share
+            allowed = len(self._runnable) + ORDINARY_TASKS
             self._attempt(task.serve)
+            self._defer_excess(allowed)
             if self._slice_ended(end):
                 return
+
+    def _defer_excess(self, allowed: int, ahead: int = 0) -> None:
+        """`ahead` is how many are runnable without being in that set, as their round has begun."""
+        runnable = self._runnable
+        excess = len(runnable) - max(FEW_TASKS - ahead, allowed)
+        self._deferred.update(reversed([runnable.popitem() for _ in range(excess)]))
+
+    def _admit_deferred(self) -> None:
+        for _ in range(min(max(1, FEW_TASKS // 2 - len(self._runnable)), len(self._deferred))):
+            self._runnable[self._deferred.popitem(last=False)[0]] = None
 
     def _take_turn(self, end: float) -> bool:
         """False if the time ran out."""
         in_time = True
         while self._runnable and in_time:
             in_time = self._serve_runnable(end)
+            if self._deferred and in_time and not self._runnable:
+                self._admit_deferred()
         if self._every_turn:
             for task in list(self._every_turn):
                 self._attempt(task.serve)
@@ -192,10 +229,13 @@ class Agenda:
             if task in self._interrupted:
                 continue
             self._deadline = self._now() + share
+            allowed = len(self._runnable) + ORDINARY_TASKS
             try:
                 task.serve()
             except Exception as error:
                 self.on_failure(error)
+            if len(self._runnable) > allowed:
+                self._defer_excess(allowed, length_hint(waiting))
             if self._slice_ended(end):
                 self._runnable = dict.fromkeys(waiting) | self._runnable
                 return False

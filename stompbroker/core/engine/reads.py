@@ -13,6 +13,7 @@ from stompbroker.core.engine.agenda import Agenda
 from stompbroker.core.ports.store import ANY_BODY, Page, Row, Scan, Store
 
 ROWS_AT_ONCE = 2000
+ROWS_WHILE_BEHIND = 200
 # In rows, what any read costs, and what a search or a read of large bodies does.
 LEAST_WEIGHT = 30
 HEAVY_WEIGHT = 500
@@ -67,7 +68,8 @@ class Reads:
         self._start_some()
 
     def _start_some(self) -> None:
-        while self._waiting and self._under_way < ROWS_AT_ONCE:
+        most = ROWS_WHILE_BEHIND if self._agenda.behind else ROWS_AT_ONCE
+        while self._waiting and self._under_way < most:
             queue = next(iter(self._waiting))
             reads = self._waiting.pop(queue)
             weight, start, done = reads.popleft()
@@ -79,4 +81,4 @@ class Reads:
     def _finish(self, weight: int, done: Callable[[Any], None], answer: Any) -> None:
         self._under_way -= weight
         self._start_some()
-        done(answer)
+        self._agenda.in_no_hurry(partial(done, answer))

@@ -122,3 +122,22 @@ def test_nothing_runs_after_a_stop(agenda, clock, make, done):
     done.clear()
     clock.advance(2)
     assert done == []
+
+
+@pytest.mark.parametrize("floods", [1, 100])
+def test_thousands_of_tasks_that_others_schedule_do_not_go_before_a_newcomer(
+    agenda, clock, make, done, floods
+):
+    def flood():
+        for _ in range(5000 // floods):
+            agenda.spawn(make.steps("flood", 1))
+
+    for _ in range(floods):
+        agenda.schedule(Task(flood))
+    agenda.advance()
+    agenda.schedule(make.task("newcomer"))
+    while not agenda.idle:
+        clock.advance(0)
+
+    assert done.count("flood") == 5000
+    assert done.index("newcomer") < 250

@@ -106,7 +106,8 @@ class Pager:
                 lane.read_length = length
             if sparse and alone and first.selector is not None:
                 queue.backlog.note_search(sum(not message.stored for message in messages))
-        self._agenda.schedule(self)
+        if self._behind:
+            self._agenda.schedule(self)
 
     # Fetching by key
 
