@@ -1,4 +1,7 @@
-"""Queues' options, shared bodies, dedup ids and unique keys; on PostgreSQL, a fence and counts."""
+"""Queues' options, shared bodies, dedup ids, unique keys and the archive.
+
+On PostgreSQL, also a fence and counts.
+"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -30,11 +33,13 @@ BEGIN
     RETURN true;
 END $$
 """
-# A shared body goes with the last message that names it.
+# A shared body goes with the last message that names it, live or archived.
 FREE_BODY_ON_SQLITE = """
-CREATE TRIGGER free_body AFTER DELETE ON messages WHEN old.body_key IS NOT NULL BEGIN
+CREATE TRIGGER {name} AFTER DELETE ON {table} WHEN old.body_key IS NOT NULL BEGIN
     DELETE FROM messages
-    WHERE key = old.body_key AND NOT EXISTS (SELECT 1 FROM messages WHERE body_key = old.body_key);
+    WHERE key = old.body_key
+        AND NOT EXISTS (SELECT 1 FROM messages WHERE body_key = old.body_key)
+        AND NOT EXISTS (SELECT 1 FROM archive WHERE body_key = old.body_key);
 END
 """
 # A trigger for each row would step over all of the statement's other deleted rows each time.
@@ -46,13 +51,14 @@ BEGIN
             SELECT freed.key
             FROM (SELECT DISTINCT body_key FROM changed WHERE body_key IS NOT NULL) AS freed (key)
             WHERE NOT EXISTS (SELECT FROM messages WHERE body_key = freed.key OFFSET 0)
+                AND NOT EXISTS (SELECT FROM archive WHERE body_key = freed.key OFFSET 0)
         ));
     END IF;
     RETURN NULL;
 END $$
 """
 FREE_BODIES_ON_POSTGRESQL = """
-CREATE TRIGGER free_bodies AFTER DELETE ON messages REFERENCING OLD TABLE AS changed
+CREATE TRIGGER free_bodies AFTER DELETE ON {table} REFERENCING OLD TABLE AS changed
 FOR EACH STATEMENT EXECUTE FUNCTION free_bodies()
 """
 
@@ -91,10 +97,69 @@ def upgrade() -> None:
         sa.Column("expires", sa.BigInteger, nullable=False),
         sqlite_with_rowid=False,
     )
+    _create_archive()
     if op.get_bind().dialect.name == "postgresql":
         op.execute(COUNT_BYTES)
         op.execute(CHECK_FENCE)
         op.execute(FREE_BODIES)
-        op.execute(FREE_BODIES_ON_POSTGRESQL)
+        for table in ("messages", "archive"):
+            op.execute(FREE_BODIES_ON_POSTGRESQL.format(table=table))
+        _fit_archive_to_postgresql()
     else:
-        op.execute(FREE_BODY_ON_SQLITE)
+        op.execute(FREE_BODY_ON_SQLITE.format(name="free_body", table="messages"))
+        op.execute(FREE_BODY_ON_SQLITE.format(name="free_archived_body", table="archive"))
+
+
+def _create_archive() -> None:
+    numbers = ("destination", "settled", "steady", "arrival", "enqueued", "size")
+    op.create_table(
+        "archive",
+        sa.Column("position", KEY, primary_key=True, autoincrement=False),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in numbers),
+        sa.Column("correlation", sa.BigInteger),
+        sa.Column("body_key", sa.BigInteger),
+        sa.Column("state", sa.SmallInteger, nullable=False),
+        sa.Column("durability", sa.SmallInteger, nullable=False),
+        sa.Column("message_id", sa.LargeBinary, nullable=False),
+        sa.Column("headers", sa.LargeBinary, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    always = sa.text("destination IS NOT NULL")
+    for name, column in (("archive_by_destination", "position"), ("archive_by_arrival", "arrival")):
+        op.create_index(name, "archive", ["destination", column], postgresql_where=always)
+    op.create_index("archive_by_id", "archive", ["message_id"])
+    for name, columns in (
+        ("archive_by_correlation", ["correlation", "position"]),
+        ("archive_by_body", ["body_key"]),
+    ):
+        given = sa.text(f"{columns[0]} IS NOT NULL")
+        op.create_index(name, "archive", columns, sqlite_where=given, postgresql_where=given)
+    op.create_table(
+        "archive_destinations",
+        sa.Column("id", KEY, primary_key=True, autoincrement=False),
+        sa.Column("retain", sa.BigInteger, nullable=False),
+        sa.Column("gap", sa.BigInteger, nullable=False),
+        sa.Column("address", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "archive_state",
+        sa.Column("version", KEY, primary_key=True, autoincrement=False),
+        sa.Column("last_position", sa.BigInteger, nullable=False),
+        sa.Column("bytes", sa.BigInteger, nullable=False),
+    )
+    op.execute("INSERT INTO archive_state VALUES (0, 0, 0)")
+
+
+def _fit_archive_to_postgresql() -> None:
+    for name, event, rows, sign in (
+        ("inserted", "INSERT", "NEW", 1),
+        ("deleted", "DELETE", "OLD", -1),
+        ("amended_to", "UPDATE", "NEW", 1),
+        ("amended_from", "UPDATE", "OLD", -1),
+    ):
+        op.execute(
+            f"CREATE TRIGGER count_{name} AFTER {event} ON archive"
+            f" REFERENCING {rows} TABLE AS changed"
+            f" FOR EACH STATEMENT EXECUTE FUNCTION count_message_bytes('{sign}')"
+        )
+    op.execute("ALTER TABLE archive ALTER COLUMN body SET STORAGE EXTERNAL")

@@ -93,6 +93,9 @@ class StoreSettings:
     max_size: int | None = setting(
         "", optional(size()), "Size of the store at which sends are refused. Empty: no limit."
     )
+    archive_size: int = setting(
+        "1GB", size(), "Most that the archive may hold. Its oldest messages go first."
+    )
 
 
 @dataclass(frozen=True)
@@ -215,6 +218,11 @@ class Policy:
     )
     ttl: float | None = setting(
         "", optional(timeout), "The lifetime of a message with no expires header. Empty: for ever."
+    )
+    retain: float | None = setting(
+        "",
+        optional(timeout),
+        "How long the archive keeps settled messages, or what a topic published. Empty: off.",
     )
     dead_letter_queue: str = setting(
         "ActiveMQ.DLQ",

@@ -14,6 +14,7 @@ from stompbroker.core.registry.directory import Directory
 from stompbroker.core.registry.memory_relief import MemoryRelief
 from stompbroker.core.registry.pools import Pools
 from stompbroker.core.registry.reaper import Reaper
+from stompbroker.core.registry.retention import Retention
 from stompbroker.core.registry.sweeper import Sweeper
 
 HOUSEKEEPING_INTERVAL = 1.0
@@ -42,6 +43,7 @@ class Broker:
         self.pools = Pools(self.directory)
         self.admission = Admission(context, self.dedup)
         sweeper: Sweeper = Sweeper(context, self.directory, self.admission)
+        self._retention = Retention(context, self.directory, opening.has_archive)
         relief = MemoryRelief(context, self.directory)
 
         self.journal.on_failure = self.admission.withdraw_sends
@@ -52,10 +54,12 @@ class Broker:
             relief.try_again,
             context.keep_epoch_ahead,
             self.dedup.drop_expired,
+            self._retention.tick,
             Reaper(context, self.directory).tick,
         ):
             self.agenda.every(HOUSEKEEPING_INTERVAL, chore)
         self.directory.restore(list(opening.queues))
+        self._retention.tick()
         self._forget_idle_later()
 
     @property
@@ -73,6 +77,7 @@ class Broker:
     def _spread_settings(self) -> Steps:
         """Destinations come first, because subscriptions read their policies."""
         yield from self.directory.reconfigure()
+        self.agenda.spawn(self._retention.reconfigure())
         for peer in list(self.peers.values()):
             yield from peer.reconfigure()
 

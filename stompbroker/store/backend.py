@@ -183,6 +183,18 @@ class Backend(ABC):
         """The parameter `name`, which `pack` makes, as two columns: places from 0, and values."""
 
     @abstractmethod
+    def records(self, name: str, width: int) -> list[Expression]:
+        """The columns of the parameter `name`: a JSON list of lists of `width` numbers."""
+
+    def leads(self, column: Expression, value: Expression) -> Expression:
+        """True if they are equal, for a query that is ordered by an index that `column` leads."""
+        return column == value
+
+    @abstractmethod
+    def has_text(self, whole: Expression, part: Expression) -> Expression:
+        """True if some bytes occur in others, in either case of ASCII, and rarely otherwise."""
+
+    @abstractmethod
     def joined_as_hex(self, column: Expression) -> Expression:
         """An aggregate: all of its bytes, as one text."""
 
@@ -242,7 +254,7 @@ class Backend(ABC):
         return {value for (value,) in self.prepare(select(found)).run()} - {None}
 
     @abstractmethod
-    def read_body(self, key: int, size: int) -> bytes:
+    def read_body(self, key: int, size: int, table: Table = messages) -> bytes:
         """Reads one large body. The row must exist."""
 
     @abstractmethod
@@ -255,6 +267,18 @@ class Backend(ABC):
 
         The last two say which part of `headers` is the row's, counting from 1.
         """
+
+    @abstractmethod
+    def archive(self, records: list[list[int]], headers: bytes) -> None:
+        """Copies rows of `messages` to the archive, with new headers.
+
+        Each record is [key, position, destination, state, settled, steady, arrival, correlation,
+        start, length].
+        """
+
+    @abstractmethod
+    def append_to_archived(self, records: list[list[int]], notes: bytes) -> None:
+        """Adds to their headers. Each record is [position, start, length], in order."""
 
     @abstractmethod
     def drop_queues(self, ids: list[int]) -> None:
@@ -270,6 +294,9 @@ class Backend(ABC):
 
     def merge_counts(self) -> None:  # noqa: B027
         """Makes the counts in `queues` take in every commit so far."""
+
+    def release_space(self) -> None:  # noqa: B027
+        """Makes the space of rows that were removed from the archive usable for any write."""
 
     def do_chore(self, busy: bool) -> bool:
         """Does one slice of the database's own upkeep. True if more remains."""

@@ -11,6 +11,8 @@ from sqlalchemy import delete, exists, func, select
 from stompbroker.core.ports import keys
 from stompbroker.core.ports.store import TRANSIENT, Batch, Opening, Row, Scan
 from stompbroker.store import schema
+from stompbroker.store.archive.copying import copy_archive
+from stompbroker.store.archive.table import ArchiveTable
 from stompbroker.store.backend import Backend, number
 from stompbroker.store.database import read_opening
 from stompbroker.store.errors import NoRoom, StoreError
@@ -81,7 +83,7 @@ def _copy(source: Backend, target_url: str, progress: Progress) -> tuple[int, in
         revision = _require_store(source)
         opening = read_opening(source, revision)
         present = read_opening(target)
-        if present.queues or target.distinct(schema.messages.c.queue):
+        if present.queues or target.distinct(schema.messages.c.queue) or ArchiveTable(target).size:
             raise StoreError(f"the store {target.label} is not empty")
         records = {queue.record.id: queue.record for queue in opening.queues}
         expected = _count(source, opening)
@@ -93,10 +95,11 @@ def _copy(source: Backend, target_url: str, progress: Progress) -> tuple[int, in
             writer.write(batch)
             copied += sum(row.queue != schema.NO_QUEUE for row in batch.inserts)
             progress(copied, total)
-        _delete_unused_bodies(target)
         if revision != schema.FIRST_REVISION:
+            copy_archive(source, target)
             for ids in DedupIdTable(source).everything():
                 writer.write(Batch(ids=dict(ids)))
+        _delete_unused_bodies(target)
         if (arrived := _count(target, opening)) != expected:
             raise StoreError(f"only {sum(arrived)} of {total} messages arrived; none was kept")
     return len(records), total
@@ -129,11 +132,12 @@ def _pages(source: Backend, opening: Opening) -> Iterator[Sequence[Row]]:
 
 def _delete_unused_bodies(store: Backend) -> None:
     """Only garbage, which is not copied, shared them."""
-    bodies, sharer = schema.messages, schema.messages.alias()
-    # With an OFFSET, PostgreSQL looks each body up instead of joining.
-    sharers = select(sharer.c.key).where(sharer.c.body_key == bodies.c.key).offset(0)
-    unused = ~exists(sharers.correlate(bodies))
-    store.prepare(delete(bodies).where(bodies.c.queue == schema.NO_QUEUE, unused)).run()
+    bodies, unused = schema.messages, []
+    for body_key in (bodies.alias().c.body_key, schema.archive.c.body_key):
+        # With an OFFSET, PostgreSQL looks each body up instead of joining.
+        sharers = select(body_key).where(body_key == bodies.c.key).offset(0)
+        unused.append(~exists(sharers.correlate(bodies)))
+    store.prepare(delete(bodies).where(bodies.c.queue == schema.NO_QUEUE, *unused)).run()
 
 
 def _count(store: Backend, opening: Opening) -> list[int]:

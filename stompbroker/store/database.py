@@ -4,10 +4,12 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from sqlalchemy import literal, select
 
 from stompbroker.core.ports import keys
+from stompbroker.core.ports.archive import ArchiveLimits, ArchivePage, ArchiveScan
 from stompbroker.core.ports.store import (
     Batch,
     Opening,
@@ -20,6 +22,10 @@ from stompbroker.core.ports.store import (
     Swept,
 )
 from stompbroker.store import chunks
+from stompbroker.store.archive.committing import ArchiveCommits, without_published
+from stompbroker.store.archive.reading import ArchiveReader
+from stompbroker.store.archive.table import ArchiveTable
+from stompbroker.store.archive.trimming import Trimmer
 from stompbroker.store.backend import Backend
 from stompbroker.store.errors import NoRoom, NotWritten, StoreError
 from stompbroker.store.garbage import Garbage
@@ -68,7 +74,12 @@ class Database:
         if superseded := self._marks.superseded():
             self._write_or_make_room(lambda: self._writer.write(Batch(deletes=superseded)), True)
             backend.merge_counts()
-        self.opening = replace(read_opening(backend), id_generations=self._ids.generations())
+        archive = self._archive = ArchiveTable(backend)
+        self.opening = replace(
+            read_opening(backend),
+            id_generations=self._ids.generations(),
+            has_archive=bool(archive.by_id),
+        )
         epoch = self.opening.epoch
         if keys.first_sequence(epoch) > keys.SEQUENCE_MASK:
             raise StoreError(f"the store {self.label} has used all its epochs; start a new one")
@@ -77,7 +88,11 @@ class Database:
         self._shared = SharedBodies(backend)
         self._clock, self._forgot_at = clock, clock()
         self._reader = Reader(backend, self._garbage, self._indexes, self._shared)
-        self.space = Space(backend.measure, max_size, clock)
+        self.space = Space(backend.measure, max_size, clock, lambda: archive.size)
+        self._archive_reader = ArchiveReader(backend, archive)
+        freeing = partial(self._write_or_make_room, may_use_reserve=True)
+        self._trimmer = Trimmer(backend, archive, self.space, freeing)
+        self._archiving = ArchiveCommits(backend, self._writer, archive, self._trimmer, self.space)
         if reason := self.commit(Batch(epoch=epoch)):
             raise StoreError(f"cannot write to the store {self.label}: {reason}")
 
@@ -88,18 +103,12 @@ class Database:
                 for queue in self._garbage.dropped.intersection(batch.queues):
                     self._garbage.clear(queue)
             batch = with_stored_sources(batch)
-            shared = self._shared.share(batch)
-            rows = shared.inserts
-            added = chunks.total_bytes(rows, shared.body_sources) + ROW_BYTES * len(rows)
-            added += ID_BYTES * len(batch.ids)
-            use_reserve = not added or (bool(batch.deletes) and added <= MOST_ADDED_FROM_RESERVE)
-            try:
-                self._write_or_make_room(lambda: self._writer.write(shared), use_reserve)
-            except NoRoom:
-                if not (batch.deletes and batch.inserts):
-                    raise
-                # A move that cannot fit would block every later ACK, so free its old row first.
-                self._write_into_freed_space(batch)
+            if batch.archive or self._archive.size:
+                shared = self._shared.share(batch)
+                if not self._archiving.write(shared, added := _added_by(shared)):
+                    added = self._write(without_published(batch))
+            else:
+                added = self._write(batch)
         except NotWritten as error:
             if isinstance(error, NoRoom):
                 self.space.refused(str(error))
@@ -108,6 +117,21 @@ class Database:
         self._indexes.note_commit(batch)
         self.space.changed(added)
         return None
+
+    def _write(self, batch: Batch) -> int:
+        """Archives nothing. Gives the bytes that it added."""
+        shared = self._shared.share(batch)
+        added = _added_by(shared)
+        use_reserve = not added or (bool(batch.deletes) and added <= MOST_ADDED_FROM_RESERVE)
+        write = partial(self._archiving.write_without_keeping, batch)
+        try:
+            self._write_or_make_room(lambda: write(lambda: self._writer.write(shared)), use_reserve)
+        except NoRoom:
+            if not (batch.deletes and batch.inserts):
+                raise
+            # A move that cannot fit would block every later ACK, so free its old row first.
+            write(lambda: self._write_into_freed_space(batch))
+        return added
 
     def scan(self, scan: Scan) -> Page:
         return self._reader.scan(scan)
@@ -138,6 +162,18 @@ class Database:
     def load_id_prefixes(self, generation: int) -> bytes:
         return self._ids.prefixes(generation)
 
+    def scan_archive(self, scan: ArchiveScan) -> ArchivePage:
+        return self._archive_reader.scan(scan)
+
+    def load_archived_bodies(self, positions: Sequence[int]) -> dict[int, bytes]:
+        return self._archive_reader.load_bodies(positions)
+
+    def archived_destinations(self) -> dict[str, int]:
+        return {address: kept.retain for address, kept in self._archive.by_address.items()}
+
+    def limit_archive(self, limits: ArchiveLimits) -> None:
+        self._trimmer.set_limits(limits)
+
     def do_chore(self, busy: bool = False) -> bool:
         """One bounded slice of background work. True if more remains.
 
@@ -158,7 +194,9 @@ class Database:
             if self._garbage:
                 self._write_or_make_room(self._garbage.delete_slice, may_use_reserve=True)
                 space.refresh()
-            return bool(self._garbage) or self._indexes.do_chore() or self._backend.do_chore(busy)
+            trimming = self._trimmer.do_chore(busy)
+            others = bool(self._garbage) or self._indexes.do_chore() or self._backend.do_chore(busy)
+            return trimming or others
         except NotWritten:
             self._indexes.discard_all()
             self._backend.make_room(use_reserve=False)
@@ -188,6 +226,12 @@ class Database:
             except NoRoom:
                 self._backend.make_room(use_reserve)
         write()
+
+
+def _added_by(batch: Batch) -> int:
+    rows = batch.inserts
+    added = chunks.total_bytes(rows, batch.body_sources) + ROW_BYTES * len(rows)
+    return added + ID_BYTES * len(batch.ids)
 
 
 def read_opening(backend: Backend, revision: str = REVISION) -> Opening:

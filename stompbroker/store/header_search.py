@@ -36,21 +36,23 @@ def search_terms(terms: Iterable[Term]) -> list[SearchTerm]:
     for term in terms:
         if 0 < len(term.values) <= _WIDTHS[-1]:
             start = b"" if term.header == "message-id" else b"\n"
-            values = sorted(_encode(value) + b"\n" for value in term.values)
+            values = sorted(encode(value) + b"\n" for value in term.values)
             width = next(width for width in _WIDTHS if width >= len(values))
             values += values[:1] * (width - len(values))
-            found.append(SearchTerm(start + _encode(term.header) + b":", tuple(values)))
+            found.append(SearchTerm(start + encode(term.header) + b":", tuple(values)))
     return sorted(found, key=lambda term: len(term.values))
 
 
-def _encode(text: str) -> bytes:
+def encode(text: str) -> bytes:
     return escape(text, "1.2").encode(errors="surrogatepass")
 
 
-def value_after(backend: Backend, prefix: Expression) -> Expression:
+def value_after(
+    backend: Backend, prefix: Expression, headers: Expression = messages.c.headers
+) -> Expression:
     """The rest of the line that `prefix` begins, with its newline, cut to VALUE_BYTES."""
-    start = backend.position(prefix, messages.c.headers) + func.length(prefix)
-    rest = func.substr(messages.c.headers, start, VALUE_BYTES)
+    start = backend.position(prefix, headers) + func.length(prefix)
+    rest = func.substr(headers, start, VALUE_BYTES)
     end = func.coalesce(func.nullif(backend.position(_NEWLINE, rest), 0), VALUE_BYTES)
     return func.substr(rest, 1, cast(end, Integer))
 
@@ -63,14 +65,16 @@ def bind_values(name: str, values: Sequence[bytes]) -> dict[str, bytes]:
     return {f"{name}_{place}": value[:VALUE_BYTES] for place, value in enumerate(values)}
 
 
-def conditions(backend: Backend, shape: Shape) -> list[Expression]:
+def conditions(
+    backend: Backend, shape: Shape, headers: Expression = messages.c.headers
+) -> list[Expression]:
     found: list[Expression] = []
     for term, width in enumerate(shape):
         wanted = values_named(f"wanted_{term}", width)
         if width <= _MOST_SEARCHES:
-            found.append(or_(*(backend.position(line, messages.c.headers) > 0 for line in wanted)))
+            found.append(or_(*(backend.position(line, headers) > 0 for line in wanted)))
         else:
-            found.append(value_after(backend, blob(f"prefix_{term}")).in_(wanted))
+            found.append(value_after(backend, blob(f"prefix_{term}"), headers).in_(wanted))
     return found
 
 

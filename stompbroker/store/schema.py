@@ -42,6 +42,9 @@ HAS_MARK = literal_column("substr(headers, length(headers))", LargeBinary) == ca
     literal_column(f"'{MARK_END.decode()}'"), LargeBinary
 )
 
+# This is always true. It keeps PostgreSQL from searching an index for its second column alone.
+_HAS_DESTINATION = text("destination IS NOT NULL")
+
 metadata = MetaData()
 
 
@@ -124,6 +127,51 @@ dedup_ids = Table(
     Column("digest", LargeBinary, primary_key=True),
     Column("expires", BigInteger, nullable=False),
     sqlite_with_rowid=False,
+)
+
+# Settled messages. `steady` is `settled` less the clock's skew, and `correlation` is a code for the
+# correlation id; see `archive/table.py`. The body is as in `messages`, which has the shared ones.
+archive = Table(
+    "archive",
+    metadata,
+    Column("position", _Key, primary_key=True, autoincrement=False),
+    Column("destination", BigInteger, nullable=False),
+    Column("settled", BigInteger, nullable=False),
+    Column("steady", BigInteger, nullable=False),
+    Column("arrival", BigInteger, nullable=False),
+    Column("enqueued", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("correlation", BigInteger),
+    Column("body_key", BigInteger),
+    Column("state", SmallInteger, nullable=False),
+    Column("durability", SmallInteger, nullable=False),
+    Column("message_id", LargeBinary, nullable=False),
+    Column("headers", LargeBinary, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("archive_by_destination", "destination", "position", postgresql_where=_HAS_DESTINATION),
+    Index("archive_by_arrival", "destination", "arrival", postgresql_where=_HAS_DESTINATION),
+    Index("archive_by_id", "message_id"),
+    _partial_index("archive_by_correlation", "correlation IS NOT NULL", "correlation", "position"),
+    _partial_index("archive_by_body", "body_key IS NOT NULL", "body_key"),
+)
+
+# `retain` is in milliseconds. A topic's record is whole only from the position `gap` on.
+archive_destinations = Table(
+    "archive_destinations",
+    metadata,
+    Column("id", _Key, primary_key=True, autoincrement=False),
+    Column("retain", BigInteger, nullable=False),
+    Column("gap", BigInteger, nullable=False),
+    Column("address", LargeBinary, nullable=False),
+)
+
+# This table has one row.
+archive_state = Table(
+    "archive_state",
+    metadata,
+    Column("version", _Key, primary_key=True, autoincrement=False),
+    Column("last_position", BigInteger, nullable=False),
+    Column("bytes", BigInteger, nullable=False),
 )
 
 # See `header_index`. Entries are of use only to the broker run that made them.

@@ -10,6 +10,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from stompbroker.core.ports.archive import ArchiveLimits, ArchivePage, ArchiveScan
 from stompbroker.core.ports.store import Batch, Page, Row, Scan, Sweep, Swept
 from stompbroker.store.database import Database
 from stompbroker.store.errors import StoreError
@@ -40,6 +41,7 @@ class StoreThread:
         self._on_lost = on_lost
         self._commits: deque[_Job] = deque()
         self._reads: deque[_Job] = deque()
+        self._limits: deque[ArchiveLimits] = deque(maxlen=1)
         self._wakeups: SimpleQueue[None] = SimpleQueue()
         self._closing = self._ended = False
         self._thread = threading.Thread(target=self._run, name="store", daemon=True)
@@ -48,6 +50,10 @@ class StoreThread:
     @property
     def size(self) -> int:
         return self._space.size
+
+    @property
+    def archive_size(self) -> int:
+        return self._space.archive_size
 
     @property
     def capacity(self) -> int | None:
@@ -96,6 +102,20 @@ class StoreThread:
     def load_id_prefixes(self, generation: int, done: Callable[[bytes], None]) -> None:
         self._ask(self._reads, (self._database.load_id_prefixes, generation, done))
 
+    def scan_archive(self, scan: ArchiveScan, done: Callable[[ArchivePage], None]) -> None:
+        self._ask(self._reads, (self._database.scan_archive, scan, done))
+
+    def load_archived_bodies(
+        self, positions: Sequence[int], done: Callable[[dict[int, bytes]], None]
+    ) -> None:
+        self._ask(self._reads, (self._database.load_archived_bodies, positions, done))
+
+    def archived_destinations(self, done: Callable[[dict[str, int]], None]) -> None:
+        self._ask(self._reads, (lambda _: self._database.archived_destinations(), None, done))
+
+    def limit_archive(self, limits: ArchiveLimits) -> None:
+        self._limits.append(limits)
+
     def close(self) -> None:
         """Finishes the commits that wait, drops the reads, and closes the database."""
         self._closing = True
@@ -140,6 +160,8 @@ class StoreThread:
                 worked_at = time.monotonic()
             now = time.monotonic()
             if now >= chore_at:
+                if self._limits:
+                    self._database.limit_archive(self._limits.pop())
                 more = self._database.do_chore(busy=now < committed_at + BUSY_SECONDS)
                 chore_at = time.monotonic()
                 if not more:

@@ -62,6 +62,22 @@ class LateStore:
     def load_id_prefixes(self, generation, done):
         self.jobs.append((partial(self.database.load_id_prefixes, generation), done))
 
+    @property
+    def archive_size(self):
+        return self.database.space.archive_size
+
+    def scan_archive(self, scan, done):
+        self.jobs.append((partial(self.database.scan_archive, scan), done))
+
+    def load_archived_bodies(self, positions, done):
+        self.jobs.append((partial(self.database.load_archived_bodies, positions), done))
+
+    def archived_destinations(self, done):
+        self.jobs.append((self.database.archived_destinations, done))
+
+    def limit_archive(self, limits):
+        self.database.limit_archive(limits)
+
     def work(self, which=0):
         job, done = self.jobs.pop(which)
         self.replies.append(partial(done, job()))

@@ -54,7 +54,7 @@ def test_max_size_leaves_no_room_until_messages_are_consumed(url, open_store, cl
     assert space.room > 0.3 * MB
     commit(database, dropped_queues=[rows[0].queue])
     finish_chores(database)
-    assert space.room > 0.9 * MB
+    assert space.room > 0.88 * MB  # Each table and index of an empty SQLite store has a page.
 
 
 def test_the_size_is_known_after_a_restart(database, url, open_store):

@@ -29,7 +29,8 @@ def acknowledge(subscription: Subscription, token: str) -> Steps | None:
 def _pace_delete(subscription: Subscription, message: Message) -> Wait | None:
     """Only a large body costs the store more to delete than its ACK costs to handle."""
     if message.stored and message.size > SMALL_BODY:
-        return subscription.context.journal.pace(message.size // WRITE_TO_DELETE)
+        share = 1 if message.destination.retains else WRITE_TO_DELETE
+        return subscription.context.journal.pace(message.size // share)
     return None
 
 

@@ -7,6 +7,7 @@ from stompbroker.core.connection.durables import Durables
 from stompbroker.core.connection.rights import Rights
 from stompbroker.core.connection.routes import Routes
 from stompbroker.core.delivery.browser import Browser
+from stompbroker.core.delivery.catch_up import CatchingUp
 from stompbroker.core.delivery.peer import Peer
 from stompbroker.core.delivery.pull import Pull
 from stompbroker.core.delivery.queue import returns
@@ -69,6 +70,8 @@ class SubscriptionTable:
             subscription = Browser(*arguments)
         elif durable or options.addresses[0].kind == "queue":
             subscription = QueueSubscription(*arguments, durable)
+        elif options.replay_from is not None or options.replay_after is not None:
+            subscription = CatchingUp(*arguments, self._broker.directory.topic_or_stand_in)
         else:
             subscription = TopicSubscription(*arguments)
         self.by_number[subscription.number] = subscription

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import ceil
 from typing import TYPE_CHECKING
 
 from stompbroker.config import Policy
@@ -34,6 +35,10 @@ class Services:
     unique_keys: UniqueKeys
 
 
+def milliseconds_kept(policy: Policy) -> int:
+    return ceil((policy.retain or 0) * 1000)
+
+
 class Destination(ABC):
     """A message is first accepted, and released once the commit that it needs is done.
 
@@ -58,6 +63,8 @@ class Destination(ABC):
         self.escaped_label = escape(self.label, "1.2")
         self.temporary = bool(name and name.temporary)
         self.policy = policy
+        # For how many milliseconds the archive keeps its messages, or 0.
+        self.retains = 0 if self.temporary else milliseconds_kept(policy)
         self.limited = False  # whether it may refuse a send
         self.pending: deque[Message] = deque()  # accepted, and not yet released
         self.reserved = self.reserved_bytes = 0  # admitted within its limits, not yet accepted
@@ -75,6 +82,7 @@ class Destination(ABC):
 
     def reconfigure(self, policy: Policy) -> None:
         self.policy = policy
+        self.retains = 0 if self.temporary else milliseconds_kept(policy)
 
     @property
     def length(self) -> int:

@@ -98,7 +98,7 @@ class Message:
         self.holder: Subscription | None = None  # while it is in flight
         self.backlogs = 0  # how many topic subscribers have it in their backlog
         self.group: str | None = None
-        self.trailer = b""  # its failures and its unique key; see `ports/trailer.py`
+        self.trailer = b""  # its failures, events and unique key; see `ports/trailer.py`
         self.fate: Reason | None = None  # why it left its place
         self.sent_headers: dict[str, str] | None = None  # the sender's own, if still at hand
         self._headers: dict[str, str] | None = None

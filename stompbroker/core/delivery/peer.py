@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from stompbroker.config import User
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.headers.address import Address
 from stompbroker.core.headers.flow import Flow
+from stompbroker.core.ports import trailer
 
 if TYPE_CHECKING:
     from stompbroker.core.delivery.message import Message
     from stompbroker.core.delivery.subscription import Subscription
+
+# Of a name in an event. Every archived message has several.
+LONGEST_NAME = 100
 
 # Writes one message, given the token that acknowledges it.
 Writer = Callable[["Message", str], None]
@@ -48,6 +53,17 @@ class Peer(ABC):
         self.leaving = False  # it will soon be closed, or is
         self.closed = False
         self.send_ticket = 0  # the commit after which all that it has sent is in its queues
+
+    @property
+    def known_as(self) -> str:
+        """Who it is, for a message's timeline."""
+        name = self.user.name if self.user else self.client_id or self.details.get("peer", "")
+        return name[:LONGEST_NAME]
+
+    @cached_property
+    def signature(self) -> bytes:
+        """That and its id, as an event's record has them, without the closing quote."""
+        return b'%b,"%b' % (trailer.encode(self.known_as), self.id.encode())
 
     @abstractmethod
     def may_read(self, name: Address) -> bool: ...

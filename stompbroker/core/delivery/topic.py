@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING, cast
 
 from stompbroker.config import Policy
+from stompbroker.core.delivery import history
 from stompbroker.core.delivery.destination import Destination, Reader, Services
 from stompbroker.core.delivery.selector_index import SelectorIndex
 from stompbroker.core.engine.agenda import Steps
@@ -42,7 +43,7 @@ class Topic(Destination):
         elif self.feeds or self.deleted_queues:
             return self._copy_to_feeds(copies, message)
         else:
-            message.durability = TRANSIENT  # what plain subscribers get is never stored
+            message.durability = TRANSIENT  # what plain subscribers get needs no room in the store
             copies.append(message)
         return None
 
@@ -62,6 +63,8 @@ class Topic(Destination):
         message.key = next(self.context.sequence)
         if self.policy.ttl and not message.expires:
             message.expire_after(self.policy.ttl)
+        if self.retains:
+            history.published(message)
         if not self.pending:
             self.context.agenda.schedule(self)
         self.pending.append(message)

@@ -47,7 +47,11 @@ class TopicSubscription(Subscription):
             return
         if not self.backlog and self.refusal(message.size) is None:
             self.deliver(message, now)
-        elif not self.closed:
+        else:
+            self._add_to_backlog(message)
+
+    def _add_to_backlog(self, message: Message) -> None:
+        if not self.closed:
             self.backlog.append(message)
             self.lag += len(message.block) + message.size
             message.backlogs += 1

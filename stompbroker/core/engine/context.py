@@ -4,6 +4,7 @@ from itertools import count
 
 from stompbroker.config import Settings
 from stompbroker.core.engine.agenda import Agenda
+from stompbroker.core.engine.archive import Archive
 from stompbroker.core.engine.journal import Journal
 from stompbroker.core.engine.memory import Memory
 from stompbroker.core.engine.reads import Reads
@@ -25,6 +26,7 @@ class Context:
         self.agenda = Agenda(clock)
         self.journal = Journal(store, self.agenda)
         self.reads = Reads(store, self.agenda)
+        self.archive = Archive(self.journal, self.reads)
         self.memory = Memory(settings.broker.memory_limit)
         self.sequence = count(keys.first_sequence(opening.epoch))  # for every key and id
         self._epoch = opening.epoch

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from stompbroker.core.engine.agenda import Agenda, Steps, Wait
 from stompbroker.core.errors import Full
+from stompbroker.core.ports.archive import ArchiveChanges
 from stompbroker.core.ports.clock import Timer
 from stompbroker.core.ports.store import SHARED_BODY, UNCOUNTED, Batch, QueueRecord, Row, Store
 
@@ -52,6 +53,7 @@ class Journal:
         self._open = Batch()
         self._writing: Batch | None = None
         self._open_bytes = 0
+        self._passing = self._open_passing = 0  # the parts of the backlog that need no room
         self._open_bodies: set[int] = set()  # see `repeats_body`
         self._paced_bytes = 0  # in the open batch
         self._paced: list[Callable[[], None]] = []  # who waits for the next one
@@ -67,6 +69,7 @@ class Journal:
         self.committed = 0  # every ticket up to this one is on disk
         self.changes = 0  # ever made: comparing it shows whether some step made one
         self.commits = 0
+        self.archive_ticket = 0  # of the last change to the archive
         self.worth_starting = False  # a commit, without waiting for the end of the turn
         self.backlog = 0  # bytes of inserts not yet on disk
         self.reserved = 0  # bytes of inserts that were admitted and are still to come
@@ -80,7 +83,8 @@ class Journal:
     # Room
 
     def has_room(self, size: int) -> bool:
-        return self.fault is None and self.backlog + self.reserved + size <= self._store.room
+        needed = self.backlog - self._passing + self.reserved + size
+        return self.fault is None and needed <= self._store.room
 
     @property
     def move_budget(self) -> int:
@@ -88,7 +92,7 @@ class Journal:
         return max(ALWAYS_MOVABLE, self._store.headroom)
 
     def can_move(self, size: int) -> bool:
-        return not size or self.backlog + self.reserved + size <= self.move_budget
+        return not size or self.backlog - self._passing + self.reserved + size <= self.move_budget
 
     def wait_to_move(self, size: int) -> Steps:
         """Wait for commits to make room for moving this many bytes, or raise `Full`."""
@@ -124,6 +128,20 @@ class Journal:
         self._urgent = True
         self.worth_starting = self._writing is None and len(inserts) >= EARLY_START
         self.changes += 1
+
+    def insert_passing(self, row: Row, body_source: int) -> None:
+        """A row that only passes on to the archive, which gives way if there is no room."""
+        before = self.backlog
+        self.insert(row, body_source)
+        self._open.deletes[row[0]] = UNCOUNTED
+        self._passing += self.backlog - before
+        self._open_passing += self.backlog - before
+
+    def change_archive(self) -> ArchiveChanges:
+        """The archive's part of the open batch, for the caller to add to."""
+        self.archive_ticket = self.ticket
+        self.changes += 1
+        return self._open.archive
 
     def amend(self, key: int, headers: bytes, crashes: int) -> None:
         self._open.amendments[key] = headers, crashes
@@ -240,7 +258,7 @@ class Journal:
             self._timer = self._timer or self._agenda.later(LINGER, self._stop_lingering)
             return
         self._writing, self._open = self._open, Batch()
-        self._open_bytes = self._paced_bytes = 0
+        self._open_bytes = self._open_passing = self._paced_bytes = 0
         self._open_bodies.clear()
         self._urgent = self.worth_starting = False
         self._submitted_changes = self.changes
@@ -275,7 +293,7 @@ class Journal:
             self.fault = None
         self.committed = self.ticket - 1
         self.commits += 1
-        self.backlog = self._open_bytes
+        self.backlog, self._passing = self._open_bytes, self._open_passing
         if self._undoings:
             self._undoings = [entry for entry in self._undoings if entry[0] > self.committed]
         waiters = self._waiters
@@ -318,6 +336,7 @@ class Journal:
             if row.size < SHARED_BODY or not repeats_body(seen, row.body, sources.get(row.key, 0)):
                 size += row.size
         self.backlog = self._open_bytes = size
+        self._passing = self._open_passing = 0
         self._open_bodies = seen
 
     def cancel_inserts(self, keys: Collection[int]) -> None:
@@ -326,6 +345,7 @@ class Journal:
         batch.inserts = [row for row in batch.inserts if row.key not in keys]
         for key in keys:
             batch.body_sources.pop(key, None)
+            batch.archive.settled.pop(key, None)
 
     def cancel_ids(self) -> Collection[bytes]:
         """Likewise only after a failure. They all belong to sends that are being withdrawn."""
@@ -335,6 +355,7 @@ class Journal:
     def cancel_delete(self, key: int) -> None:
         """Likewise only after a failure."""
         self._open.deletes.pop(key, None)
+        self._open.archive.settled.pop(key, None)
 
     def _stop_resting(self) -> None:
         self._resting = False
@@ -356,6 +377,7 @@ def _joined(first: Batch, second: Batch) -> Batch:
         inserts=first.inserts + second.inserts,
         body_sources=first.body_sources | second.body_sources,
         amendments=first.amendments | second.amendments,
+        archive=first.archive.followed_by(second.archive),
         deletes=first.deletes | second.deletes,
         dropped_queues=first.dropped_queues + second.dropped_queues,
         dropped_ids=first.dropped_ids + second.dropped_ids,

@@ -18,6 +18,7 @@ class Memory:
         self.spilling = 0  # of `used`, on its way to the store
         self.in_flight = 0  # of `used`, delivered and not yet settled
         self.lagging = 0  # of `used`, in topic subscribers' backlogs
+        self.replaying = 0  # of `used`, read from the archive for subscribers that catch up
         self.buffered = 0  # beside `used`: in half-received frames and open transactions
         self._large_bodies: dict[int, int] = {}  # how many messages share each, by its `id`
         self.unsent = 0  # beside `used`: queued for sockets, apart from large bodies

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from stompbroker.core.engine.agenda import Agenda
+from stompbroker.core.ports.archive import ArchivePage, ArchiveScan
 from stompbroker.core.ports.store import ANY_BODY, Page, Row, Scan, Store
 
 ROWS_AT_ONCE = 2000
@@ -17,9 +18,10 @@ ROWS_WHILE_BEHIND = 200
 # In rows, what any read costs, and what a search or a read of large bodies does.
 LEAST_WEIGHT = 30
 HEAVY_WEIGHT = 500
+ARCHIVE_WEIGHT = 1000
 
-# Dedup ids take their turns as if they were one more queue.
-_NO_QUEUE = 0
+# Dedup ids take their turns as if they were one more queue, and so does the archive.
+_NO_QUEUE, _ARCHIVE = 0, -1
 _Read = tuple[int, Callable[[Callable[[Any], None]], None], Callable[[Any], None]]
 
 
@@ -62,6 +64,18 @@ class Reads:
     def load_id_prefixes(self, generation: int, done: Callable[[bytes], None]) -> None:
         read = partial(self._store.load_id_prefixes, generation)
         self._ask(_NO_QUEUE, (HEAVY_WEIGHT, read, done))
+
+    def scan_archive(self, scan: ArchiveScan, done: Callable[[ArchivePage], None]) -> None:
+        self._ask(_ARCHIVE, (ARCHIVE_WEIGHT, partial(self._store.scan_archive, scan), done))
+
+    def load_archived_bodies(
+        self, positions: Sequence[int], done: Callable[[dict[int, bytes]], None]
+    ) -> None:
+        read = partial(self._store.load_archived_bodies, positions)
+        self._ask(_ARCHIVE, (ARCHIVE_WEIGHT, read, done))
+
+    def archived_destinations(self, done: Callable[[dict[str, int]], None]) -> None:
+        self._ask(_ARCHIVE, (LEAST_WEIGHT, self._store.archived_destinations, done))
 
     def _ask(self, queue: int, read: _Read) -> None:
         self._waiting.setdefault(queue, deque()).append(read)

@@ -32,6 +32,8 @@ class Options:
     no_local: bool
     priority: int
     lease: float | None  # seconds
+    replay_from: int | None = None  # epoch milliseconds
+    replay_after: str | None = None  # a message id, which counts for more than a time
 
 
 def read_options(headers: dict[str, str], connection_id: str, limits: Limits) -> Options:
@@ -58,7 +60,16 @@ def read_options(headers: dict[str, str], connection_id: str, limits: Limits) ->
         no_local=_flag(headers, "activemq.noLocal"),
         priority=whole_number("activemq.priority", optional(headers, "activemq.priority") or "0"),
         lease=milliseconds("lease", optional(headers, "lease") or "0", 0, 2**40) / 1000 or None,
+        replay_from=_replay_from(headers) if addresses[0].kind == "topic" else None,
+        replay_after=optional(headers, "replay-after") or None,
     )
+
+
+def _replay_from(headers: dict[str, str]) -> int | None:
+    if time := optional(headers, "replay-from"):
+        return milliseconds("replay-from", time, least=0)
+    # Any other value of this header has always been ignored.
+    return 0 if headers.get("activemq.retroactive", "").strip().lower() == "true" else None
 
 
 def durable_name(headers: dict[str, str]) -> str | None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
+from stompbroker.core.ports.archive import ArchiveChanges, ArchiveLimits, ArchivePage, ArchiveScan
 from stompbroker.selector import Term
 
 # Row.durability
@@ -78,6 +79,7 @@ class Opening:
     queues: Sequence[StoredQueue]
     clock_skew: int = 0  # as last saved
     id_generations: Sequence[int] = ()  # those that hold dedup ids
+    has_archive: bool = False
 
 
 @dataclass
@@ -90,6 +92,7 @@ class Batch:
     # already stored or comes earlier in `inserts`.
     body_sources: dict[int, int] = field(default_factory=dict)
     amendments: dict[int, tuple[bytes, int]] = field(default_factory=dict)  # headers, crashes
+    archive: ArchiveChanges = field(default_factory=ArchiveChanges)
     deletes: dict[int, int] = field(default_factory=dict)  # key -> its queue's id, or UNCOUNTED
     dropped_queues: list[int] = field(default_factory=list)  # their rows go later, in slices
     dropped_ids: list[int] = field(default_factory=list)  # whole generations of dedup ids
@@ -143,7 +146,10 @@ class Store(Protocol):
 
     @property
     def size(self) -> int:
-        """Bytes in use."""
+        """Bytes in use, apart from the archive, which gives way when they are needed."""
+
+    @property
+    def archive_size(self) -> int: ...
 
     @property
     def capacity(self) -> int | None:
@@ -189,3 +195,15 @@ class Store(Protocol):
 
     def load_id_prefixes(self, generation: int, done: Callable[[bytes], None]) -> None:
         """The first ID_PREFIX bytes of each of its digests, joined."""
+
+    def scan_archive(self, scan: ArchiveScan, done: Callable[[ArchivePage], None]) -> None: ...
+
+    def load_archived_bodies(
+        self, positions: Sequence[int], done: Callable[[dict[int, bytes]], None]
+    ) -> None: ...
+
+    def archived_destinations(self, done: Callable[[dict[str, int]], None]) -> None:
+        """For how many milliseconds each address's messages are kept."""
+
+    def limit_archive(self, limits: ArchiveLimits) -> None:
+        """The store trims to these in the background."""

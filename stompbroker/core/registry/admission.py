@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from stompbroker.core.delivery import history
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.peer import Peer
@@ -46,6 +47,11 @@ class Addition:
     largest: int = 0
 
 
+def _is_written(message: Message) -> bool:
+    target = message.destination
+    return bool(message.durability or message.due or (target.retains and not target.spills))
+
+
 class Admission:
     def __init__(self, context: Context, dedup: DedupIds) -> None:
         self._dedup = dedup
@@ -68,6 +74,8 @@ class Admission:
             self._dedup.add(dedup_id, window)
             stored = True
         for message in messages:
+            if message.destination.retains:
+                history.sent(message, sender)
             message.destination.accept(message)
             stored = stored or message.stored
         if stored:
@@ -86,7 +94,7 @@ class Admission:
         for start in range(0, len(messages), few):
             some = messages[start : start + few]
             size += self._measure(some, adding, bodies)
-            stored = stored or any(message.durability or message.due for message in some)
+            stored = stored or any(map(_is_written, some))
             yield None
         for target in adding:
             yield from target.measured()
@@ -219,6 +227,8 @@ class Admission:
                 target.reserved -= 1
                 target.reserved_bytes -= message.size
             if not target.gone:
+                if target.retains:
+                    history.sent(message, sender)
                 target.accept(message)
                 tie(message)
                 sender.send_ticket = max(sender.send_ticket, target.ticket)

@@ -77,6 +77,11 @@ class Directory:
             QueueRecord(next(self._context.sequence), "schedule", address, topic=topic.address)
         )
 
+    def topic_or_stand_in(self, name: Address) -> Topic:
+        """For messages from the archive, which must not bring their topic back."""
+        policy = self._context.settings.policy("topic", name.name)
+        return self.topics.get(str(name)) or Topic(self._context, self._services, name, policy)
+
     def schedule_of(self, destination: Destination) -> Queue | None:
         return self.queues.get(f"/scheduled{destination.address}")
 

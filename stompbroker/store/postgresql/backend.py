@@ -56,6 +56,25 @@ _AMEND = """
         AS amended (keys, counts, starts, lengths)
     WHERE key = ANY(keys)
 """
+# With an OFFSET, each row is looked up by its key.
+_ARCHIVE = r"""
+    INSERT INTO archive SELECT
+        place, destination, settled, steady, arrival, enqueued, size, nullif(code, 0), body_key,
+        state, durability, substr(headers, 12, position('\x0a'::bytea IN headers) - 12),
+        substr(%s, start, length), body
+    FROM unnest(
+        %s::bigint[], %s::bigint[], %s::bigint[], %s::smallint[], %s::bigint[], %s::bigint[],
+        %s::bigint[], %s::bigint[], %s::int[], %s::int[]
+    ) AS new (source, place, destination, state, settled, steady, arrival, code, start, length),
+    LATERAL (SELECT * FROM messages WHERE key = source OFFSET 0) AS old
+"""
+_APPEND = """
+    UPDATE archive SET headers = headers || substr(
+        %s, starts[width_bucket(position, places)], lengths[width_bucket(position, places)]
+    )
+    FROM (SELECT %s::bigint[], %s::int[], %s::int[]) AS notes (places, starts, lengths)
+    WHERE position = ANY(places)
+"""
 
 
 class PostgreSQL(Session):
@@ -121,6 +140,20 @@ class PostgreSQL(Session):
         columns = listed.render_derived().c
         return columns.place - 1, columns.value
 
+    def records(self, name: str, width: int) -> list[Expression]:
+        listed = func.jsonb_array_elements(cast(bindparam(name), postgresql.JSONB))
+        record = listed.table_valued("value").c.value
+        places: list[Expression] = [literal_column(str(place)) for place in range(width)]
+        return [cast(record.op("->")(place), BigInteger) for place in places]
+
+    def leads(self, column: Expression, value: Expression) -> Expression:
+        # With a plain `=`, the planner may walk the primary key through all other values' rows.
+        return column == any_(postgresql.array([value]))
+
+    def has_text(self, whole: Expression, part: Expression) -> Expression:
+        texts = (func.encode(each, "escape").collate("C") for each in (whole, part))
+        return func.strpos(*map(func.lower, texts)) > 0
+
     def joined_as_hex(self, column: Expression) -> Expression:
         return func.string_agg(func.encode(column, "hex"), "")
 
@@ -128,9 +161,8 @@ class PostgreSQL(Session):
         return func.pg_catalog.position(whole, part, type_=Integer)
 
     def keys_in_queue(self) -> Query:
-        # With a plain `=`, the planner may walk the primary key through every queue's rows.
         queue, key = messages.c.queue, messages.c.key
-        of_queue = queue == any_(postgresql.array([number("queue")]))
+        of_queue = self.leads(queue, number("queue"))
         in_range = (key > number("after"), key <= number("upto"))
         return select(key).where(of_queue, *in_range).order_by(queue, key)
 
@@ -177,8 +209,8 @@ class PostgreSQL(Session):
             for rest in change.after_inserts():
                 self._apply_whole(rest)
 
-    def read_body(self, key: int, size: int) -> bytes:
-        return large_bodies.read(self, key, size)
+    def read_body(self, key: int, size: int, table: Table = messages) -> bytes:
+        return large_bodies.read(self, table, key, size)
 
     def _apply_whole(self, change: Change) -> None:
         fields = list(zip(*change.inserts, strict=True)) or [()] * len(Row._fields)
@@ -225,7 +257,7 @@ class PostgreSQL(Session):
         rows = select(*(new[name] for name in _NUMBERS), headers, body, body_key)
         inserted = insert(messages).from_select(list(messages.c), rows).cte()
         deleted = delete(messages).where(self.among(messages.c.key, "deletes")).cte()
-        queue, depth, delayed = _records("counts", 3)
+        queue, depth, delayed = self.records("counts", 3)
         # A temporary queue has no record, and so no counts.
         saved = select(queues.c.id).where(queues.c.id == queue).scalar_subquery()
         no_bytes: Expression = literal_column("0")  # Triggers count the bytes.
@@ -236,6 +268,12 @@ class PostgreSQL(Session):
 
     def amend(self, records: list[list[int]], headers: bytes) -> None:
         self.execute(_AMEND, [headers, *map(self.pack, zip(*records, strict=True))])
+
+    def archive(self, records: list[list[int]], headers: bytes) -> None:
+        self.execute(_ARCHIVE, [headers, *map(self.pack, zip(*records, strict=True))])
+
+    def append_to_archived(self, records: list[list[int]], notes: bytes) -> None:
+        self.execute(_APPEND, [notes, *map(self.pack, zip(*records, strict=True))])
 
     def drop_queues(self, ids: list[int]) -> None:
         self._counts.drop_queues(ids)
@@ -250,17 +288,12 @@ class PostgreSQL(Session):
     def merge_counts(self) -> None:
         self._counts.merge()
 
+    def release_space(self) -> None:
+        self.execute("VACUUM (SKIP_LOCKED) archive")
+
     def do_chore(self, busy: bool) -> bool:
         self._counts.merge_if_due()
         return False
-
-
-def _records(name: str, width: int) -> list[Expression]:
-    """The columns of the parameter `name`: a JSON list of lists of `width` numbers."""
-    listed = func.jsonb_array_elements(cast(bindparam(name), postgresql.JSONB))
-    record = listed.table_valued("value").c.value
-    places: list[Expression] = [literal_column(str(place)) for place in range(width)]
-    return [cast(record.op("->")(place), BigInteger) for place in places]
 
 
 def _array(name: str) -> Expression:

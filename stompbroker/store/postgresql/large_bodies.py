@@ -4,6 +4,8 @@ Each part renews the lease, however slow the link, and libpq, which never shrink
 does not keep one of the whole body's size.
 """
 
+from sqlalchemy import Table
+
 from stompbroker.core.ports.store import Row
 from stompbroker.store.backend import Backend
 
@@ -15,7 +17,7 @@ _INSERT = f"""
     INSERT INTO messages
     SELECT {"%s, " * (len(Row._fields) - 1)} string_agg(part, '' ORDER BY start) FROM body_parts
 """
-_READ = "SELECT substr(body, %s::int, %s::int) FROM messages WHERE key = %s"
+_READ = "SELECT substr(body, %s::int, %s::int) FROM {table} WHERE {key} = %s"
 
 
 def can_send_in_parts(store: Backend) -> bool:
@@ -35,6 +37,7 @@ def insert(store: Backend, row: Row) -> None:
         store.execute("DROP TABLE body_parts")
 
 
-def read(store: Backend, key: int, size: int) -> bytes:
+def read(store: Backend, table: Table, key: int, size: int) -> bytes:
+    sql = _READ.format(table=table.name, key=table.c[0].name)
     starts = range(1, size + 1, PART_BYTES)
-    return b"".join(store.execute(_READ, [start, PART_BYTES, key])[0][0] for start in starts)
+    return b"".join(store.execute(sql, [start, PART_BYTES, key])[0][0] for start in starts)

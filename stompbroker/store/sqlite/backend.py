@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Insert, Table, bindparam, func, select
+from sqlalchemy import Insert, LargeBinary, Table, bindparam, cast, func, literal_column, select
 from sqlalchemy.dialects import sqlite
 
 from stompbroker.core.ports.store import Row
@@ -41,6 +41,19 @@ _AMEND = """
         crashes = json_extract(value, '$[1]'),
         headers = substr(?, json_extract(value, '$[2]'), json_extract(value, '$[3]'))
     FROM json_each(?) WHERE messages.key = json_extract(value, '$[0]')
+"""
+# A CROSS JOIN keeps the list as the outer loop.
+_ARCHIVE = """
+    INSERT INTO archive SELECT
+        {1}, {2}, {4}, {5}, {6}, enqueued, size, nullif({7}, 0), body_key, {3}, durability,
+        substr(headers, 12, instr(headers, x'0a') - 12), substr(?, {8}, {9}), body
+    FROM json_each(?) CROSS JOIN messages ON messages.key = {0}
+""".format(*(f"json_extract(value, '$[{place}]')" for place in range(10)))
+_APPEND = """
+    UPDATE archive SET headers = CAST(
+        headers || substr(?, json_extract(value, '$[1]'), json_extract(value, '$[2]')) AS BLOB
+    )
+    FROM json_each(?) WHERE position = json_extract(value, '$[0]')
 """
 
 
@@ -150,6 +163,13 @@ class SQLite(Backend):
         listed = func.json_each(bindparam(name)).table_valued("key", "value")
         return listed.c["key"], listed.c.value
 
+    def records(self, name: str, width: int) -> list[Expression]:
+        record = func.json_each(bindparam(name)).table_valued("value").c.value
+        return [func.json_extract(record, literal_column(f"'$[{n}]'")) for n in range(width)]
+
+    def has_text(self, whole: Expression, part: Expression) -> Expression:
+        return func.instr(*(cast(func.lower(each), LargeBinary) for each in (whole, part))) > 0
+
     def joined_as_hex(self, column: Expression) -> Expression:
         return func.group_concat(func.hex(column), "")
 
@@ -174,9 +194,9 @@ class SQLite(Backend):
         statement = self.prepare(packed_results.pack_numbers(query))
         return lambda **values: packed_results.unpack_numbers(statement.value(**values))
 
-    def read_body(self, key: int, size: int) -> bytes:
+    def read_body(self, key: int, size: int, table: Table = messages) -> bytes:
         try:
-            with self.connection.blobopen("messages", "body", key, readonly=True) as stored:
+            with self.connection.blobopen(table.name, "body", key, readonly=True) as stored:
                 body: bytes = stored.read()
         except sqlite3.Error as error:
             raise self.translate_error(error) from error
@@ -188,6 +208,12 @@ class SQLite(Backend):
     def amend(self, records: list[list[int]], headers: bytes) -> None:
         # The last byte is there because any part of an empty blob is NULL in SQLite.
         self.execute(_AMEND, [headers + b"\n", str(records)])
+
+    def archive(self, records: list[list[int]], headers: bytes) -> None:
+        self.execute(_ARCHIVE, [headers, str(records)])
+
+    def append_to_archived(self, records: list[list[int]], notes: bytes) -> None:
+        self.execute(_APPEND, [notes, str(records)])
 
     def drop_queues(self, ids: list[int]) -> None:
         sql = "DELETE FROM queues WHERE id IN (SELECT value FROM json_each(?))"
@@ -225,6 +251,9 @@ class WritableSQLite(SQLite):
 
     def make_room(self, use_reserve: bool) -> None:
         self._disk.make_room(use_reserve)
+
+    def release_space(self) -> None:
+        self._disk.release()
 
     def do_chore(self, busy: bool) -> bool:
         return self._disk.shrink(busy)

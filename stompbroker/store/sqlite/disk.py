@@ -72,12 +72,7 @@ class Disk:
         sparse = self._free > max(self._wal // 4, self._used * (BUSY_SHRINK_RATIO if busy else 1))
         self._sparse_checks = self._sparse_checks + 1 if sparse else 0
         if self._shrinking or self._sparse_checks > (BUSY_SHRINK_CHECKS if busy else 0):
-            try:
-                # `execute` would stop after the first page.
-                self._store.connection.executescript(f"PRAGMA incremental_vacuum({SHRINK_PAGES})")
-            except sqlite3.Error as error:
-                raise self._store.translate_error(error) from error
-            self._count_pages()
+            self._vacuum()
             self._shrinking = self._free > 0
             if not self._shrinking:
                 self._checkpoint()  # The file gets shorter only at a checkpoint.
@@ -89,6 +84,21 @@ class Disk:
             finally:
                 self._store.execute(f"PRAGMA busy_timeout = {BUSY_MILLISECONDS}")
         return False
+
+    def release(self) -> None:
+        """Gives the file's free pages back to the disk."""
+        self._count_pages()
+        for _ in range(-(-self._free // (SHRINK_PAGES * self._page))):
+            self._vacuum()
+            self._checkpoint()
+
+    def _vacuum(self) -> None:
+        try:
+            # `execute` would stop after the first page.
+            self._store.connection.executescript(f"PRAGMA incremental_vacuum({SHRINK_PAGES})")
+        except sqlite3.Error as error:
+            raise self._store.translate_error(error) from error
+        self._count_pages()
 
     def _apply_limits(self, file_limit: int) -> None:
         self._file_limit = file_limit

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from stompbroker.core.delivery import history
 from stompbroker.core.delivery.message import SMALL_BODY, Message
 from stompbroker.core.delivery.queue import retries
 from stompbroker.core.delivery.queue.round_robin import precedence
@@ -91,6 +92,8 @@ def _hand_over(message: Message, lane: Lane, consumer: QueueSubscription, now: f
     queue.in_flight += 1
     memory.in_flight += message.footprint
     consumer.deliver(message, now)
+    if queue.retains:
+        history.delivered(message, consumer)
     lane.round_robin.served(consumer)
     if queue.restricted and consumer.window.by_destination is not None:
         consumer.count_against(queue, now)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from weakref import proxy
 
 from stompbroker.config import AUTO, Policy
+from stompbroker.core.delivery import history
 from stompbroker.core.delivery.destination import Destination, Services
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.queue.backlog import Backlog
@@ -78,6 +79,7 @@ class Queue(Destination):
         "pending",
         "policy",
         "restricted",
+        "retains",
     )
     spills = True
 
@@ -170,7 +172,7 @@ class Queue(Destination):
         self.reconfigure(self.policy)
 
     def reconfigure(self, policy: Policy) -> None:
-        self.policy = policy
+        super().reconfigure(policy)
         self._apply_policy()
         self._follow_selector_scan()
         for consumer in self.consumers:
@@ -382,6 +384,8 @@ class Queue(Destination):
         self.context.journal.cancel_delete(message.key)
         message.fate = None
         self.depth += 1
+        if self.retains:
+            history.returned(message, "withdrawn")
         self._count_in(message)
         self._redeliver(message, cool_down=False)
 
@@ -430,11 +434,16 @@ class Queue(Destination):
         if self.isolations and holder and (isolation := self.isolations.get(holder.connection)):
             isolation.left_flight()
 
-    def remove(self, message: Message, reason: Reason) -> None:
-        """Take a message out for good, whether it is pending, waiting, delayed or in flight."""
+    def remove(self, message: Message, reason: Reason, by: str = "") -> None:
+        """Take a message out for good, whether it is pending, waiting, delayed or in flight.
+
+        `by` is the operator who does so.
+        """
         if self.gone:
             return
         message.fate = reason
+        if self.retains and message.durability:
+            history.settled(message, reason, by)
         if message.holder is not None:
             self._leave_flight(message)
             self.depth -= 1

@@ -10,6 +10,7 @@ from dataclasses import replace
 from math import ceil
 from typing import TYPE_CHECKING, NamedTuple
 
+from stompbroker.core.delivery import history
 from stompbroker.core.delivery.message import FIRST_DELIVERY, Message
 from stompbroker.core.headers.address import split_durable_address
 from stompbroker.core.headers.job import FAILURE_REASON, Rejection
@@ -57,7 +58,10 @@ def reject(message: Message, rejection: Rejection) -> Message | None:
     if message.trailer.endswith(trailer.SUPERSEDED) and will_retry(message, requeue):
         queue.remove(message, "replaced")
         return None
-    failed = _Failed({FAILURE_REASON: reason}, _with_failure(message, reason))
+    past = _with_failure(message, reason)
+    if queue.retains:
+        past = history.rejected(message, past, reason)
+    failed = _Failed({FAILURE_REASON: reason}, past)
     if queue.holds_dead_letters:
         wanted = delays[-1:] if delay is None else [delay]
         return _retry(message, max([SHORTEST_DEAD_LETTER_DELAY, *wanted]), failed)
@@ -108,14 +112,17 @@ def expire(message: Message) -> bool:
     if message.durability != PERSISTENT_BY_REQUEST or queue.holds_dead_letters:
         queue.remove(message, "expired")
     elif queue.context.journal.can_move(message.row_size):
-        _dead_letter(message, "expired", _Failed({}, message.trailer))
+        past = history.expired(message) if queue.retains else message.trailer
+        _dead_letter(message, "expired", _Failed({}, past))
         queue.expired += 1
     else:
         return False
     return True
 
 
-def relocate(message: Message, copy: Message, reason: Reason) -> Message:
+def relocate(message: Message, copy: Message, reason: Reason, by: str = "") -> Message:
+    if reason == "moved":
+        history.moved(message, copy, reason, by)
     copy.destination.accept(copy)
     message.queue.remove(message, reason)
     if reason in ("delayed", "due"):
@@ -173,6 +180,7 @@ def _dead_letter(message: Message, cause: str, failed: _Failed) -> Message:
     )
     copy.enqueued = int(queue.context.timeline.wall())
     copy.trailer = failed.trailer.removesuffix(trailer.SUPERSEDED)
+    history.moved(message, copy, "dead-lettered", "", cause)
     return relocate(message, copy, "dead-lettered")
 
 

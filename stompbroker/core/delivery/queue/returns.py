@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import TYPE_CHECKING, Literal
 
+from stompbroker.core.delivery import history
 from stompbroker.core.delivery.queue import retries
 from stompbroker.core.engine.agenda import Steps
 
@@ -39,6 +40,8 @@ def give_back(messages: Sequence[Message], ending: Ending) -> Steps:
     with dispatch_held(messages) as held_from:
         for message in messages:
             queue = message.queue
+            if queue.retains:
+                history.returned(message, ending)
             if ending != "lost" or not retries.count_crash(message, alone=held_from[queue] == 1):
                 queue.give_back(message, cool_down=ending == "full" and message is messages[0])
             yield queue.context.journal.pace(message.size) if message.stored else None
