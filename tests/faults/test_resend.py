@@ -38,9 +38,12 @@ def failing_over(postgres_store, tmp_path):
         members = list(pair)
 
         def kill():
-            members[0].kill()
-            members[1].wait_until_ready()
-            members[0].start(wait=False)
+            active, standby = members
+            active.kill()
+            standby.wait_until_ready()
+            earlier = active.log().count("standing by")
+            active.start(wait=False)
+            wait_until(lambda: active.log().count("standing by") > earlier, 2 * PATIENCE)
             members.reverse()
 
         yield pair, [f"127.0.0.1:{member.stomp_port}" for member in pair], kill
