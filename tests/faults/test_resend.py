@@ -1,4 +1,7 @@
-"""`kill -9` under a client with `resend`. RESEND_KILLS, RESEND_SENDS and RESEND_SEED size it."""
+"""`kill -9` under a client with `resend`. RESEND_KILLS, RESEND_SENDS and RESEND_SEED size it.
+
+A long run needs `--timeout 0`, and `-s` shows its counts.
+"""
 
 import os
 import time
