@@ -173,7 +173,7 @@ class Session:
         finally:
             with self.changed:
                 self.ended = self.ended or reason
-                self._drop_link(reason)
+                self._drop_link(self.ended)
 
     def _serve(self, link: Link) -> str:
         """Read until the link is lost, and say why it was."""

@@ -9,7 +9,7 @@ import pytest
 
 from stompbroker.client import BrokerError, Connection, ConnectionLost, NotConnected
 from tests.client.support import drain, in_background, take
-from tests.support import PATIENCE
+from tests.support import PATIENCE, wait_until
 
 ID = "stompbroker.dedup-id"
 WINDOW = 600_000
@@ -84,6 +84,7 @@ class TestRepeats:
         with pytest.raises(KeyboardInterrupt), resending:
             receipt, _ = send_unconfirmed(peer, resending)
             peer.close()
+            wait_until(lambda: resending._session.link is None)
             raise KeyboardInterrupt
         with pytest.raises(ConnectionLost) as raised:
             receipt.wait()
