@@ -12,6 +12,7 @@ from werkzeug.exceptions import HTTPException, InternalServerError, default_exce
 
 from stompbroker.admin.access import Gate, is_for_programs, only_reads
 from stompbroker.admin.api import create_api
+from stompbroker.admin.archive import archive_api, archive_pages
 from stompbroker.admin.charts import chart
 from stompbroker.admin.cookies import SessionCookies
 from stompbroker.admin.forgery import refuse_forgeries
@@ -75,6 +76,8 @@ def create_app(settings: Settings, operations: Operations) -> Flask:
     app.register_blueprint(gate.blueprint())
     app.register_blueprint(pages)
     app.register_blueprint(forms)
+    app.register_blueprint(archive_pages)
+    app.register_blueprint(archive_api)
     app.register_blueprint(create_api(operations))
     app.register_blueprint(create_metrics(operations))
     return app

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from flask import Blueprint, Response
 from flask.typing import ResponseReturnValue
 
 from stompbroker.config.warning_kinds import KINDS
 from stompbroker.operations import Operations, Unavailable
+from stompbroker.operations.archive.snapshots import ArchiveInfo
 from stompbroker.operations.snapshots import Census, Figures
 
 # The text is sent in pieces, since joining it all at once would keep the broker's thread waiting.
@@ -27,6 +29,11 @@ _BROKER = (
     ("memory_limit_bytes", "memory_limit", "The memory_limit setting."),
     ("store_size_bytes", "store_size", "Space that the store takes."),
     ("store_capacity_bytes", "store_capacity", "The size at which the store is full."),
+)
+_ARCHIVE = (
+    ("archive_size_bytes", "size", "Space that the archive takes in the store."),
+    ("archive_capacity_bytes", "capacity", "The archive_size setting."),
+    ("archive_oldest_time_seconds", "oldest_at", "When the oldest archived message was settled."),
 )
 _QUEUE = (
     ("ready", "ready", "Messages that wait for a consumer."),
@@ -63,10 +70,10 @@ def create_metrics(operations: Operations) -> Blueprint:
     @blueprint.get("/metrics")
     def metrics() -> Response:
         try:
-            census = operations.census()
+            text = chain(_text(operations.census()), _archive(operations.archive()))
         except Unavailable:
-            census = None
-        return Response(_text(census), content_type=CONTENT_TYPE)
+            text = chain(_text(None))
+        return Response(text, content_type=CONTENT_TYPE)
 
     @blueprint.get("/healthz")
     def health() -> ResponseReturnValue:
@@ -87,6 +94,11 @@ def _text(census: Census | None) -> Iterator[str]:
     yield from _labelled("queue", _QUEUE, census.queues)
     yield from _labelled("topic", _TOPIC, census.topics)
     yield from _warnings(census)
+
+
+def _archive(archive: ArchiveInfo) -> Iterator[str]:
+    for name, field, explanation in _ARCHIVE:
+        yield from _family(name, explanation, [""], [getattr(archive, field)])
 
 
 def _family(

@@ -33,6 +33,7 @@ def overview() -> str:
         "overview.html",
         warnings=operations().warnings(**paging()),
         history=operations().history(),
+        archive=operations().archive(),
         queues=operations().queues(sort="-trouble", limit=10),
     )
 

@@ -84,6 +84,7 @@ def confirm(name: str, action: str) -> ResponseReturnValue:
 def _ask_or_act(found: Confirmation, name: str, action: Action) -> ResponseReturnValue:
     def page(**values: object) -> str:
         shown = {"name": name, "action": action, "back": _list_url(name), **values}
+        shown["kept_for"] = retention(name) if action == "purge" else None
         return render("actions/confirm.html", confirmation=found, **shown)
 
     if request.method != "POST" or found.count.state != "done":
@@ -105,6 +106,15 @@ def _report(started: Job, name: str) -> ResponseReturnValue:
         return redirect(url_for(".job", identifier=job.id, queue=job.queue), 303)
     whole = standing(job) == "done"
     return Outcome(outcome(job), _list_url(name), "good" if whole else "warn").show()
+
+
+@forms.app_template_global()
+def retention(queue: str) -> object:
+    """For how many seconds the queue keeps what is settled, if it exists and does."""
+    try:
+        return operations().queue(queue).policy["retain"]
+    except NotFound:
+        return None
 
 
 @forms.app_template_filter()
@@ -145,6 +155,8 @@ def jobs() -> str:
 @forms.get("/jobs/<identifier>")
 def job(identifier: str) -> ResponseReturnValue:
     try:
-        return render("actions/job.html", job=operations().job(identifier))
+        found = operations().job(identifier)
     except NotFound as error:
         return render("actions/lost_job.html", cause=str(error)), 404
+    of_archive = found.action in ("replay", "erase") or found.queue is None
+    return render("archive/job.html" if of_archive else "actions/job.html", job=found)

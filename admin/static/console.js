@@ -158,7 +158,8 @@ document.addEventListener("change", ({ target }) => {
 });
 
 document.addEventListener("keydown", (event) => {
-  const search = document.querySelector("[type=search]");
+  const search =
+    document.querySelector("main [type=search]") ?? document.querySelector("[type=search]");
   const plain = !event.ctrlKey && !event.metaKey && !event.target.matches("input, textarea");
   if (event.key === "/" && search && plain) {
     event.preventDefault();

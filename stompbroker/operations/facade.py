@@ -10,6 +10,18 @@ from stompbroker.config import Settings
 from stompbroker.core.broker import Broker
 from stompbroker.operations import names
 from stompbroker.operations.actions import limits, simple, targets
+from stompbroker.operations.archive import timeline
+from stompbroker.operations.archive.criteria import Criteria
+from stompbroker.operations.archive.jobs import Change
+from stompbroker.operations.archive.search import Cursor, Search
+from stompbroker.operations.archive.snapshots import (
+    ArchiveCount,
+    ArchiveInfo,
+    ArchiveSelection,
+    Filter,
+    SearchPage,
+    Timeline,
+)
 from stompbroker.operations.inspect import census, lists, messages, schedules, why_waiting
 from stompbroker.operations.inspect.messages import Lookup
 from stompbroker.operations.inspect.paging import Query, check_limit
@@ -348,3 +360,50 @@ class Operations:
 
     def cancel_schedule(self, identifier: str, actor: str) -> ScheduleInfo:
         return self._compute(lambda state: simple.cancel_schedule(state.broker, identifier, actor))
+
+    # Live and archived messages
+
+    def search(
+        self, wanted: Filter, *, after: str | None = None, limit: int = PAGE, patience: float = 0.1
+    ) -> SearchPage:
+        """List messages of all queues, newest first, giving up as `messages` does."""
+        check_limit(limit)
+        criteria, cursor = Criteria(wanted, self._settings.limits), Cursor.parse(after)
+        return self._compute(
+            lambda state: Search(state.broker, criteria, cursor, limit, patience).page()
+        )
+
+    def timeline(self, message_id: str) -> Timeline:
+        return self._compute(lambda state: timeline.timeline(state.broker, message_id))
+
+    def body_anywhere(self, message_id: str) -> bytes:
+        return self._compute(lambda state: timeline.whole_body(state.broker, message_id))
+
+    def archive(self) -> ArchiveInfo:
+        return self._get(lambda state: state.reach.info())
+
+    def count_archived(self, selection: ArchiveSelection, actor: str, named: int = 0) -> Job:
+        """Begin a count for `confirm_archived`, which describes the first `named` messages."""
+        return self._compute(lambda state: state.archive_jobs.count(selection, actor, named))
+
+    def change_archived(
+        self, change: Change, selection: ArchiveSelection, actor: str, to: str | None = None
+    ) -> Job:
+        """Begin to replay or erase what is in the archive now. `to` is as for a move."""
+        return self._compute(lambda state: state.archive_jobs.start(change, selection, actor, to))
+
+    def archived_confirmation(self, count: str, change: Change) -> ArchiveCount | Job:
+        return self._get(lambda state: state.archive_jobs.confirmation(count, change))
+
+    def confirm_archived(
+        self,
+        count: str,
+        change: Change,
+        actor: str,
+        to: str | None = None,
+        selection: ArchiveSelection | None = None,
+    ) -> Job:
+        """Like `confirm`. If a `selection` is given, it must be the count's."""
+        return self._get(
+            lambda state: state.archive_jobs.confirm(count, change, actor, to, selection)
+        )

@@ -4,6 +4,8 @@ from stompbroker.core.broker import Broker
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.operations import names
 from stompbroker.operations.actions.jobs import Jobs
+from stompbroker.operations.archive.jobs import ArchiveJobs
+from stompbroker.operations.archive.reach import Reach
 from stompbroker.operations.background import Timers
 from stompbroker.operations.inspect.describe import Describer
 from stompbroker.operations.inspect.schedules import Schedules
@@ -24,6 +26,8 @@ class OperationsState:
         self.describer = Describer(broker, self.history, self.scans, self.active_warnings)
         self.schedules = Schedules(broker, self.timers)
         self.jobs = Jobs(broker, self.timers, self.scans)
+        self.archive_jobs = ArchiveJobs(broker, self.jobs)
+        self.reach = Reach(broker, self.timers)
 
     def queue(self, name: str) -> Queue:
         return names.find_queue(self.broker, name)

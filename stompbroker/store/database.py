@@ -12,6 +12,8 @@ from stompbroker.core.ports import keys
 from stompbroker.core.ports.archive import ArchiveLimits, ArchivePage, ArchiveScan
 from stompbroker.core.ports.store import (
     Batch,
+    LivePage,
+    LiveScan,
     Opening,
     Page,
     QueueRecord,
@@ -32,6 +34,7 @@ from stompbroker.store.garbage import Garbage
 from stompbroker.store.header_index import HeaderIndexes
 from stompbroker.store.jobs.dedup_ids import DedupIdTable
 from stompbroker.store.jobs.unique_marks import UniqueMarks
+from stompbroker.store.live_search import LiveSearcher
 from stompbroker.store.location import connect
 from stompbroker.store.reader import Reader
 from stompbroker.store.schema import FIRST_REVISION, REVISION, queues, store_state
@@ -88,6 +91,7 @@ class Database:
         self._shared = SharedBodies(backend)
         self._clock, self._forgot_at = clock, clock()
         self._reader = Reader(backend, self._garbage, self._indexes, self._shared)
+        self._searcher = LiveSearcher(backend, self._garbage, self._reader)
         self.space = Space(backend.measure, max_size, clock, lambda: archive.size)
         self._archive_reader = ArchiveReader(backend, archive)
         freeing = partial(self._write_or_make_room, may_use_reserve=True)
@@ -135,6 +139,9 @@ class Database:
 
     def scan(self, scan: Scan) -> Page:
         return self._reader.scan(scan)
+
+    def search(self, scan: LiveScan) -> LivePage:
+        return self._searcher.search(scan)
 
     def sweep(self, sweep: Sweep) -> Swept:
         while (swept := self.try_sweep(sweep)) is None:

@@ -90,7 +90,7 @@ class Reader:
         )
         if self._indexes and len(found) < limit:
             self._indexes.note_search(scan, needles, examined - len(found))
-        rows = self._fetch(found, max_body)
+        rows = self.fetch(found, max_body)
         return Page(rows, rows[-1].key if len(found) == limit or len(rows) < len(found) else upto)
 
     def sweep(self, sweep: Sweep) -> Swept | None:
@@ -111,19 +111,19 @@ class Reader:
         if not visible and 0 < beyond <= sweep.now:
             self._garbage.delete_some([(entry[1], entry[3]) for entry in entries])
             return None
-        rows = self._fetch(due, sweep.max_body)
+        rows = self.fetch(due, sweep.max_body)
         rows.sort(key=lambda row: getattr(row, sweep.column))
         return Swept(rows, visible[len(rows)][0] if len(rows) < len(visible) else beyond)
 
     def load_bodies(self, keys: Sequence[int]) -> dict[int, bytes]:
         sizes = self._sizes(keys=self._backend.pack(keys))
         bodies: dict[int, bytes] = {}
-        while rows := self._fetch(sizes, ANY_BODY):
+        while rows := self.fetch(sizes, ANY_BODY):
             bodies.update((row.key, row.body or b"") for row in rows)
             del sizes[: len(rows)]
         return bodies
 
-    def _fetch(self, found: _Numbers, max_body: int) -> list[Row]:
+    def fetch(self, found: _Numbers, max_body: int) -> list[Row]:
         """The rows for these keys and sizes, up to the one that passes PAGE_BYTES."""
         if not found:
             return []

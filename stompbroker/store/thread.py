@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from stompbroker.core.ports.archive import ArchiveLimits, ArchivePage, ArchiveScan
-from stompbroker.core.ports.store import Batch, Page, Row, Scan, Sweep, Swept
+from stompbroker.core.ports.store import Batch, LivePage, LiveScan, Page, Row, Scan, Sweep, Swept
 from stompbroker.store.database import Database
 from stompbroker.store.errors import StoreError
 
@@ -79,6 +79,9 @@ class StoreThread:
 
     def scan(self, scan: Scan, done: Callable[[Page], None]) -> None:
         self._ask(self._reads, (self._database.scan, scan, done))
+
+    def search(self, scan: LiveScan, done: Callable[[LivePage], None]) -> None:
+        self._ask(self._reads, (self._database.search, scan, done))
 
     def sweep(self, sweep: Sweep, done: Callable[[Swept], None]) -> None:
         self._ask(self._reads, (self._database.try_sweep, sweep, done))

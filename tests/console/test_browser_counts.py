@@ -132,13 +132,15 @@ def test_long_names_and_values_look_different_and_open_and_copy_whole(page, visi
     for name in names:
         peer.send(name, path=value)
     visit("/queues")
-    page.get_by_role("searchbox").fill(queue)
+    page.get_by_role("main").get_by_role("searchbox").fill(queue)
     page.keyboard.press("Enter")
     page.wait_for_url("**/queues?search=*")
     links = page.locator("tbody th a")
     assert links.first.screenshot() != links.last.screenshot()
     links.last.select_text()
-    page.get_by_role("searchbox").fill(page.evaluate("getSelection().toString()"))
+    page.get_by_role("main").get_by_role("searchbox").fill(
+        page.evaluate("getSelection().toString()")
+    )
     page.keyboard.press("Enter")
     expect(links).to_have_text([names[1].removeprefix("/queue/")])
 

@@ -45,6 +45,9 @@ class LateStore:
         self.scans += 1
         self.jobs.append((partial(self.database.scan, scan), done))
 
+    def search(self, scan, done):
+        self.jobs.append((partial(self.database.search, scan), done))
+
     def sweep(self, sweep, done):
         self.jobs.append((partial(self.database.sweep, sweep), done))
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from stompbroker.core.engine.agenda import Agenda
 from stompbroker.core.ports.archive import ArchivePage, ArchiveScan
-from stompbroker.core.ports.store import ANY_BODY, Page, Row, Scan, Store
+from stompbroker.core.ports.store import ANY_BODY, LivePage, LiveScan, Page, Row, Scan, Store
 
 ROWS_AT_ONCE = 2000
 ROWS_WHILE_BEHIND = 200
@@ -40,6 +40,10 @@ class Reads:
         if scan.max_body == ANY_BODY:
             weight = max(weight, HEAVY_WEIGHT)
         self._ask(scan.queue, (weight, partial(self._store.scan, scan), done))
+
+    def search(self, scan: LiveScan, done: Callable[[LivePage], None]) -> None:
+        """An operator's, which takes its turns with the archive's reads."""
+        self._ask(_ARCHIVE, (ARCHIVE_WEIGHT, partial(self._store.search, scan), done))
 
     def load_bodies(
         self, queue: int, keys: Sequence[int], done: Callable[[dict[int, bytes]], None]

@@ -18,6 +18,7 @@ PERSISTENT = 1  # by the destination's setting
 PERSISTENT_BY_REQUEST = 2  # sent with persistent:true, so dead-lettered if it expires
 
 ANY_BODY = 2**31 - 1  # as a read's max_body: leave none out
+ANY_TIME = (0, 1 << 62)
 # Rows with the same `bytes` object of at least this size, or with the same body source, share it.
 SHARED_BODY = 2048
 UNCOUNTED = 0  # in place of a queue's id, for the delete of a transient row
@@ -126,6 +127,31 @@ class Page(NamedTuple):
     reached: int
 
 
+class LiveScan(NamedTuple):
+    """Asks for rows of any queue with `floor <= sequence number < before`, the highest first."""
+
+    floor: int
+    before: int
+    limit: int
+    max_body: int  # larger bodies are left out
+    # These only narrow the read, so the caller still has to test what it gets.
+    terms: tuple[Term, ...] = ()
+    text: str = ""  # in the body or the headers, with ASCII letters in either case
+    queue: int = 0  # 0 is any
+    delayed: bool | None = None
+    enqueued: tuple[int, int] = ANY_TIME  # the earliest and the latest
+
+
+class LivePage(NamedTuple):
+    """Every row asked for down to `reached`, which is `floor` once there are no more.
+
+    The store stops early, even with no rows, to bound a read's time and bytes.
+    """
+
+    rows: Sequence[Row]
+    reached: int
+
+
 class Sweep(NamedTuple):
     """Asks for rows of any queue whose time has come, ordered by that time and then by key."""
 
@@ -174,6 +200,8 @@ class Store(Protocol):
         """Reply None once the batch is on disk, or why none of it was written. One at a time."""
 
     def scan(self, scan: Scan, done: Callable[[Page], None]) -> None: ...
+
+    def search(self, scan: LiveScan, done: Callable[[LivePage], None]) -> None: ...
 
     def sweep(self, sweep: Sweep, done: Callable[[Swept], None]) -> None: ...
 

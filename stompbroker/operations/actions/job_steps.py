@@ -15,13 +15,14 @@ from stompbroker.operations.errors import Conflict, Invalid
 Step = Callable[[Message], bool]
 
 
-def purge(message: Message) -> bool:
-    message.queue.remove(message, "purged")
+def purge(actor: str, message: Message) -> bool:
+    message.queue.remove(message, "purged", by=actor)
     return True
 
 
 class Move:
-    def __init__(self, broker: Broker, source: Queue, to: str) -> None:
+    def __init__(self, broker: Broker, source: Queue, to: str, actor: str) -> None:
+        self._actor = actor
         self._target = QueueTarget(broker, to)
         if self._target.address == source.address:
             raise Invalid("to is the queue that the messages are in")
@@ -30,11 +31,11 @@ class Move:
     def __call__(self, message: Message) -> bool:
         target = self._target.open()
         changes = {"destination": target.label} if target.name else {}
-        _relocate(message, target, changes, message.due)
+        _relocate(message, target, changes, self._actor, message.due)
         return True
 
 
-def retry(broker: Broker, message: Message) -> bool:
+def retry(broker: Broker, actor: str, message: Message) -> bool:
     """Move a dead letter back to the queue where it failed, with its delivery counts reset."""
     headers = message.headers
     origin = headers.get("original-destination", "")
@@ -52,7 +53,7 @@ def retry(broker: Broker, message: Message) -> bool:
         "destination": target.label if target.name else origin,
         "original-destination": _virtual_topic(target),
     }
-    _relocate(message, target, changes, 0, int(broker.clock.wall() * 1000))
+    _relocate(message, target, changes, actor, 0, int(broker.clock.wall() * 1000))
     return True
 
 
@@ -66,6 +67,7 @@ def _relocate(
     message: Message,
     target: Queue,
     changes: Mapping[str, str | None],
+    actor: str,
     due: int,
     enqueued: int | None = None,
 ) -> None:
@@ -77,4 +79,4 @@ def _relocate(
     copy.enqueued = enqueued or copy.enqueued
     if target.temporary:
         copy.durability = TRANSIENT
-    retries.relocate(message, copy, "moved")
+    retries.relocate(message, copy, "moved", by=actor)

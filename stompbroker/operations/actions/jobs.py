@@ -60,7 +60,7 @@ class Jobs:
             _refuse_target(action, to)
             cohort = self._cohort(source, selection.as_of)
             return self._begin(Count(cohort, scope, actor, selection, named))
-        step, to = self._step_for(action, source, to)
+        step, to = self._step_for(action, source, actor, to)
         count = self._count_as_of(source, selection.as_of)
         same = count and count.selection == replace(selection, as_of=count.selection.as_of)
         cohort = self._cohort(source, selection.as_of)
@@ -75,7 +75,7 @@ class Jobs:
         if (count := self._confirmable.get(identifier)) is None:
             raise NotFound(f"there is no count {quoted(identifier)} to confirm")
         self._check_room(action)
-        step, to = self._step_for(action, count.queue, to)
+        step, to = self._step_for(action, count.queue, actor, to)
         count.cohort.retain()
         run = Change(action, count.cohort, count.counted(), actor, step)
         run.to, run.expected = to, count.count
@@ -101,17 +101,17 @@ class Jobs:
             raise Conflict(f"{MOST_RUNNING} jobs are running: wait for one to end")
 
     def _step_for(
-        self, action: Action, queue: Queue, to: str | None
+        self, action: Action, queue: Queue, actor: str, to: str | None
     ) -> tuple[job_steps.Step, str | None]:
         if action == "move":
             if not to:
                 raise Invalid("a move needs to: the queue to move to")
-            move = job_steps.Move(self._broker, queue, to)
+            move = job_steps.Move(self._broker, queue, to, actor)
             return move, move.to
         _refuse_target(action, to)
-        return partial(
-            job_steps.retry, self._broker
-        ) if action == "retry" else job_steps.purge, None
+        if action == "retry":
+            return partial(job_steps.retry, self._broker, actor), None
+        return partial(job_steps.purge, actor), None
 
     def _count_as_of(self, queue: Queue, as_of: str | None) -> Count | None:
         for count in self._confirmable.values():

@@ -184,7 +184,7 @@ def cancel_schedule(broker: Broker, identifier: str, actor: str) -> Work[Schedul
 
     def remove(message: Message) -> None:
         rows.append(schedules.describe(message))
-        message.queue.remove(message, "purged")
+        message.queue.remove(message, "purged", by=actor)
 
     for queue in (yield from schedules.with_delayed(broker)):
         yield from schedules.visit_rows(queue, identifier, remove)

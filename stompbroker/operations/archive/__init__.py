@@ -1,0 +1,1 @@
+"""Search, timelines, replay and erasing: what an operator does with the archive."""
