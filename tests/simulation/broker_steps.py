@@ -4,12 +4,13 @@ from contextlib import suppress
 
 from stompbroker.operations import Selection
 from stompbroker.operations.errors import NotFound
-from tests.simulation import client_steps, scenario
+from tests.simulation import archive, client_steps, scenario
 from tests.simulation.audit import CLEARED_WITHIN
 from tests.simulation.ledger import GONE, MOVED, RETRIED
 from tests.simulation.scenario import SELECTORS
 
 OPERATOR = "operator"
+follow = archive.follow
 
 
 def work(world, random):
@@ -55,6 +56,7 @@ def spoil_store(world, random):
 def crash(world, random):
     if random.random() < 0.2:
         world.note("the broker is stopped")
+        world.archive.send_follower_away()
         for client in world.clients:
             client.left = client.left or "orderly"
         for session in world.rig.sessions:
@@ -120,6 +122,7 @@ def _delete(world, random):
         return
     queue = random.choice(queues)
     world.note(f"the operator deletes {queue.address}")
+    world.archive.deleted.update(queue.copies)
     for copy in list(queue.copies):
         if copy.delivery is not None:
             copy.delivery.copy = None
@@ -188,6 +191,7 @@ def drain(world, random):
         world.rig.wait(2)
     assert not world.ledger.copies(), f"{world.ledger.copies()[0]} is never delivered"
     client_steps.disconnect(world, random, client)
+    world.archive.send_follower_away()
     world.audit()
     if world.profile.has("warnings"):
         world.rig.wait(CLEARED_WITHIN + 1)

@@ -117,6 +117,7 @@ class Ledger:
     def __init__(self, profile):
         self.profile = profile
         self.sent = {}
+        self.departed = set()  # copies that have left a queue
         self.events = 0  # a clock that moves with everything that happens
         self.now = self.latest_wall = 0
         self.store_troubled = False  # since the last audit
@@ -203,6 +204,7 @@ class Ledger:
     def remove(self, copy):
         if copy in copy.queue.copies:
             copy.queue.copies.remove(copy)
+            self.departed.add(copy)
             self.note_age(copy)
         copy.delivery = None
 

@@ -41,6 +41,7 @@ MAX_WAIT = 4
 FEATURES = {
     "ack modes": 0.4,
     "ack timeout": 0.2,
+    "archive": 0.35,
     "backed-up sockets": 0.25,
     "byte windows": 0.2,
     "clock steps": 0.2,
@@ -85,6 +86,7 @@ FEATURES = {
 # In every other run these features bring along the one that they are most at risk beside.
 PARTNERS = {
     "ack timeout": "transactions",
+    "archive": "topics",
     "dedup ids": "crashes",
     "drop oldest": "max length",
     "groups": "retries",
@@ -110,6 +112,7 @@ STEPS = {
     "die": (7, "poison"),
     "mistake": (2, "mistakes"),
     "pull": (6, "pulls"),
+    "follow": (7, "archive"),
     "extend": (2, "leases"),
     "back_up": (3, "backed-up sockets"),
     "spoil_store": (2, "failed commits"),
@@ -183,6 +186,8 @@ class Profile:
             f"prioritized = {has('priorities')}",
             f"selector_scan = {'page' if has('first page only') else 'all'}",
         ]
+        if has("archive"):
+            common.append("retain = 24h")
         if has("warnings"):
             common.append(f"max_wait = {MAX_WAIT}s")
         lines = [

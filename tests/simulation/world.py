@@ -3,6 +3,7 @@
 from itertools import count
 
 from stompbroker.wire import encode_frame
+from tests.simulation.archive import Archive, Visit
 from tests.simulation.audit import Audit
 from tests.simulation.clients import Client, Request
 from tests.simulation.deliveries import Referee
@@ -33,6 +34,7 @@ class World:
         self.ledger = Ledger(self.profile)
         self.clients = []
         self.referee = Referee(self.ledger, self.clients)
+        self.archive = Archive(self)
         self.numbers = count(1)  # for messages, clients and subscriptions
         self.job_running = False
         self.last_receipt = 0  # when one came while the store had work to do
@@ -90,6 +92,9 @@ class World:
         self.ledger.tick()
         if kind == "exception":
             raise detail
+        if isinstance(client, Visit):
+            client.observe(kind, detail)
+            return
         if kind == "frame":
             self._read_frame(client, *detail)
             return
@@ -111,6 +116,9 @@ class World:
         assert not client.told and not client.closed, "a frame follows the ERROR or the close"
         if command == "MESSAGE":
             self.referee.message(client, headers, body)
+            if "n" in headers:
+                subscription = client.subscriptions[headers["subscription"]]
+                self.archive.note_delivery(subscription.deliveries[-1])
         elif command == "RECEIPT":
             self.referee.receipt(client, headers)
             self.last_receipt = self.ledger.events if self.rig.store.jobs else 0
@@ -142,10 +150,12 @@ class World:
         self.come_to_rest()
         self.note("all is quiet, and the queues are listed")
         Audit(self.rig, self.ledger, self.referee, self.clients).run()
+        self.archive.audit()
 
     def crash(self):
         self.note("the broker is killed, and starts again")
         self.rig.crash()
+        self.archive.note_crash()
         self.ledger.running_since = self.rig.now
         self.ledger.crashed, self.job_running = True, False
         for client in self.clients:

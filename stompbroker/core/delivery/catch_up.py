@@ -4,6 +4,8 @@ While it reads the archive it ignores live messages that are archived too, so a 
 no memory. A page shows exactly the commits that the core has heard of, and a topic releases a
 message only after its commit. So once a page reaches the end, every later message is still to be
 offered, and those that are offered though they were read are known by their keys.
+
+If it falls behind again, it goes back to the archive, where another subscriber would lose messages.
 """
 
 from __future__ import annotations
@@ -34,6 +36,7 @@ FIRST_PAGE, LARGEST_PAGE = 16, 1000
 # Bytes of memory for a row, apart from its headers and body.
 ROW_OVERHEAD = 400
 TOPICS_REMEMBERED = 1000
+LONGEST_BACKLOG = 2000
 
 _TOPIC = "/topic/"
 _EXPIRES = re.compile(rb"\nexpires:(\d+)")
@@ -64,19 +67,19 @@ class CatchingUp(TopicSubscription):
         self._known_gaps: dict[str, int] | None = None
         self._gap = False  # before the next delivery
         self._last_seen = options.replay_after  # until it has been looked for
-        self._scan: ArchiveScan | None = self._first_scan(names) if names else None
+        self._first_wanted = 0  # the key of that message, if it has yet to be delivered
+        self._whole = self._scan_for(names)
+        self._scan: ArchiveScan | None = self._whole if names else None
+        if names and self._last_seen is None:
+            # What is published from now on is wanted, even if the client's clock is ahead.
+            since = min(options.replay_from or 0, int(context.timeline.wall()))
+            self._scan = self._whole._replace(since=since)
 
-    def _first_scan(self, names: list[Address]) -> ArchiveScan:
+    def _scan_for(self, names: list[Address]) -> ArchiveScan:
         scan = ArchiveScan("oldest", limit=FIRST_PAGE, max_body=ANY_BODY)
         if len(names) == 1 and not self._patterns:
-            scan = scan._replace(destination=str(names[0]))
-        else:
-            scan = scan._replace(prefixes=tuple(_TOPIC + _start_of(name) for name in names))
-        if self._last_seen is not None:
-            return scan
-        # What is published from now on is wanted, even if the client's clock is ahead.
-        since = min(self.options.replay_from or 0, int(self.context.timeline.wall()))
-        return scan._replace(since=since)
+            return scan._replace(destination=str(names[0]))
+        return scan._replace(prefixes=tuple(_TOPIC + _start_of(name) for name in names))
 
     @property
     def behind(self) -> bool:
@@ -89,6 +92,23 @@ class CatchingUp(TopicSubscription):
             super().offer(message, now)
         elif message.key >= self._first_key and self.selects(message):
             self._add_to_backlog(message)
+        if message.stored and len(self.backlog) > LONGEST_BACKLOG:
+            self._fall_back()
+
+    def limit_lag(self, most: int, setting: str) -> None:
+        if self.lag > most and len(self.backlog) > 1 and self.backlog[-1].stored:
+            self._fall_back()
+        super().limit_lag(most, setting)
+
+    def _fall_back(self) -> None:
+        """Let go of the waiting messages that the archive has, and read them there later."""
+        for _ in range(len(self.backlog)):
+            if not (message := self._next()).stored:
+                self._add_to_backlog(message)
+            elif self._scan is None:
+                self._scan, self._last_seen = self._whole, message.id
+                self._first_wanted = message.key
+        self.wake()
 
     def deliver(self, message: Message, now: float) -> None:
         # Only a live message has a key. Any gap that is left lies before it.
@@ -150,9 +170,11 @@ class CatchingUp(TopicSubscription):
 
     def _take_last_seen(self, page: ArchivePage) -> None:
         assert self._scan is not None
-        row = next((row for row in page.rows if self._topic_at(row.destination)), None)
+        found = (row for row in page.rows if self._topic_at(row.destination))
+        row = next((row for row in found if self._first_wanted in (0, row.arrival)), None)
         self._reading = False
-        self._scan = self._scan._replace(after=row.position if row else page.reached)
+        after = row.position - bool(self._first_wanted) if row else page.reached
+        self._scan = self._scan._replace(after=after)
         if row is not None:
             self._last_seen, self._last_read, self._known_gaps = None, row.arrival, {}
             if (topic := self._topic_at(row.destination)) and not topic.retains:
@@ -205,7 +227,7 @@ class CatchingUp(TopicSubscription):
         return self._topics[address]
 
     def _message_of(self, row: Archived) -> Message | None:
-        if (topic := self._topic_at(row.destination)) is None:
+        if (topic := self._topic_at(row.destination)) is None or row.arrival < self._first_wanted:
             return None
         expires = int(found[1]) if (found := _EXPIRES.search(row.headers)) else 0
         whole = Row(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
 from typing import TYPE_CHECKING
 
@@ -33,6 +33,8 @@ class Services:
     watch_due: Callable[[Message], None]
     watch_expiry: Callable[[Message], None]
     unique_keys: UniqueKeys
+    # What topics with `retain` have accepted and not released, in the order of the archive.
+    published: deque[Message] = field(default_factory=deque)
 
 
 def milliseconds_kept(policy: Policy) -> int:

@@ -65,6 +65,7 @@ class Topic(Destination):
             message.expire_after(self.policy.ttl)
         if self.retains:
             history.published(message)
+            self.services.published.append(message)
         if not self.pending:
             self.context.agenda.schedule(self)
         self.pending.append(message)
@@ -72,12 +73,31 @@ class Topic(Destination):
     def _release(self) -> bool:
         context, pending = self.context, self.pending
         committed, wall = context.journal.committed, context.clock.wall()
+        while self._unfinished is not None or (pending and pending[0].ticket <= committed):
+            waits = self._unfinished is None and pending[0].stored
+            if not (self._first_in_archive() if waits else self)._release_one(wall):
+                return False
+            if pending and context.agenda.out_of_time():
+                return False
+        return True
+
+    def _first_in_archive(self) -> Topic:
+        """Archived messages go out in the archive's order, whatever their topics.
+
+        Otherwise a subscriber of several topics could not resume after the last one that it saw.
+        """
+        published = self.services.published
+        while published[0].fate is not None or published[0].destination.gone:
+            published.popleft()
+        return cast(Topic, published[0].destination)
+
+    def _release_one(self, wall: float) -> bool:
         if self._unfinished is not None:
             (message, rest), self._unfinished = self._unfinished, None
             if not self._fan_out(message, rest):
                 return False
-        while pending and pending[0].ticket <= committed:
-            message = pending.popleft()
+        else:
+            message = self.pending.popleft()
             message.sender = None
             self.enqueued += 1
             self.last_block = message.block
@@ -85,9 +105,17 @@ class Topic(Destination):
                 self.expired += 1
             elif not self._fan_out(message, self.subscribers.candidates(message)):
                 return False
-            if pending and context.agenda.out_of_time():
-                return False
+        if message.stored:
+            self.services.published.popleft()
         return True
+
+    def withdraw_sends(self) -> list[Message]:
+        withdrawn, published = super().withdraw_sends(), self.services.published
+        for message in withdrawn:
+            message.fate = "dropped"
+        while published and published[-1].fate is not None:
+            published.pop()
+        return withdrawn
 
     def _fan_out(self, message: Message, subscribers: Collection[TopicSubscription]) -> bool:
         agenda, now = self.context.agenda, self.context.clock.monotonic()

@@ -115,6 +115,24 @@ def test_it_holds_little_while_the_topic_runs_ahead(make_world):
     assert world.broker.memory.used == 0
 
 
+def test_one_that_falls_behind_again_goes_back_to_the_archive(make_world):
+    world = make_world(RETAIN + "max_lag = 1KB")
+    client = consumer(world, T, ALL, prefetch=3)
+    for start in (0, 100):
+        fill(world, T, numbers(start, start + 100))
+        assert client.subscription.lag < 1024
+        assert client.drain() == numbers(start, start + 100)
+
+
+def test_topics_go_out_in_the_order_of_the_archive(world):
+    client, producer = consumer(world, "/topic/prices.*", ALL), world.connect()
+    producer.begin()
+    for number, name in enumerate("abab"):
+        producer.send(f"/topic/prices.{name}", str(number), transaction="t")
+    producer.commit()
+    assert client.texts() == list("0123")
+
+
 @pytest.mark.parametrize("first", ["read", "commit"])
 def test_a_send_that_crosses_the_last_read_comes_once(world, first):
     fill(world, T, "a")
