@@ -54,11 +54,22 @@ class Outbox:
         self._write_large(LargeFrame(empty_frame.removesuffix(b"\0\n"), shared))
 
     def add_receipts(self, receipts: list[str]) -> None:
-        for receipt in receipts:
-            text = receipt if receipt.isalnum() else escape(receipt, self.version)
-            if type(receipt) is Receipt:
-                text += "".join(f"\n{name}:{value}" for name, value in receipt.headers.items())
-            self.add(f"RECEIPT\nreceipt-id:{text}\n\n\0\n".encode())
+        frames = [
+            f"RECEIPT\nreceipt-id:{each}\n\n\0\n".encode()
+            if type(each) is str and each.isalnum()
+            else self._unusual_receipt(each)
+            for each in receipts
+        ]
+        self._frames += frames
+        self._size += sum(map(len, frames))
+        self._agenda.flush_soon(self)
+        if self._size > WRITE_AT:
+            self.flush()
+
+    def _unusual_receipt(self, receipt: str) -> bytes:
+        more = receipt.headers if isinstance(receipt, Receipt) else {}
+        lines = "".join(f"{name}:{value}\n" for name, value in more.items())
+        return f"RECEIPT\nreceipt-id:{escape(receipt, self.version)}\n{lines}\n\0\n".encode()
 
     def writer(self, subscription: Subscription) -> Writer:
         version, add, peer = self.version, self.add, subscription.connection

@@ -106,7 +106,8 @@ class Rig:
         broker = Broker(self._settings, self.store, database.opening, self.clock)
         self.agenda = broker.agenda
         if self._slowness:
-            self.agenda.few, self.agenda._now = 1, self._read_work_time
+            self.agenda.few = self.agenda.stride = 1
+            self.agenda._now = self._read_work_time
         self.sessions = Sessions(broker, Logins(self._settings, None))
         self.operations = Operations(self._settings, lambda call: call())
         self.operations.attach(broker)

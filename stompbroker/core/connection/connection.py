@@ -208,7 +208,7 @@ class Connection(Peer):
             self._catch_up()
             return
         agenda, journal, requests = self._agenda, self._journal, self.requests
-        publisher = requests.publisher
+        publisher, steps_left = requests.publisher, agenda.stride
         for command, headers, body in self._ahead.frames():
             receipt = self._receipt = headers.pop("receipt", None)
             if command == "DISCONNECT":
@@ -221,16 +221,20 @@ class Connection(Peer):
                 self._begin_work(self._finish_frame(command, steps))
                 if not self._continue_work():
                     return
+                steps_left = 1
             if journal.worth_starting:
                 self._confirm_earned()
                 journal.submit()
             if publisher.wait is not None:
                 self._block()
                 return
-            if agenda.out_of_time():
-                self._fall_behind()
-                agenda.resume_later(self)
-                return
+            steps_left -= 1
+            if not steps_left:
+                if agenda.out_of_time():
+                    self._fall_behind()
+                    agenda.resume_later(self)
+                    return
+                steps_left = agenda.stride
         if self._behind_since is not None:
             self._catch_up()
         if self._input_ending is not None:

@@ -41,17 +41,19 @@ class Publisher:
         route = self._routes.known(envelope.destination)
         if route is None or len(route) > 1 or envelope.mark:
             return self.send_together([envelope])
-        copies: list[Message] = []
-        destination, digest = route[0], None
+        context, destination, digest = self._context, route[0], None
         if envelope.dedup_id is not None and destination.policy.dedup_window is not None:
             digest = digest_of(destination, envelope.dedup_id)
             if isinstance(destination, Topic) or not self._broker.dedup.is_plainly_new(digest):
                 return self.send_together([envelope])
-        message = envelope.message(destination, self._next_id(), int(self._context.timeline.wall()))
-        if (steps := destination.copies_into(copies, message)) is not None:
-            return self._finish_send(steps, copies)
-        self.wait = self._admission.publish(copies, self._peer, digest)
-        self._context.received += 1
+        message = envelope.message(destination, self._next_id(), int(context.clock.wall() * 1000))
+        if not destination.spills:
+            copies: list[Message] = []
+            if (steps := destination.copies_into(copies, message)) is not None:
+                return self._finish_send(steps, copies)
+            (message,) = copies
+        self.wait = self._admission.publish(message, self._peer, digest)
+        context.received += 1
         return None
 
     def _finish_send(self, copying: Steps, copies: list[Message]) -> Steps:

@@ -39,8 +39,18 @@ class Requests:
 
     def act(self, command: str, headers: dict[str, str], body: bytes) -> Steps | None:
         if command == "SEND":
-            return self._send(headers, body)
+            # stomper writes `transaction` even when it has nothing to put in it.
+            if headers.get("transaction"):
+                return self._send_in_transaction(headers, body)
+            if headers.get("destination") == pull.DESTINATION:
+                return self._pull(headers)
+            return self.publisher.send(self.publisher.envelope(headers, body))
         if command == "ACK":
+            # The usual ACK has only an ack id, and is half of all frames.
+            token, _, number = headers.get("id", "").partition(".")
+            subscription = self.subscriptions.by_number.get(number)
+            if subscription is not None and token in subscription.held and len(headers) == 1:
+                return answers.acknowledge(subscription, token)
             return self._answer(headers, None)
         match command:
             case "NACK":
@@ -60,13 +70,10 @@ class Requests:
                 raise Refused(f"{command} on a connection that is already connected")
         raise Refused(f"unknown command {quoted(command)}")
 
-    def _send(self, headers: dict[str, str], body: bytes) -> Steps | None:
+    def _send_in_transaction(self, headers: dict[str, str], body: bytes) -> Steps | None:
         if headers.get("destination") == pull.DESTINATION:
             return self._pull(headers)
-        # stomper writes the header even when it has nothing to put in it.
-        if not (transaction := headers.get("transaction")):
-            return self.publisher.send(self.publisher.envelope(headers, body))
-        self.transactions.named(transaction)
+        self.transactions.named(transaction := headers["transaction"])
         envelope = self.publisher.envelope(headers, body)
         if self.routes.known(envelope.destination) is None:
             self.routes.check(envelope.destination)

@@ -205,9 +205,6 @@ class QueueSubscription(Subscription):
 
     # Messages
 
-    def _to_hold(self, message: Message) -> Message:
-        return message
-
     def holds(self, message: Message) -> bool:
         return message.holder is self
 

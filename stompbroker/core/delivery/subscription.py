@@ -197,7 +197,9 @@ class Subscription(Reader):
         self.turn = context.delivered = context.delivered + 1
         self.delivered += 1
         if self.acknowledges:
-            self._write(message, self.window.hold((self._to_hold(message), now, self.turn)))
+            # Only a queue delivers again, so other subscriptions need not keep the body.
+            held = message if message.holder is self else message.without_body()
+            self._write(message, self.window.hold((held, now, self.turn)))
             if timeout := message.destination.policy.ack_timeout:
                 self.watch_acks(timeout, now)
         else:
@@ -206,10 +208,6 @@ class Subscription(Reader):
             self.pull.count_one()
         if self.max_rate:
             self.pacer.count(None, self.max_rate, now)
-
-    def _to_hold(self, message: Message) -> Message:
-        """Only a queue delivers again, so other subscriptions need not keep the body."""
-        return message.without_body()
 
     def watch_acks(self, timeout: float, now: float) -> None:
         if self._ack_timeout is None:

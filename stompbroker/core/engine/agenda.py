@@ -25,6 +25,8 @@ TIME_SLICE = 0.004
 SHORTEST_SHARE = 0.0002
 # Work on no more items than this is not worth cutting into steps.
 FEW = 64
+# A loop whose steps are all cheap looks at the clock only once in this many.
+STRIDE = 8
 # Once this many tasks are runnable, each task may add only the few that an ordinary frame needs.
 # The others are deferred, so that whoever comes next never stands behind thousands.
 FEW_TASKS = 32
@@ -58,6 +60,7 @@ class Agenda:
         self._clock = clock
         self._now = clock.monotonic
         self.few = FEW
+        self.stride = STRIDE
         self.on_failure: Callable[[Exception], None] = _log_failure
         self.stopped = False
         # These dictionaries are sets that keep their order.
@@ -168,7 +171,8 @@ class Agenda:
             finally:
                 self._advancing = False
                 self._time_left = end - self._now()
-        if self._next_slice is None and (self._time_left <= 0 or not self.idle):
+        unfinished = self._runnable or self._interrupted or self._deferred or self._time_left <= 0
+        if unfinished and self._next_slice is None:
             self._next_slice = self._clock.call_later(0, self._begin_slice)
 
     def _begin_slice(self) -> None:
@@ -190,7 +194,7 @@ class Agenda:
             allowed = len(self._runnable) + ORDINARY_TASKS
             self._attempt(task.serve)
             self._defer_excess(allowed)
-            if self._slice_ended(end):
+            if self._now() > end:
                 return
 
     def _defer_excess(self, allowed: int, ahead: int = 0) -> None:
@@ -218,17 +222,20 @@ class Agenda:
             for outlet in unflushed:
                 self._attempt(outlet.flush)
         for callback in self._turn_endings:
-            self._attempt(callback)
+            try:
+                callback()
+            except Exception as error:
+                self.on_failure(error)
         return in_time
 
     def _serve_runnable(self, end: float) -> bool:
         tasks, self._runnable = self._runnable, {}
-        share = max(SHORTEST_SHARE, TIME_SLICE / len(tasks))
-        waiting = iter(tasks)
+        share = TIME_SLICE if len(tasks) == 1 else max(SHORTEST_SHARE, TIME_SLICE / len(tasks))
+        waiting, now = iter(tasks), self._now()
         for task in waiting:
             if task in self._interrupted:
                 continue
-            self._deadline = self._now() + share
+            self._deadline = now + share
             allowed = len(self._runnable) + ORDINARY_TASKS
             try:
                 task.serve()
@@ -236,13 +243,10 @@ class Agenda:
                 self.on_failure(error)
             if len(self._runnable) > allowed:
                 self._defer_excess(allowed, length_hint(waiting))
-            if self._slice_ended(end):
+            if (now := self._now()) > end:
                 self._runnable = dict.fromkeys(waiting) | self._runnable
                 return False
         return True
-
-    def _slice_ended(self, end: float) -> bool:
-        return self._now() > end
 
     def _attempt(self, callback: Callable[[], None]) -> None:
         try:

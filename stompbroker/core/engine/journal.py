@@ -27,6 +27,7 @@ ROW_OVERHEAD = 100
 # Moving a message writes its copy before its old row is freed. Even a full store has this much
 # in reserve for that. A batch that could not fit would hold up every ACK behind it.
 ALWAYS_MOVABLE = 512 * 1024
+NEVER_CONGESTED = ALWAYS_MOVABLE // 2
 # A batch takes this many bytes of the work that need not be atomic, which is about 10 ms for the
 # store. Changing a row costs as much as PACED_ROW bytes of its body.
 PACED_BYTES = 2 * 1024 * 1024
@@ -108,7 +109,7 @@ class Journal:
     @property
     def congested(self) -> bool:
         """Whether clients should wait before they add more."""
-        if self.backlog <= ALWAYS_MOVABLE // 2:
+        if self.backlog <= NEVER_CONGESTED:
             return False
         return self.backlog > min(CONGESTED_AT, self.move_budget // 2)
 

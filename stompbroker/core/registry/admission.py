@@ -11,7 +11,7 @@ from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.peer import Peer
 from stompbroker.core.engine.agenda import Steps, Wait, run_at_once
 from stompbroker.core.engine.context import Context
-from stompbroker.core.engine.journal import CONGESTED_AT, repeats_body
+from stompbroker.core.engine.journal import CONGESTED_AT, NEVER_CONGESTED, repeats_body
 from stompbroker.core.errors import Full, Refused, quoted
 from stompbroker.core.ports.store import SHARED_BODY
 from stompbroker.core.registry.dedup import DedupIds
@@ -63,30 +63,32 @@ class Admission:
         self._awaiting_before: dict[Destination, None] = {}
         self._unstored_waiting = 0  # bytes that are not stored, and in line behind that batch
 
-    def publish(
-        self, messages: Sequence[Message], sender: Peer, dedup_id: bytes | None = None
-    ) -> Wait | None:
-        """For a few messages. Returns what the sender must wait for before it sends more."""
-        self.check_room(messages)
-        stored = False
-        if dedup_id is not None and (window := messages[0].destination.policy.dedup_window):
+    def publish(self, message: Message, sender: Peer, dedup_id: bytes | None) -> Wait | None:
+        """Returns what the sender must wait for before it sends more."""
+        journal, memory, target = self._journal, self._context.memory, message.destination
+        if target.limited or message.due or journal.fault or memory.used > memory.limit:
+            self.check_room([message])
+        elif message.durability and not journal.has_room(message.row_size):
+            raise journal.no_room()
+        if dedup_id is not None and (window := target.policy.dedup_window):
             self._check_store()
             self._dedup.add(dedup_id, window)
-            stored = True
-        for message in messages:
-            if message.destination.retains:
-                history.sent(message, sender)
-            message.destination.accept(message)
-            stored = stored or message.stored
-        if stored:
-            for message in messages:
-                self._tie_to_commit(sender, message)
-        return self._back_pressure(messages, sender)
+        if target.retains:
+            history.sent(message, sender)
+        target.accept(message)
+        if message.stored or dedup_id is not None:
+            self._tie_to_commit(sender, message)
+            sender.send_ticket = message.ticket
+            if target.held_up is None and journal.backlog <= NEVER_CONGESTED and message.stored:
+                return None
+        elif target.held_up is None and target.ticket <= journal.committed and not memory.spilling:
+            return None
+        return self._back_pressure([message], sender)
 
     def publish_in_steps(
         self, messages: Sequence[Message], sender: Peer, settlement: Settlement | None = None
     ) -> Generator[Wait | None, None, Wait | None]:
-        """The same for any number. If it raises `Refused`, nothing has changed."""
+        """The same for any number of messages. If it raises `Refused`, nothing has changed."""
         journal, few = self._journal, self._context.agenda.few
         adding: dict[Destination, Addition] = {}
         bodies: set[int] = set()

@@ -21,16 +21,17 @@ def dispatch(lane: Lane) -> bool:
         queue.serve_when_resumed(lane)
         return True
     clock, agenda = queue.context.clock, lane.agenda
-    now = clock.monotonic()
+    now, steps_left = clock.monotonic(), agenda.stride
     while buffer:
         source, message = lane, buffer[0]
+        contested = len(message.lanes) > 1
         if message.group is not None and not lane.may_deliver(message):
             queue.reroute(message)
         else:
             consumer = lane.round_robin.taker(lane, message)
             if consumer is None:
                 return True
-            if len(message.lanes) > 1:
+            if contested:
                 source, message, consumer = _contest(lane, message, consumer)
             if source is not lane and message.group and not source.may_deliver(message):
                 queue.reroute(message)
@@ -47,8 +48,12 @@ def dispatch(lane: Lane) -> bool:
                 queue.isolate(message, consumer, source)
             else:
                 _hand_over(message, source, consumer, now)
-        if buffer and agenda.out_of_time():
-            return False
+        # Only a group or a rival lane can make a step match selectors, which may take long.
+        steps_left -= 1
+        if not steps_left or message.group is not None or contested:
+            if buffer and agenda.out_of_time():
+                return False
+            steps_left = agenda.stride
     return True
 
 
@@ -86,7 +91,11 @@ def _pass_by(message: Message, lane: Lane, now: float) -> None:
 def _hand_over(message: Message, lane: Lane, consumer: QueueSubscription, now: float) -> None:
     queue = lane.queue
     memory = queue.context.memory
-    queue.unlist(message)
+    if len(message.lanes) == 1 and lane.serving:
+        lane.buffer.popleft()
+        message.lanes.clear()
+    else:
+        queue.unlist(message)
     lane.delivered += 1
     message.holder = consumer
     queue.in_flight += 1

@@ -52,6 +52,7 @@ class Lane:
         self.delivered = 0
         self.delivered_aside = 0  # for it, by isolations and by group lanes that have closed
         self.closed = False
+        self.serving = False  # then it need not be scheduled to see that its buffer has shrunk
         self.read_length = queue.policy.page_size  # grows while it finds little
         self._delivered_before_read = 0
         self._gave_way = False
@@ -187,7 +188,9 @@ class Lane:
         if self.closed:
             return
         if self.buffer:
+            self.serving = True
             in_time = dispatch(self)
+            self.serving = False
             if in_time and self.buffer:
                 self.shed(self.queue.policy.page_size)
             self.agenda.unschedule(self)  # its own deliveries have scheduled it

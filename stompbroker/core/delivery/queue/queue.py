@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Literal
 from weakref import proxy
 
@@ -56,6 +57,7 @@ class Queue(Destination):
     __slots__ = (
         "_merged_lanes",
         "_own_keys",
+        "_plain_lane",
         "acknowledged",
         "backlog",
         "bounds",
@@ -116,6 +118,7 @@ class Queue(Destination):
         self._held_lanes: dict[Lane, None] = {}
         self._exclusives: dict[QueueSubscription, None] = {}  # oldest first
         self._pools: dict[Pool, int] = {}  # each with how many had left it before it joined
+        self._plain_lane: Lane | None = None  # its only lane, if that takes everything
         self._merged_lanes: list[MergedLane] = []
         self._own_keys: set[int] = set()  # of pending messages that keep an older sequence number
         self._named_consumers = self._subscribed = 0
@@ -270,7 +273,10 @@ class Queue(Destination):
 
     def _release(self) -> bool:
         pending, committed = self.pending, self.context.journal.committed
-        agenda, in_time = self.context.agenda, True
+        agenda, in_time, released = self.context.agenda, True, 0
+        # With no selector to match, every message goes to the one lane, at little cost.
+        plain = self._plain_lane
+        stride = 1 if plain is None else agenda.stride
         while in_time and pending and pending[0].ticket <= committed:
             message = pending.popleft()
             message.sender = None
@@ -280,13 +286,20 @@ class Queue(Destination):
             else:
                 self.depth += 1
                 self.enqueued += 1
-                self._keep(message)
-                self.offer(message)
+                self.backlog.keep(message)
+                if message.expires:
+                    self.services.watch_expiry(message)
+                if plain is not None and message.group is None and message.key <= plain.position:
+                    plain.insert(message)
+                else:
+                    self.offer(message)
             if self._own_keys and message.key in self._own_keys:
                 self._own_keys.remove(message.key)
                 if not message.due:
                     self.groups.let_go(message)
-            in_time = not pending or not agenda.out_of_time()
+            released += 1
+            if not released % stride and pending:
+                in_time = not agenda.out_of_time()
         for lane in self._merged_lanes:
             agenda.schedule(lane)
         if self.bounds is not None:
@@ -601,6 +614,9 @@ class Queue(Destination):
         self._follow_selector_scan()
 
     def _follow_selector_scan(self) -> None:
+        lanes = list(islice(self.lanes.values(), 2))
+        plain = len(lanes) == 1 and lanes[0].selector is None and lanes[0].not_from is None
+        self._plain_lane = lanes[0] if plain and self.policy.selector_scan == "all" else None
         front = self.front
         if (front is not None) == (bool(self.lanes) and self.policy.selector_scan == "page"):
             return
