@@ -193,6 +193,8 @@ class CatchingUp(TopicSubscription):
         rows, reached, limit = page.rows, page.reached, min(2 * scan.limit, LARGEST_PAGE)
         if memory.replaying > memory.limit // 8 and len(rows) > 1:
             rows, reached, limit = rows[:1], rows[0].position, 1
+        if rows and rows[0].arrival < self._first_wanted:
+            rows = [row for row in rows if row.arrival >= self._first_wanted]
         size = sum(map(_footprint, rows))
         memory.replaying += size
         memory.used += size
@@ -227,7 +229,7 @@ class CatchingUp(TopicSubscription):
         return self._topics[address]
 
     def _message_of(self, row: Archived) -> Message | None:
-        if (topic := self._topic_at(row.destination)) is None or row.arrival < self._first_wanted:
+        if (topic := self._topic_at(row.destination)) is None:
             return None
         expires = int(found[1]) if (found := _EXPIRES.search(row.headers)) else 0
         whole = Row(
