@@ -124,6 +124,7 @@ class Connection:
         durable: str | None = None,
         optimize_acknowledge: bool = False,
         lease: float | None = None,
+        catch_up: bool = False,
         headers: Mapping[str, str] | None = None,
     ) -> Consumer:
         """Subscribe, and wait until the broker confirms. With `prefetch=0` messages are pulled."""
@@ -139,6 +140,7 @@ class Connection:
             durable=durable,
             optimize_acknowledge=optimize_acknowledge,
             lease=lease,
+            catch_up=catch_up,
             extra_headers=dict(headers or {}),
         )
         subscription = Subscription(self._session, options)
@@ -150,6 +152,8 @@ class Connection:
         try:
             if confirmation:
                 confirmation.wait()
+                with self._session.changed:
+                    subscription.check_confirmation(confirmation)
             if subscription.refusal:
                 raise subscription.refusal
         except BaseException:

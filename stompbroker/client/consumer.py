@@ -104,7 +104,7 @@ class Consumer:
             while not interrupted():
                 self._check_open()
                 if subscription.buffer:
-                    return subscription.buffer.popleft()
+                    return subscription.take()
                 pulls = subscription.pulls
                 link, remaining = subscription.link_for_pulls, max(deadline - time.monotonic(), 0)
                 if pulls and link is None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stompbroker.client.acknowledger import Acknowledger, BatchingAcknowledger
+from stompbroker.client.catch_up import Bookmark
 from stompbroker.client.errors import BrokerError, NoPull, StompError
 from stompbroker.client.frames import pack
 from stompbroker.client.link import Link
@@ -31,6 +32,7 @@ class Options:
     durable: str | None
     optimize_acknowledge: bool
     lease: float | None
+    catch_up: bool
     extra_headers: Mapping[str, str]
 
     def __post_init__(self) -> None:
@@ -53,6 +55,10 @@ class Options:
             raise ValueError(f"lease must be above 0 seconds, not {self.lease!r}")
         if self.lease and self.optimize_acknowledge:
             raise ValueError("a lease cannot go with optimize_acknowledge, which holds acks back")
+        if not isinstance(self.catch_up, bool):
+            raise TypeError(f"catch_up must be True or False, not {self.catch_up!r}")
+        if self.catch_up and (self.durable or not self.destination.startswith("/topic/")):
+            raise ValueError("catch_up is for a /topic/ without durable; a queue misses nothing")
         for name in ("id", "destination", "ack", "receipt", _PREFETCH):
             if name in self.extra_headers:
                 raise ValueError(f"the client sets the {name} header itself")
@@ -119,6 +125,7 @@ class Subscription:
         self._session = session
         self._id = session.new_id()
         self._acknowledger: Acknowledger | None = None
+        self._bookmark = Bookmark(options.extra_headers) if options.catch_up else None
 
     @property
     def pulls(self) -> bool:
@@ -142,6 +149,8 @@ class Subscription:
             self._refuse(BrokerError("this broker has no leases"))
             return
         headers = {"id": self._id, **options.headers(native=link.native)}
+        if self._bookmark:
+            headers |= self._bookmark.headers()
         self.confirmation = session.request(link, "SUBSCRIBE", headers)
         session.subscribers[self._id] = self
         self.link = link
@@ -152,11 +161,23 @@ class Subscription:
         else:
             self._acknowledger = Acknowledger(session, link)
 
+    def check_confirmation(self, confirmation: Receipt) -> None:
+        if self._bookmark and not self._bookmark.confirm(confirmation._headers or {}):
+            self._refuse(BrokerError("this broker cannot catch up on a topic"))
+
+    def take(self) -> Message:
+        message = self.buffer.popleft()
+        if self._bookmark:
+            self._bookmark.note(message.headers)
+        return message
+
     def detach(self) -> None:
         """What was buffered goes back to the broker, and must not be worked on here too."""
         if self._acknowledger:
             self._acknowledger.release()
         self.buffer.clear()
+        if self._bookmark and self.confirmation:
+            self._bookmark.confirm(self.confirmation._headers or {})
         self.link = self._acknowledger = None
         self.open_pull, self._pulls_in_progress = None, 0
         if self.confirmation and isinstance(self.confirmation._error, BrokerError):

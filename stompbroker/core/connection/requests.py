@@ -12,6 +12,7 @@ from stompbroker.core.connection.screening import Upcoming
 from stompbroker.core.connection.subscriptions import SubscriptionTable
 from stompbroker.core.connection.transaction import Transactions
 from stompbroker.core.delivery import pull
+from stompbroker.core.delivery.catch_up import CatchingUp
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.peer import Peer
 from stompbroker.core.delivery.queue import returns
@@ -23,6 +24,8 @@ from stompbroker.core.headers.values import flag, optional, required
 
 # Asks that SUBSCRIBE's receipt says whether the subscription gets nothing unless it pulls.
 TELL_PULL_ONLY = "stompbroker.tell-pull-only"
+# Asks that it says from which time, by the broker's clock, a topic is caught up on.
+TELL_REPLAY_FROM = "stompbroker.tell-replay-from"
 
 
 class Requests:
@@ -30,6 +33,7 @@ class Requests:
 
     def __init__(self, broker: Broker, peer: Peer, rights: Rights, upcoming: Upcoming) -> None:
         self._peer = peer
+        self._context = broker.context
         self.routes = Routes(broker.directory, peer, rights)
         self.publisher = Publisher(broker, peer, self.routes, upcoming)
         self.subscriptions = SubscriptionTable(broker, peer, rights, self.routes)
@@ -102,10 +106,15 @@ class Requests:
         if self._peer.version != "1.0":
             required(headers, "id")
         tell = flag(TELL_PULL_ONLY, optional(headers, TELL_PULL_ONLY))
+        tell_start = flag(TELL_REPLAY_FROM, optional(headers, TELL_REPLAY_FROM))
+        now = int(self._context.timeline.wall())
         subscription = yield from self.subscriptions.subscribe(headers)
         self.after_receipt = subscription.start
-        if tell:
-            self.receipt_headers = {"pull-only": str(subscription.pulls_only).lower()}
+        told = {"pull-only": str(subscription.pulls_only).lower()} if tell else {}
+        if tell_start and isinstance(subscription, CatchingUp):
+            told["replay-from"] = str(min(subscription.options.replay_from or 0, now))
+        if told:
+            self.receipt_headers = told
 
     def _answer(self, headers: dict[str, str], rejection: Rejection | None) -> Steps | None:
         if transaction := headers.get("transaction"):
