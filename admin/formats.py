@@ -196,11 +196,15 @@ def by_cause(warnings: Iterable[WarningInfo]) -> list[tuple[WarningInfo, list[Wa
     causes: list[tuple[WarningInfo, list[WarningInfo]]] = []
     for warning in warnings:
         last = causes[-1][0] if causes else None
-        if last and (last.kind, last.destination) == (warning.part_of, warning.destination):
+        if last and last.kind == warning.part_of and _subject(last) == _subject(warning):
             causes[-1][1].append(warning)
         else:
             causes.append((warning, []))
     return causes
+
+
+def _subject(warning: WarningInfo) -> str | None:
+    return warning.wildcard or warning.destination
 
 
 _ALL: list[Callable[..., object]] = [

@@ -31,7 +31,7 @@ def _warnings_by_consumer() -> dict[str | None, list[WarningInfo]]:
 def overview() -> str:
     return render(
         "overview.html",
-        warnings=operations().warnings(**paging()),
+        warnings=operations().causes(**paging()),
         history=operations().history(),
         archive=operations().archive(),
         queues=operations().queues(sort="-trouble", limit=10),

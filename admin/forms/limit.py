@@ -15,6 +15,9 @@ from stompbroker.operations.actions.limits import checked_cap
 from stompbroker.operations.snapshots import ConsumerInfo, PrefetchCap
 from stompbroker.operations.wording import counted
 
+MOST_ASKED = 1000
+MOST_OTHERS = 100
+
 
 @forms.route("/queues/<name>/limit", methods=["GET", "POST"])
 def limit(name: str) -> ResponseReturnValue:
@@ -25,7 +28,15 @@ def limit(name: str) -> ResponseReturnValue:
         except (Invalid, Conflict) as error:
             problem, status = str(error), error.status
     queue, hoarder = operations().queue(name).queue, _find(request.args.get("consumer"))
-    return render("actions/limit.html", queue=queue, hoarder=hoarder, problem=problem), status
+    others = _also_hoarded(hoarder, name) if hoarder else []
+    shown = {"queue": queue, "hoarder": hoarder, "others": others, "problem": problem}
+    return render("actions/limit.html", **shown), status
+
+
+def _also_hoarded(hoarder: ConsumerInfo, name: str) -> list[str]:
+    """A wildcard's consumer would come back and hoard in every queue that is not capped."""
+    held = operations().held(hoarder.id, limit=MOST_ASKED).items
+    return sorted({each.queue for each in held if each.queue} - {name})[:MOST_OTHERS]
 
 
 def _typed_cap() -> PrefetchCap:
@@ -49,7 +60,14 @@ def _limit(name: str, cap: PrefetchCap, consumer: str | None) -> Outcome:
     onward = url_for("pages.queue", name=name)
     if cap is None:
         return Outcome(f"{brief(name)} follows its policy for max_prefetch again.", onward)
-    capped = f"Capped the prefetch of {brief(name)} at {cap}."
+    others = 0
+    for other in request.form.getlist("other")[:MOST_OTHERS]:
+        # A queue that has been deleted meanwhile needs no cap.
+        with suppress(NotFound):
+            operations().limit(other, cap, g.actor)
+            others += 1
+    also = f" and {counted(others, 'other queue')}" if others else ""
+    capped = f"Capped the prefetch of {brief(name)}{also} at {cap}."
     if not consumer:
         return Outcome(capped, onward)
     with suppress(NotFound):

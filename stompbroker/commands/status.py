@@ -12,7 +12,7 @@ from werkzeug.datastructures import Authorization
 from stompbroker.commands.common import PASSCODE_VARIABLE, ask_passcode, fail, print_lines
 from stompbroker.config import AdminSettings
 from stompbroker.logs import printable
-from stompbroker.operations.wording import duration
+from stompbroker.operations.wording import counted, duration
 
 WARNED, UNREACHABLE = 1, 2
 TIMEOUT = 30
@@ -128,12 +128,17 @@ def _note(queue: Entry) -> str:
 
 def _warnings(warnings: list[Entry]) -> list[str]:
     lines = []
+    cause: Entry = {}
     for warning in warnings:
         # An older broker's warnings have no such field.
         if warning.get("part_of"):
-            lines.append(f"  Also {warning['kind']}: {warning['summary']}")
+            if warning["destination"] == cause.get("destination"):
+                lines.append(f"  Also {warning['kind']}: {warning['summary']}")
             continue
+        cause = warning
         place = "" if warning["destination"] is None else f" on {warning['destination']}"
         lines.append(f"WARNING {warning['kind']}{place}")
         lines += [f"  {warning['summary']}", f"  {warning['advice']}"]
+        if others := warning.get("wildcard_queues", 1) - 1:
+            lines.append(f"  Also in {counted(others, 'other queue')} of {warning['wildcard']}.")
     return lines or ["No warnings."]

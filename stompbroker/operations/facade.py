@@ -130,6 +130,11 @@ class Operations:
         query = Query("", "kind", after, limit)
         return self._get(lambda state: lists.warnings(state.describer, query, queue))
 
+    def causes(self, *, after: str | None = None, limit: int = PAGE) -> Listing[WarningInfo]:
+        """As `warnings`, but `limit` counts causes, and each names only a few of its queues."""
+        query = Query("", "kind", after, limit)
+        return self._get(lambda state: lists.causes(state.describer, query))
+
     def census(self) -> Census:
         return self._compute(lambda state: census.census(state.describer))
 

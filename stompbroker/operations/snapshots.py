@@ -37,6 +37,8 @@ class WarningInfo:
     message_key: str | None
     cause: str | None  # of `overdue`, in a word
     part_of: str | None  # the kind of the warning before it, if that one names its cause
+    wildcard: str | None  # the address, if the consumers of a wildcard are the cause
+    wildcard_queues: int  # how many queues have this cause, its own included
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
+from stompbroker.cli import main
 from stompbroker.client import Connection
 from stompbroker.passwords import hash_password
 from tests.api.support import Api
@@ -157,3 +158,29 @@ def test_a_reader_is_led_to_the_facts_and_offered_no_change(page, start_broker, 
     page.keyboard.press("Enter")
     expect(card(page, "hoarding-consumer").locator(".button")).to_have_text("See the consumer")
     Api(broker, "ann:secret").post("/queues/jobs/limit", 403, max_prefetch=1)
+
+
+def test_a_wildcards_hoarder_is_one_warning_and_is_capped_in_all_its_queues(
+    page, broker, peer, connect, capsys
+):
+    for name in "abc" * 5:
+        peer.send(f"/queue/w.{name}")
+    peer.subscribe("/queue/w.>", prefetch=500)
+    for _ in range(15):
+        peer.receive()
+    connect(broker).subscribe("/queue/w.>", prefetch=1)
+    page.goto(broker.console_url)
+    expect(card(page, "hoarding-consumer")).to_have_count(1)
+    expect(card(page, "hoarding-consumer")).to_contain_text(
+        "Also in 2 other queues of /queue/w.>: w.b, w.c"
+    )
+    assert main(["status", "--url", broker.console_url]) == 1
+    out = capsys.readouterr().out
+    assert out.count("hoarding-consumer") == 1
+    assert "  Also in 2 other queues of /queue/w.>." in out
+
+    card(page, "hoarding-consumer").get_by_role("link", name="Cap and disconnect").click()
+    expect(page.locator(".facts")).to_contain_text("w.b, w.c")
+    page.get_by_role("button", name="Cap and disconnect").click()
+    expect(page.locator(".notice.good")).to_contain_text("w.a and 2 other queues at 1")
+    assert [Api(broker).get(f"/queues/w.{name}")["max_prefetch"] for name in "abc"] == [1] * 3

@@ -43,6 +43,11 @@ def warnings(describer: Describer, query: Query, queue: str | None) -> Listing[W
     return describer.active_warnings.page(only, query.after, query.limit)
 
 
+def causes(describer: Describer, query: Query) -> Listing[WarningInfo]:
+    check_limit(query.limit)
+    return describer.active_warnings.page_of_causes(query.after, query.limit)
+
+
 def queues(describer: Describer, query: Query, topic: str | None) -> Work[Listing[QueueInfo]]:
     now, meter, oldest = (
         describer.broker.clock.monotonic(),

@@ -1,16 +1,13 @@
 """The warnings that stand, ranked by trouble. Each is logged once, and so is its end."""
 
 import logging
-from bisect import bisect_left, bisect_right, insort
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.engine.context import Context
-from stompbroker.core.errors import quoted
 from stompbroker.operations import names
-from stompbroker.operations.errors import Invalid
 from stompbroker.operations.snapshots import Listing, WarningInfo
 from stompbroker.operations.times import to_wall
 from stompbroker.operations.warnings.conditions import (
@@ -21,6 +18,7 @@ from stompbroker.operations.warnings.conditions import (
     judge,
 )
 from stompbroker.operations.warnings.findings import Finding
+from stompbroker.operations.warnings.ranking import Rank, Ranking
 
 log = logging.getLogger("stompbroker.warnings")
 
@@ -28,9 +26,6 @@ log = logging.getLogger("stompbroker.warnings")
 MOST_ALIKE = 5
 # The figures in the texts are renewed for about this many warnings a second.
 WORDED_A_SECOND = 200
-
-# A cause's severity, start in milliseconds and serial number, and a place among its warnings.
-Rank = tuple[int, ...]
 
 
 class ActiveWarnings:
@@ -40,17 +35,20 @@ class ActiveWarnings:
         self._context = context
         self._conditions: dict[Destination | None, Conditions] = {}
         self._ranks_on: dict[Destination | None, tuple[Rank, ...]] = {}
-        self._ranks: list[Rank] = []
-        self._warnings: dict[Rank, WarningInfo] = {}
-        self.causes = 0  # warnings that are not part of another
+        self._ranking = Ranking()
 
     def __len__(self) -> int:
-        return len(self._warnings)
+        return len(self._ranking.warnings)
+
+    @property
+    def causes(self) -> int:
+        """How many warnings are not part of another."""
+        return len(self._ranking.members)
 
     @property
     def warnings(self) -> tuple[WarningInfo, ...]:
         """All of them, in no order."""
-        return tuple(self._warnings.values())
+        return tuple(self._ranking.warnings.values())
 
     def count_for(self, destination: Destination) -> int:
         return len(self._ranks_on.get(destination, ()))
@@ -58,7 +56,7 @@ class ActiveWarnings:
     def gravity(self, destination: Destination) -> int:
         """The graver its worst warning, the higher. It is 0 without any."""
         ranks = self._ranks_on.get(destination)
-        return len(SEVERITY) - min(ranks)[0] if ranks else 0
+        return len(SEVERITY) - min(ranks).cause.severity if ranks else 0
 
     def watches(self, destination: Destination) -> bool:
         return destination in self._conditions
@@ -67,12 +65,11 @@ class ActiveWarnings:
         return list(filter(None, self._conditions))
 
     def page(self, only: Destination | None, after: str | None, limit: int) -> Listing[WarningInfo]:
-        """The gravest and then the oldest come first, each followed by those that are its part."""
-        ranks = self._ranks if only is None else sorted(self._ranks_on.get(only, ()))
-        start = 0 if after is None else bisect_right(ranks, _parse_cursor(after))
-        shown = ranks[start : start + limit]
-        following = "_".join(map(str, shown[-1])) if start + limit < len(ranks) else None
-        return Listing(tuple(map(self._warnings.__getitem__, shown)), following, len(ranks))
+        ranks = None if only is None else sorted(self._ranks_on.get(only, ()))
+        return self._ranking.page(ranks, after, limit)
+
+    def page_of_causes(self, after: str | None, limit: int) -> Listing[WarningInfo]:
+        return self._ranking.page_of_causes(after, limit)
 
     def update(
         self, destination: Destination | None, findings: Iterable[Finding], now: float
@@ -100,7 +97,7 @@ class ActiveWarnings:
         self._show(deleted, {})
 
     def _word(self, condition: Condition, now: float) -> int:
-        fresh = now - condition.worded_at < len(self._warnings) // WORDED_A_SECOND
+        fresh = now - condition.worded_at < len(self) // WORDED_A_SECOND
         if fresh or not condition.present:
             return 0
         condition.worded_at = now
@@ -118,38 +115,29 @@ class ActiveWarnings:
     ) -> Iterator[tuple[Rank, WarningInfo]]:
         alike = Counter[str]()
         for cause, effects in causes.items():
-            severity = min(SEVERITY[each.kind] for each in (cause, *effects))
-            rank, place = (severity, int(cause.since * 1000), cause.serial), 0
+            rank, place = self._ranking.rank(cause, effects), 0
+            wildcard = cause.findings[0].wildcard
             for condition in (cause, *effects):
                 for warning in condition.warnings[: MOST_ALIKE - alike[condition.kind]]:
-                    shown = replace(warning, part_of=cause.kind) if place else warning
+                    shown = warning
+                    if place or wildcard:
+                        part_of = cause.kind if place else None
+                        shown = replace(warning, part_of=part_of, wildcard=wildcard)
                     if not condition.logged:
                         condition.logged = True
                         _log(shown, condition.findings[0].destination)
-                    yield (*rank, place), shown
+                    yield rank._replace(place=place), shown
                     alike[condition.kind] += 1
                     place += 1
 
     def _show(self, destination: Destination | None, warnings: dict[Rank, WarningInfo]) -> None:
+        for rank, warning in warnings.items():
+            self._ranking.put(rank, warning)
         for rank in self._ranks_on.pop(destination, ()):
             if rank not in warnings:
-                del self._warnings[rank], self._ranks[bisect_left(self._ranks, rank)]
-                self.causes -= not rank[-1]
-        for rank, warning in warnings.items():
-            if rank not in self._warnings:
-                insort(self._ranks, rank)
-                self.causes += not rank[-1]
-            self._warnings[rank] = warning
+                self._ranking.remove(rank)
         if warnings:
             self._ranks_on[destination] = tuple(warnings)
-
-
-def _parse_cursor(cursor: str) -> Rank:
-    try:
-        severity, since, serial, place = map(int, cursor.split("_"))
-    except ValueError:
-        raise Invalid(f"after is not a cursor of this list: {quoted(cursor)}") from None
-    return severity, since, serial, place
 
 
 def _warning(finding: Finding, since: float) -> WarningInfo:
@@ -167,6 +155,8 @@ def _warning(finding: Finding, since: float) -> WarningInfo:
         message_key=names.key_text(example.key) if example and example.key else None,
         cause=finding.cause,
         part_of=None,
+        wildcard=None,
+        wildcard_queues=1,
     )
 
 

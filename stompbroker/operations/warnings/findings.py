@@ -41,4 +41,5 @@ class Finding:
     # If a warning of one of these kinds stands on the destination, this one follows from it.
     follows: tuple[str, ...] = ()
     cause: str | None = None
+    wildcard: str | None = None  # Its consumers are the cause, here and perhaps in other queues.
     since: float | None = None  # If it is given, the finding is a warning at once.

@@ -7,6 +7,7 @@ from math import inf
 from stompbroker.core.broker import Broker
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.queue.queue import Queue
+from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.delivery.topic_subscription import TopicSubscription
 from stompbroker.operations.background import PeriodicTask, Round, Timers, all_subscriptions
 from stompbroker.operations.statistics.history import History
@@ -19,6 +20,7 @@ from stompbroker.operations.warnings.findings import Finding
 from stompbroker.operations.warnings.overdue import OverdueCheck
 from stompbroker.operations.warnings.topic_checks import TopicChecks
 from stompbroker.operations.warnings.watch import QueueWatch
+from stompbroker.operations.warnings.wildcards import Wildcards
 
 INTERVAL = 1.0
 # Checking a backlog and wording a warning count as this many objects in a round's budget.
@@ -38,6 +40,7 @@ class Monitor:
         self._overdue = OverdueCheck(self._ready_times, scans, history)
         self._broker_checks = BrokerChecks(broker)
         self._topics = TopicChecks()
+        self._wildcards = Wildcards(broker.directory.queues.values())
         restored = (queue for queue in broker.directory.queues.values() if queue.depth)
         self._watches = {queue: QueueWatch(floor=-inf) for queue in restored}
         # A queue without a watch was empty at this time, or did not exist.
@@ -55,6 +58,7 @@ class Monitor:
     def _check_destinations(self) -> Round:
         directory, active, began = self._broker.directory, self.active_warnings, self._now()
         self._topics.begin_round()
+        self._wildcards.begin_round()
         found: defaultdict[Destination | None, list[Finding]] = defaultdict(list)
         yield from self._check_subscriptions(found)
         for queue in list(directory.queues.values()):
@@ -76,6 +80,8 @@ class Monitor:
     def _check_subscriptions(self, found: defaultdict[Destination | None, list[Finding]]) -> Round:
         for each in all_subscriptions(self._broker):
             on_topic = isinstance(each, TopicSubscription)
+            if isinstance(each, QueueSubscription) and not each.closed:
+                self._wildcards.note(each)
             if not each.closed and (each.held or each.pulls_only or on_topic):
                 now = self._now()
                 checks = [consumer_checks.check_subscription(each, self._history, now)]
@@ -106,10 +112,13 @@ class Monitor:
         queue_checks.note_counters(queue, watch, now)
         checks = (
             self._overdue.check(queue, watch, now),
-            queue_checks.check_queue(queue, watch, self._scans, now),
+            queue_checks.check_queue(queue, watch, self._scans, self._wildcards, now),
             self._check_consumers(queue, watch, now),
         )
-        return _cost(queue) + self._update(queue, now, found, *checks)
+        findings = _collect((found, *checks))
+        for finding in findings:
+            finding.wildcard = self._wildcards.behind(finding, queue)
+        return _cost(queue) + self._update(queue, now, findings)
 
     def _check_consumers(self, queue: Queue, watch: QueueWatch, now: float) -> Iterator[Finding]:
         if queue.ready:
@@ -136,6 +145,10 @@ class Monitor:
         for queue in list(self._watches):
             if queue.gone:
                 del self._watches[queue]
+            yield 0
+        for named in list(self._wildcards.named_at):
+            if named.gone:
+                del self._wildcards.named_at[named]
             yield 0
         for topic in list(self._topics.watches):
             if topic.gone:

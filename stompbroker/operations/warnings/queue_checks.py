@@ -10,6 +10,7 @@ from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
 from stompbroker.operations.statistics.scans import Example
 from stompbroker.operations.warnings.findings import AFTER_STUCK, AFTER_VISITS, Finding
 from stompbroker.operations.warnings.watch import SHORTEST_LINGER, Burst, QueueWatch, linger
+from stompbroker.operations.warnings.wildcards import Wildcards
 
 
 def note_counters(queue: Queue, watch: QueueWatch, now: float) -> None:
@@ -24,7 +25,7 @@ def note_counters(queue: Queue, watch: QueueWatch, now: float) -> None:
 
 
 def check_queue(
-    queue: Queue, watch: QueueWatch, scans: ScanScheduler, now: float
+    queue: Queue, watch: QueueWatch, scans: ScanScheduler, wildcards: Wildcards, now: float
 ) -> Iterator[Finding]:
     # A client that connects for each job is a consumer, though it is seldom seen.
     attended = queue.consumer_count or watch.visited
@@ -32,7 +33,7 @@ def check_queue(
         if queue.ready or queue.delayed:
             yield Finding("dead-letters", queue, partial(_dead_letters, queue, scans))
     elif queue.ready and not attended and queue.record.kind != "durable":
-        describe = partial(_no_consumer, queue, scans)
+        describe = partial(_no_consumer, queue, scans, wildcards)
         # An ACK changes the subject, and so restarts the timing.
         yield Finding("no-consumer", queue, describe, queue.acknowledged, follows=AFTER_VISITS)
     refusing = queue.refused and queue.limited
@@ -73,11 +74,12 @@ def _dead_letters(queue: Queue, scans: ScanScheduler) -> tuple[str, str]:
     )
 
 
-def _no_consumer(queue: Queue, scans: ScanScheduler) -> tuple[str, str]:
+def _no_consumer(queue: Queue, scans: ScanScheduler, wildcards: Wildcards) -> tuple[str, str]:
     count, age = queue.ready, _age_of_oldest(queue, scans)
     waiting = f"{wording.counted(count, 'message')} {'waits' if count == 1 else 'wait'}"
-    if queue.subscribed:
-        summary = f"{waiting}, and the queue's consumers have all gone."
+    if (wildcard := wildcards.departed(queue)) or queue.subscribed:
+        whose = f"consumers of {wording.line(wildcard)}" if wildcard else "queue's consumers"
+        summary = f"{waiting}, and the {whose} have all gone."
         advice = "Start the workers again, and see why they stopped."
     else:
         summary = f"{waiting}, and no consumer has subscribed since the broker started."

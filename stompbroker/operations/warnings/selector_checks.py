@@ -75,7 +75,8 @@ def _check_unmatched(
     stuck = since is not None and (expiring or seen_at - since >= warn_after)
     starved = list(islice(_starved_lanes(queue, scan), MOST_STARVED))
     mistyped = [lane for lane in starved if stuck and scan.hint(lane)]
-    example = scan.oldest_unmatched
+    # Where messages expire, an example would be gone before anyone looked at it.
+    example = None if expiring else scan.oldest_unmatched
     # A mistyped selector is the cause. Otherwise the messages say more than the selectors do.
     yield Finding(
         "unmatched-messages",
@@ -93,7 +94,7 @@ def _check_unmatched(
             () if lane in mistyped else ("unmatched-messages", "starved-selector", *_AFTER_PAGE)
         )
         text = lane.selector and lane.selector.text
-        example = scan.example_for(lane) if stuck else None
+        example = scan.example_for(lane) if stuck and not expiring else None
         yield Finding("starved-selector", queue, describe, text, consumer, example, stuck, follows)
 
 
@@ -169,13 +170,14 @@ def _unmatched(
     if scan.unmatched_since is not None:
         summary += f" The oldest has waited {wording.duration(now - scan.unmatched_since)}."
     if values := scan.commonest(3):
-        summary += f" Commonest: {', '.join(map(_value, values))}."
+        summary += f" Commonest: {', '.join(_value(each, count) for each in values)}."
     return summary, advice
 
 
-def _value(entry: HeaderValue) -> str:
+def _value(entry: HeaderValue, most: int) -> str:
+    """Messages may have left since the scan, so its count can be too high."""
     value = "missing" if entry.value is None else f"= {shown(entry.value)}"
-    return f"{one_line(entry.header)} {value} ({entry.count:,})"
+    return f"{one_line(entry.header)} {value} ({min(entry.count, most):,})"
 
 
 def _selector_of(lane: Lane) -> str:

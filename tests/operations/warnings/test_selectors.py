@@ -155,3 +155,15 @@ def test_the_warning_leads_to_a_message_that_shows_the_mistake(world):
     warning = world.warnings()[0]
     found = world.operations.message("q", warning.message_id, warning.message_key)
     assert found.message.headers["tier"] == "Gold"
+
+
+def test_a_warning_does_not_lead_to_a_message_that_is_about_to_expire(world):
+    world.consumer(selector="tier = 'gold'")
+
+    def send():
+        world.fill(1, tier="Gold", expires=int(1000 * (world.broker.context.clock.wall() + 8)))
+
+    world.repeat(send, 25)
+    found = world.operations.warnings(queue="q").items
+    assert {"starved-selector", "unmatched-messages"} <= {each.kind for each in found}
+    assert [each.message_id for each in found] == [None] * len(found)
