@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import (
+    archive,
     backlog,
     console,
     failover,
@@ -31,6 +32,7 @@ SUITES: dict[str, Callable[[Bench], report.Table]] = {
     "backlog": backlog.run,
     "selectors": selecting.run,
     "jobs": jobs.run,
+    "archive": archive.run,
     "prefetch": prefetch.run,
     "console": console.run,
     "footprint": footprint.run,

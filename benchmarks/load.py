@@ -43,9 +43,16 @@ class Load:
     """A stompload run sized to take about `seconds`. The runs that size it are the warm-up."""
 
     def __init__(
-        self, bench: Bench, port: int, flags: str, kind: str = "queue", seconds: float = RUN_SECONDS
+        self,
+        bench: Bench,
+        port: int,
+        flags: str,
+        kind: str = "queue",
+        seconds: float = RUN_SECONDS,
+        prefix: str = "",
     ) -> None:
         self._bench, self._port, self._flags, self._kind = bench, port, flags, kind
+        self._prefix = prefix
         self._count = FEWEST_MESSAGES
         seconds *= bench.scale
         for duration in (seconds / 8, seconds, seconds):
@@ -58,7 +65,7 @@ class Load:
 
     def run(self) -> dict[str, float]:
         """One run on a new destination, with all the figures that stompload prints."""
-        destination = self._bench.unique(f"/{self._kind}/load")
+        destination = self._bench.unique(f"/{self._kind}/{self._prefix}load")
         return stompload(self._port, destination, self._count, self._flags)
 
 

@@ -39,6 +39,9 @@ from stompbroker.store.space import Usage
 
 Expression = ColumnElement[Any]
 Query = Select[*tuple[Any, ...]]
+# A row's key in `messages`, and then its position, destination, state, settled, steady, arrival,
+# correlation (or 0) and headers in the archive.
+Move = tuple[int, int, int, int, int, int, int, int, bytes]
 
 
 def number(name: str) -> Expression:
@@ -269,12 +272,8 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def archive(self, records: list[list[int]], headers: bytes) -> None:
-        """Copies rows of `messages` to the archive, with new headers.
-
-        Each record is [key, position, destination, state, settled, steady, arrival, correlation,
-        start, length].
-        """
+    def archive(self, moves: Sequence[Move]) -> None:
+        """Copies rows of `messages` to the archive, with new headers."""
 
     @abstractmethod
     def append_to_archived(self, records: list[list[int]], notes: bytes) -> None:

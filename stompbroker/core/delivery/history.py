@@ -37,7 +37,7 @@ _RETURNS = {
 
 def sent(message: Message, sender: Peer) -> None:
     """One that has a past already, such as a replayed one, was not sent just now."""
-    record = b'["sent",%d,%b"]' % (message.enqueued, sender.signature)
+    record = b'["sent",%d,%b]' % (message.enqueued, sender.signature)
     if not message.trailer:
         message.trailer = record
     elif not trailer.has_events(message.trailer):
@@ -45,17 +45,10 @@ def sent(message: Message, sender: Peer) -> None:
 
 
 def delivered(message: Message, consumer: Subscription) -> None:
-    count = message.delivery_count
-    message.trailer = trailer.with_record(
-        message.trailer,
-        b'["delivered",%d,%b.%b"%b]'
-        % (
-            consumer.context.clock.wall() * 1000,
-            consumer.connection.signature,
-            consumer.number.encode(),
-            b',"delivery %d"' % count if count > 1 else b"",
-        ),
-    )
+    now, count = consumer.context.clock.wall() * 1000, message.delivery_count
+    again = b',"delivery %d"' % count if count > 1 else b""
+    record = b'["delivered",%d,%b%b]' % (now, consumer.signature, again)
+    message.trailer = trailer.with_record(message.trailer, record)
 
 
 def returned(message: Message, why: str) -> None:
@@ -87,10 +80,9 @@ def moved(message: Message, copy: Message, how: str, by: str, cause: str = "") -
 
 def settled(message: Message, reason: Reason, by: str) -> None:
     """Call it while the message still has its holder, in the step that deletes its row."""
-    now, holder = _now(message), message.holder
+    now, holder = int(message.destination.context.clock.wall() * 1000), message.holder
     if reason == "acknowledged" and holder is not None:
-        state, signature = _ACKNOWLEDGED, holder.connection.signature
-        record = b'["acknowledged",%d,%b.%b"]' % (now, signature, holder.number.encode())
+        state, record = _ACKNOWLEDGED, b'["acknowledged",%d,%b]' % (now, holder.signature)
     elif reason in _ENDINGS:
         name, detail = _ENDINGS[reason]
         state, record = STATES.index(name), trailer.record_of(Event(now, name, "", by, "", detail))
@@ -112,10 +104,13 @@ def published(message: Message) -> None:
 def _keep(message: Message, state: int, now: int, past: bytes) -> None:
     destination = message.destination
     context, address = destination.context, destination.address
-    arrival = trailer.arrival_in(past) or message.key & keys.SEQUENCE_MASK
-    headers = message.block + (trailer.with_mark(past, b"") if past[-1:] == b"#" else past)
+    arrival = message.key & keys.SEQUENCE_MASK
+    # Events alone begin and end with a bracket.
+    if past and (past[0] != 91 or past[-1] != 93):
+        arrival, past = trailer.arrival_in(past) or arrival, trailer.with_mark(past, b"")
     changes = context.journal.change_archive()
-    changes.settled[message.key] = Settled(address, state, now, arrival, message.size, headers)
+    fields = address, state, now, arrival, message.size, message.block + past
+    changes.settled[message.key] = tuple.__new__(Settled, fields)
     changes.kept_for[address] = destination.retains
     changes.clock_skew = context.timeline.skew
 

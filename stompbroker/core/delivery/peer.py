@@ -62,8 +62,8 @@ class Peer(ABC):
 
     @cached_property
     def signature(self) -> bytes:
-        """That and its id, as an event's record has them, without the closing quote."""
-        return b'%b,"%b' % (trailer.encode(self.known_as), self.id.encode())
+        """That and its id, as an event's record has them."""
+        return trailer.encode([self.known_as, self.id])[1:-1]
 
     @abstractmethod
     def may_read(self, name: Address) -> bool: ...

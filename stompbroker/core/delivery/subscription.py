@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from stompbroker.core.delivery.destination import Destination, Reader
@@ -15,6 +16,7 @@ from stompbroker.core.headers.address import Address
 from stompbroker.core.headers.flow import AutoPrefetch, Flow, Refusal, flow_from_policy
 from stompbroker.core.headers.job import Rejection
 from stompbroker.core.headers.subscribe import Options
+from stompbroker.core.ports import trailer
 
 if TYPE_CHECKING:
     from stompbroker.core.delivery.message import Message
@@ -130,6 +132,11 @@ class Subscription(Reader):
     def name(self) -> str:
         """The id by which operators know it."""
         return f"{self.connection.id}.{self.number}"
+
+    @cached_property
+    def signature(self) -> bytes:
+        """Who it is, as an event's record has it."""
+        return trailer.encode([self.connection.known_as, self.name])[1:-1]
 
     @property
     def destinations(self) -> Collection[Destination]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import itemgetter
 
 from stompbroker.core.ports.store import UNCOUNTED, Batch
 from stompbroker.store.archive.table import ROW_BYTES, ArchiveTable
@@ -10,6 +11,8 @@ from stompbroker.store.backend import Backend
 from stompbroker.store.errors import NoRoom
 from stompbroker.store.space import Space
 from stompbroker.store.writer import Writer
+
+_KEY = itemgetter(0)
 
 
 class ArchiveCommits:
@@ -26,8 +29,7 @@ class ArchiveCommits:
         """False, with nothing written, if there is no room to keep what the batch settles."""
         space, settled = self._space, batch.archive.settled.values()
         # A row is copied before it is freed.
-        on_disk = added + sum(len(each[-1]) + each[-2] for each in settled)
-        on_disk += ROW_BYTES * len(settled)
+        on_disk = added + sum(ROW_BYTES + each.size + len(each.headers) for each in settled)
         fits = not settled or on_disk <= space.headroom
         try:
             self._trimmer.make_room(added, on_disk if fits else added)
@@ -51,7 +53,7 @@ class ArchiveCommits:
             write(batch)
             return
         with self._table.transaction():
-            if any(row[0] in changes.settled for row in batch.inserts):
+            if not changes.settled.keys().isdisjoint(map(_KEY, batch.inserts)):
                 write(replace(batch, deletes={}, dropped_queues=[]))
                 batch = Batch(deletes=batch.deletes, dropped_queues=batch.dropped_queues)
             self._table.write(changes, keep=True)

@@ -44,7 +44,7 @@ def _write(
     target: Backend, table: ArchiveTable, rows: Sequence[Archived], details: list[Sequence[int]]
 ) -> None:
     """They enter as they did at first, by way of `messages`, under keys that no message has."""
-    passing, sources, records, start = [], {}, [], 1
+    passing, sources, moves = [], {}, []
     for row, (position, steady, body_key) in zip(rows, details, strict=True):
         key, headers = keys.LAST + position, row.headers
         body = None if body_key else row.body
@@ -54,9 +54,8 @@ def _write(
         if body_key:
             sources[key] = body_key
         destination, state = table.by_address[row.destination].id, STATES.index(row.state)
-        place = [key, position, destination, state, row.settled, steady, row.arrival]
-        records.append([*place, correlation_of(position, headers), start, len(headers)])
-        start += len(headers)
+        times, code = (row.settled, steady), correlation_of(position, headers)
+        moves.append((key, position, destination, state, *times, row.arrival, code, headers))
     target.apply(Change(passing, sources))
-    target.archive(records, b"".join(row.headers for row in rows))
+    target.archive(moves)
     target.apply(Change(deletes=[row.key for row in passing]))

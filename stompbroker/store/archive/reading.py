@@ -34,7 +34,7 @@ from stompbroker.store.reader import PAGE_BYTES, SEARCH_BYTES
 from stompbroker.store.schema import archive, messages
 
 SEARCH_ROWS = 4000
-SEGMENTS_AT_ONCE = 1000
+SEGMENTS_AT_ONCE = 2000
 # With more destinations than this, the caller tells them apart faster than a list would.
 MOST_LISTED = 200
 

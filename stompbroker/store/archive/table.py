@@ -19,7 +19,7 @@ from stompbroker.store.schema import archive, archive_destinations, archive_stat
 ROW_BYTES = 150
 # Correlation ids are random, so one index of them all would cost each commit a page for each row.
 # They are indexed within segments of positions instead, of which only the last is written to.
-SEGMENT_BITS = 12
+SEGMENT_BITS = 10
 CORRELATION_LINE = b"\ncorrelation-id:"
 _AT_ONCE = 2000
 
@@ -44,8 +44,8 @@ def correlation_of(position: int, headers: bytes) -> int:
     """0 if it has no correlation id."""
     if (start := headers.find(CORRELATION_LINE)) < 0:
         return 0
-    start += len(CORRELATION_LINE)
-    return correlation_code(position >> SEGMENT_BITS, headers[start : headers.index(10, start)])
+    value = headers[start + len(CORRELATION_LINE) : headers.index(10, start + 1)]
+    return correlation_code(position >> SEGMENT_BITS, value)
 
 
 @dataclass(slots=True)
@@ -168,34 +168,26 @@ class ArchiveTable:
 
     def _settle(self, changes: ArchiveChanges) -> None:
         ids = {address: self._kept(address, changes).id for address in changes.kept_for}
-        before, skew, large = self.last_position, changes.clock_skew, False
+        before, skew, added, largest = self.last_position, changes.clock_skew, 0, 0
         for some in chunks.batched(changes.settled.items(), _AT_ONCE):
-            records, start, position = [], 1, self.last_position
+            moves, position = [], self.last_position
             for key, (address, state, at, arrival, size, headers) in some:
                 position += 1
-                code, length = correlation_of(position, headers), len(headers)
-                records.append(
-                    [
-                        key,
-                        position,
-                        ids[address],
-                        state,
-                        at,
-                        at - skew,
-                        arrival,
-                        code,
-                        start,
-                        length,
-                    ]
+                code = correlation_of(position, headers)
+                moves.append(
+                    (key, position, ids[address], state, at, at - skew, arrival, code, headers)
                 )
-                start += length
-                large = large or size >= SHARED_BODY
-            self._backend.archive(records, b"".join([each.headers for _, each in some]))
+                added += ROW_BYTES + size + len(headers)
+                if size > largest:
+                    largest = size
+            self._backend.archive(moves)
             self.last_position = position
-        self.size += int(self._added_weight.value(after=before) or 0)
-        if large:
+        if largest >= SHARED_BODY:
+            # Only the tables know which bodies are shared.
             bodies = {row[0]: row[1] for row in self._added_bodies(after=before)}
-            self.size += self._size_of_unshared(bodies, before)
+            added = int(self._added_weight.value(after=before) or 0)
+            added += self._size_of_unshared(bodies, before)
+        self.size += added
 
     def _append(self, notes: Mapping[int, bytes]) -> None:
         present = [row[0] for row in self._listed(positions=self._backend.pack(notes))]

@@ -26,7 +26,7 @@ from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from stompbroker.core.ports.store import Row
 from stompbroker.store import chunks
-from stompbroker.store.backend import Change, Expression, Query, Statement, blob, number
+from stompbroker.store.backend import Change, Expression, Move, Query, Statement, blob, number
 from stompbroker.store.errors import NotWritten, StoreError, StoreUnreachable
 from stompbroker.store.postgresql import large_bodies, lock
 from stompbroker.store.postgresql.counts import Counts
@@ -269,8 +269,12 @@ class PostgreSQL(Session):
     def amend(self, records: list[list[int]], headers: bytes) -> None:
         self.execute(_AMEND, [headers, *map(self.pack, zip(*records, strict=True))])
 
-    def archive(self, records: list[list[int]], headers: bytes) -> None:
-        self.execute(_ARCHIVE, [headers, *map(self.pack, zip(*records, strict=True))])
+    def archive(self, moves: Sequence[Move]) -> None:
+        for some in chunks.batched(moves, _MOST_ROWS):
+            *numbers, headers = zip(*some, strict=True)
+            lengths = list(map(len, headers))
+            columns = *numbers, accumulate(lengths[:-1], initial=1), lengths
+            self.execute(_ARCHIVE, [b"".join(headers), *map(self.pack, columns)])
 
     def append_to_archived(self, records: list[list[int]], notes: bytes) -> None:
         self.execute(_APPEND, [notes, *map(self.pack, zip(*records, strict=True))])

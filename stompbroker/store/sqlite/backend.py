@@ -11,7 +11,7 @@ from sqlalchemy import Insert, LargeBinary, Table, bindparam, cast, func, litera
 from sqlalchemy.dialects import sqlite
 
 from stompbroker.core.ports.store import Row
-from stompbroker.store.backend import Backend, Change, Expression, Query, number
+from stompbroker.store.backend import Backend, Change, Expression, Move, Query, number
 from stompbroker.store.errors import NoRoom, NotWritten, StoreError
 from stompbroker.store.schema import messages, metadata
 from stompbroker.store.space import UNLIMITED, Usage
@@ -42,13 +42,6 @@ _AMEND = """
         headers = substr(?, json_extract(value, '$[2]'), json_extract(value, '$[3]'))
     FROM json_each(?) WHERE messages.key = json_extract(value, '$[0]')
 """
-# A CROSS JOIN keeps the list as the outer loop.
-_ARCHIVE = """
-    INSERT INTO archive SELECT
-        {1}, {2}, {4}, {5}, {6}, enqueued, size, nullif({7}, 0), body_key, {3}, durability,
-        substr(headers, 12, instr(headers, x'0a') - 12), substr(?, {8}, {9}), body
-    FROM json_each(?) CROSS JOIN messages ON messages.key = {0}
-""".format(*(f"json_extract(value, '$[{place}]')" for place in range(10)))
 _APPEND = """
     UPDATE archive SET headers = CAST(
         headers || substr(?, json_extract(value, '$[1]'), json_extract(value, '$[2]')) AS BLOB
@@ -209,8 +202,8 @@ class SQLite(Backend):
         # The last byte is there because any part of an empty blob is NULL in SQLite.
         self.execute(_AMEND, [headers + b"\n", str(records)])
 
-    def archive(self, records: list[list[int]], headers: bytes) -> None:
-        self.execute(_ARCHIVE, [headers, str(records)])
+    def archive(self, moves: Sequence[Move]) -> None:
+        changes.archive(self, moves)
 
     def append_to_archived(self, records: list[list[int]], notes: bytes) -> None:
         self.execute(_APPEND, [notes, str(records)])

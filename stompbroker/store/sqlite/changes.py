@@ -13,7 +13,7 @@ from itertools import chain
 
 from stompbroker.core.ports.store import Row
 from stompbroker.store import chunks
-from stompbroker.store.backend import Backend, Change
+from stompbroker.store.backend import Backend, Change, Move
 from stompbroker.store.schema import FIRST_MESSAGE_KEY
 
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
@@ -22,6 +22,7 @@ _MOST_BYTES = 1 << 20
 
 _WIDTH = len(Row._fields)
 _PADDING = [0] * _WIDTH
+_NO_MOVE = [0] * 9
 _LAST_ROW = [-1, *_PADDING[3:]]
 _MARKS = ",".join("?" * _WIDTH)
 _INSERT_LARGE = f"INSERT INTO messages SELECT {_MARKS}, NULL WHERE ?1 > 0"
@@ -70,6 +71,27 @@ def apply(store: Backend, change: Change) -> None:
                 _insert(store, _flatten(part, change))
         for rest in change.after_inserts():
             _insert(store, _last_row(store, rest))
+
+
+def archive(store: Backend, moves: Sequence[Move]) -> None:
+    for some in chunks.batched(moves, _SIZES[-1]):
+        size = _SIZES[bisect_left(_SIZES, len(some))]
+        values = [*chain.from_iterable(some), *_NO_MOVE * (size - len(some))]
+        store.execute(_archiving(size), values)
+
+
+@cache
+def _archiving(size: int) -> str:
+    """A CROSS JOIN keeps the list as the outer loop."""
+    listed = ",".join([f"({','.join('?' * len(_NO_MOVE))})"] * size)
+    return f"""
+        WITH moves (source, place, destination, state, settled, steady, arrival, code, block)
+        AS (VALUES {listed})
+        INSERT INTO archive SELECT
+            place, destination, settled, steady, arrival, enqueued, size, nullif(code, 0), body_key,
+            state, durability, substr(block, 12, instr(block, x'0a') - 12), block, body
+        FROM moves CROSS JOIN messages ON key = source
+    """
 
 
 def _last_row(store: Backend, change: Change) -> list[object]:

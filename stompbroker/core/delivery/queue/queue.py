@@ -50,6 +50,8 @@ Reason = Literal[
 LaneKey = tuple[str | None, str | None, Pool | None]
 # A message that comes back from this delivery, or a later one, is going round in a loop.
 LOOPING_FROM = 3
+# The last byte of the trailer of a message that has a unique key.
+_MARKED = trailer.MARK_END[0]
 
 
 class Queue(Destination):
@@ -236,7 +238,7 @@ class Queue(Destination):
             self.store(message)
             self.ticket = message.ticket
         self.pending.append(message)
-        if message.trailer or self.bounds is not None:
+        if (message.trailer and message.trailer[-1] == _MARKED) or self.bounds is not None:
             self._count_in(message)
         if len(self.pending) == 1:
             self.context.agenda.schedule(self)
@@ -471,7 +473,7 @@ class Queue(Destination):
             self.unlist(message)
             self.backlog.forget(message)
             self.depth -= 1
-        if message.trailer or self.bounds is not None:
+        if (message.trailer and message.trailer[-1] == _MARKED) or self.bounds is not None:
             self._count_out(message)
         if message.stored:
             self.context.journal.delete(message.key, self.id, message.durability)
