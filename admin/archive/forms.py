@@ -87,7 +87,7 @@ def _to_job(job: Job) -> ResponseReturnValue:
 
 @archive_pages.app_template_filter()
 def archive_outcome(job: Job) -> str:
-    named = job.total if job.expected is None else job.expected
+    named = job.count + job.skipped if job.expected is None else job.expected
     amount = counted(max(named, job.count), "message")
     amount = amount if job.count >= named else f"{job.count:,} of {amount}"
     where = f" to {brief(job.to)}" if job.to else ""

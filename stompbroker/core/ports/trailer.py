@@ -14,6 +14,7 @@ by an index.
 import json
 from base64 import b64encode
 from hashlib import blake2b
+from json.encoder import encode_basestring as _quoted
 from typing import NamedTuple
 
 MARK_END = b"#"
@@ -127,10 +128,12 @@ def events_in(trailer: bytes, address: str) -> list[Event]:
 
 def record_of(event: Event) -> bytes:
     left = event.queue if event.event in MOVES else ""
-    fields = [event.event, event.at, event.by, event.connection, event.detail, left]
-    while fields[-1] == "":
-        fields.pop()
-    return encode(fields)
+    texts = [event.by, event.connection, event.detail, left]
+    while texts and not texts[-1]:
+        texts.pop()
+    # `json.dumps` would take five times as long, which a purge or a replay would feel.
+    fields = ",".join([_quoted(event.event), str(event.at), *map(_quoted, texts)])
+    return f"[{fields}]".encode(errors="replace")
 
 
 def with_event(trailer: bytes, event: Event) -> bytes:

@@ -60,12 +60,15 @@ class RunningJob(ABC):
             skipped=self._skipped,
             examined=self._examined,
             total=self._total,
-            progress=1.0 if done else round(min(0.99, self._examined / max(1, self._total)), 4),
+            progress=1.0 if done else round(min(0.99, self._progress()), 4),
             error=self.error,
             as_of=self.as_of,
             started_at=self._started_at,
             ended_at=self.ended_at,
         )
+
+    def _progress(self) -> float:
+        return self._examined / max(1, self._total)
 
     def begin(self) -> None:
         if self.action != "count":

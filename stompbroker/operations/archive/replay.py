@@ -1,9 +1,10 @@
 """Makes a new message of an archived one, and puts it in a queue."""
 
+import re
 from itertools import count
 
 from stompbroker.core.broker import Broker
-from stompbroker.core.delivery.message import FIRST_DELIVERY, Message
+from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.errors import Refused, quoted
@@ -13,11 +14,15 @@ from stompbroker.core.headers.job import FAILURE_REASON
 from stompbroker.core.ports import trailer
 from stompbroker.core.ports.archive import Archived
 from stompbroker.core.ports.store import PERSISTENT
+from stompbroker.core.ports.trailer import Event
 from stompbroker.operations.actions.targets import QueueTarget, open_queue, plain_queue
 from stompbroker.operations.errors import Conflict, Invalid
-from stompbroker.wire import decode_headers, encode_headers
+from stompbroker.wire import decode_headers
 
-ORIGINAL_ID = "original-message-id"
+ROOM_TO_SPARE = 1024
+_FAILURE_LINE = f"\n{FAILURE_REASON}:".encode()
+# The lines that told of the old message's deliveries, or of what it was itself a replay of.
+_OF_ITS_PAST = re.compile(rb"\n(?:redelivered|JMSXDeliveryCount|original-message-id):[^\n]*")
 
 
 class Replayer:
@@ -58,50 +63,54 @@ class Replayer:
     def replay(self, row: Archived, target: Queue) -> None:
         """The new message and the old one's note of it are in one commit."""
         now = int(self._context.timeline.wall())
-        headers = decode_headers(trailer.split(row.headers)[0])
-        original = headers["message-id"]
-        message = self._renewed(row, headers, target, now)
+        id_line, _, lines = trailer.split(row.headers)[0].partition(b"\n")
+        original = id_line.removeprefix(b"message-id:")
+        lines = _OF_ITS_PAST.sub(b"", lines) + b"original-message-id:%b\n" % original
+        if _FAILURE_LINE in lines and b"\ndlqDeliveryFailureCause:" not in lines:
+            lines = re.sub(re.escape(_FAILURE_LINE) + rb"[^\n]*", b"", lines)
+        message = self._renewed(row, lines, target, now)
         try:
             self._broker.admission.check_room([message])
         except Refused as refusal:
             raise Conflict(str(refusal)) from None
-        came = trailer.Event(now, "replayed", by=self._actor, detail=f"from {original}")
-        message.trailer = trailer.with_event(b"", came)
+        came, went = f"from {original.decode()}", f"as {message.id} to {target.address}"
+        message.trailer = trailer.record_of(Event(now, "replayed", "", self._actor, "", came))
         target.accept(message)
-        went = came._replace(detail=f"as {message.id} to {target.address}")
-        self._context.archive.note(row.position, went)
+        self._context.archive.note(row.position, Event(now, "replayed", "", self._actor, "", went))
 
-    def _renewed(self, row: Archived, headers: dict[str, str], target: Queue, now: int) -> Message:
-        headers[ORIGINAL_ID] = headers["message-id"]
-        headers["message-id"] = message_id = next(self._ids)
-        for name in FIRST_DELIVERY:
-            headers.pop(name, None)
-        if "dlqDeliveryFailureCause" not in headers:
-            headers.pop(FAILURE_REASON, None)
-        if target.name is not None:
-            headers["destination"] = target.label
-        elif target.address != row.destination:
-            headers["destination"] = target.record.topic
-        if (expires := int(headers["expires"])) <= now:
-            expires, headers["expires"] = 0, "0"
-        headers["persistent"] = "true"
-        due = 0
+    def _renewed(self, row: Archived, lines: bytes, target: Queue, now: int) -> Message:
+        """Most headers are never parsed, which would take a third of a replay's time."""
+        message_id = next(self._ids)
+        block = b"message-id:%b\n%b" % (message_id.encode(), lines)
+        if target.address != row.destination:
+            block = _with_header(block, b"destination", target.escaped_label.encode())
+        expires = 0 if b"\nexpires:0\n" in block else int(decode_headers(block)["expires"])
+        if 0 < expires <= now:
+            expires, block = 0, _with_header(block, b"expires", b"0")
+        if b"\npersistent:true\n" not in block:
+            block += b"persistent:true\n"
+        durability = row.durability or PERSISTENT
+        message = Message(target, message_id, block, row.body, row.size, durability, now, expires)
+        if b"\nJMSXGroupID:" in block:
+            message.group = message.headers["JMSXGroupID"]
         # Only one that was removed before it fired still has these headers.
-        if schedule.is_scheduled(headers):
-            since = now if schedule.CRON in headers else row.enqueued
-            due = max(now, schedule.first_due(headers, since))
-        block, durability = encode_headers(headers, "1.2"), row.durability or PERSISTENT
-        message = Message(
-            target, message_id, block, row.body, row.size, durability, now, expires, due
-        )
-        message.group = headers.get("JMSXGroupID")
+        if b"\nAMQ_SCHEDULED_" in block and schedule.is_scheduled(message.headers):
+            since = now if schedule.CRON in message.headers else row.enqueued
+            message.due = max(now, schedule.first_due(message.headers, since))
         return message
 
     def wait_for_room(self, row: Archived, target: Queue) -> Steps:
-        """What is uncommitted counts against the store's room until it has been measured."""
+        """A store that seems full is given a commit to measure itself, before the job gives up."""
         journal = self._context.journal
-        yield from target.measured()
+        if target.limited:
+            yield from target.measured()
         if target.held_up is not None:
             yield target.when_released
-        if journal.backlog and journal.fault is None and not journal.has_room(2 * row.size + 65536):
+        size = row.size + len(row.headers) + ROOM_TO_SPARE
+        if not journal.has_room(size) and journal.backlog and journal.fault is None:
             yield journal.after_next_commit
+
+
+def _with_header(block: bytes, name: bytes, value: bytes) -> bytes:
+    start = block.index(b"\n%b:" % name) + len(name) + 2
+    return block[:start] + value + block[block.index(b"\n", start) :]

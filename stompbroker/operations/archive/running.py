@@ -66,28 +66,32 @@ class ArchiveCounting(ArchiveJob):
 
 
 class ArchiveChange(ArchiveJob):
-    """It counts first, unless it confirms a count. Its `count` grows as slices are committed."""
+    """Its `count` grows as slices are committed. Unless it confirms a count, so does `total`."""
 
     max_body = 0
 
     def __init__(self, broker: Broker, action: Action, scope: ArchiveScope, actor: str) -> None:
         super().__init__(broker, action, scope, actor)
         self._journal = broker.journal
-        self._uncommitted = 0
+        self._uncommitted = self._first_position = 0
+        self._share = 0.0
+
+    def _progress(self) -> float:
+        return self._share if self.expected is None else super()._progress()
 
     def _work(self) -> Steps:
-        if self.expected is None:
-            yield from self.scope.walk(self._count)
-        yield from self.scope.walk(self._visit, self.max_body)
-
-    def _count(self, rows: list[Archived]) -> Steps:
-        self._check_running()
-        self._total += len(rows)
-        yield None
+        return self.scope.walk(self._visit, self.max_body)
 
     def _visit(self, rows: list[Archived]) -> Steps:
+        self._check_running()
+        if self.expected is None:
+            self._total += len(rows)
         yield from self._change(rows)
         self._count_when_committed()
+        if rows and self.expected is None:
+            self._first_position = self._first_position or rows[0].position
+            share = self.scope.share_before(self._first_position, rows[-1].position)
+            self._share = max(self._share, share)
 
     @abstractmethod
     def _change(self, rows: list[Archived]) -> Steps: ...

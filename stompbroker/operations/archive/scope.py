@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 
 from stompbroker.core.broker import Broker
-from stompbroker.core.engine.agenda import Steps
+from stompbroker.core.engine.agenda import Steps, reply_to
+from stompbroker.core.engine.archive import Archive
 from stompbroker.core.engine.journal import PACED_BYTES
 from stompbroker.core.errors import quoted
 from stompbroker.core.ports import trailer
-from stompbroker.core.ports.archive import Archived, ArchiveScan
+from stompbroker.core.ports.archive import Archived, ArchivePage, ArchiveScan
 from stompbroker.operations import names, wording
 from stompbroker.operations.actions.job_scope import MOST_NAMED
 from stompbroker.operations.actions.simple import encoded
@@ -20,6 +21,24 @@ from stompbroker.wire import decode_headers
 
 # Is given the rows of one slice, and works through them in steps.
 Visit = Callable[[list[Archived]], Steps]
+
+
+class _Request:
+    """A read that has been started, and whose page is taken later."""
+
+    def __init__(self, archive: Archive, scan: ArchiveScan) -> None:
+        self._page: ArchivePage | None = None
+        self._done: Callable[[ArchivePage], None] = self._keep
+        archive.scan(scan, lambda page: self._done(page))
+
+    def _keep(self, page: ArchivePage) -> None:
+        self._page = page
+
+    def answer(self, done: Callable[[ArchivePage], None]) -> None:
+        if self._page is None:
+            self._done = done
+        else:
+            done(self._page)
 
 
 class ArchiveScope:
@@ -52,6 +71,10 @@ class ArchiveScope:
             name = quoted(self.selection.filter.queue)
             raise NotFound(f"there is no queue {name}, and nothing of it is in the archive")
 
+    def share_before(self, first: int, position: int) -> float:
+        """How far a walk that began at `first` has come, if the messages are evenly spread."""
+        return (position - first) / (self._last_position + 1 - first)
+
     def walk(self, visit: Visit, max_body: int = 0) -> Steps:
         """In the order of their arrival, unless it is over all that match in any queue."""
         if not self._last_position:
@@ -71,12 +94,13 @@ class ArchiveScope:
         return self.criteria.max_body if self.criteria.text else 0
 
     def _read(self, scan: ArchiveScan, visit: Visit) -> Steps:
-        while True:
-            page = yield from self._archive.read(scan)
+        """The store reads the next slice while this one is being visited."""
+        page = yield from self._archive.read(scan)
+        while page.reached is not None:
+            following = _Request(self._archive, scan._replace(after=page.reached))
             yield from visit((yield from self._matching(list(page.rows))))
-            if page.reached is None:
-                return
-            scan = scan._replace(after=page.reached)
+            page = yield from reply_to(following.answer)
+        yield from visit((yield from self._matching(list(page.rows))))
 
     def _matching(self, rows: list[Archived]) -> Work[list[Archived]]:
         criteria, found = self.criteria, []

@@ -21,6 +21,10 @@ def settled(world):
     return world
 
 
+class PowerCut(Exception):
+    pass
+
+
 def count(world, selection):
     job = world.operations.count_archived(selection, "alice", 3)
     return world.operations.job(job.id, wait=None)
@@ -111,6 +115,50 @@ def test_it_starts_afresh_without_an_expiry_that_has_passed(world):
     change(world, "replay")
     (got,) = settle(world)
     assert got.headers["expires"] == "0" and "redelivered" not in got.headers
+
+
+def test_only_a_dead_letter_keeps_its_reason_and_a_second_replay_names_the_first(world):
+    world.fill(2)
+    consumer = world.consumer()
+    for got, requeue in zip(consumer.take(), ["true", "false"], strict=True):
+        consumer.nack(got, **{"stompbroker.reason": "no stock", "requeue": requeue})
+    world.wait(10)
+    consumer.drain()
+    consumer.close()
+    world.run("purge", queue="ActiveMQ.DLQ")
+    change(world, "replay", chosen("ActiveMQ.DLQ"))
+    (letter,) = world.messages("ActiveMQ.DLQ")
+    assert letter.headers["stompbroker.failure-reason"] == "no stock"
+    assert world.run("retry", queue="ActiveMQ.DLQ").count == 1
+
+    change(world, "replay", to="again")
+    (first,) = settle(world, "/queue/again")
+    assert not {"stompbroker.failure-reason", "JMSXDeliveryCount"} & set(first.headers)
+    change(world, "replay", chosen("again"))
+    (second,) = settle(world, "/queue/again")
+    assert second.headers["original-message-id"] == first.headers["message-id"]
+
+
+@pytest.mark.parametrize("commits", [1, 2])
+def test_progress_shows_and_a_crash_leaves_each_replayed_message_noted(world, commits):
+    world.fill(1600)
+    world.run("purge")
+    commit, seen = world.store.database.commit, []
+
+    def watch(batch):
+        seen.extend(world.operations._caller.target.jobs.recent(None, 1).items)
+        if len(seen) > commits:
+            raise PowerCut
+        return commit(batch)
+
+    world.store.database.commit = watch
+    with pytest.raises(PowerCut):
+        change(world, "replay")
+    assert seen[-1].state == "running" and 0 < seen[-1].progress < 1
+    world.crash()
+    replayed = world.queue("/queue/q").ready
+    noted = world.operations.archived_confirmation(count(world, chosen()).id, "replay").replayed
+    assert 0 < seen[-1].count <= replayed == noted < 1600
 
 
 def test_a_deleted_queue_is_made_again_and_a_topic_needs_a_target(settled):
