@@ -15,6 +15,7 @@ from twisted.web.wsgi import WSGIResource
 
 from stompbroker.admin.app import MAX_REQUEST_BODY, TOO_LARGE_PAGE, create_app
 from stompbroker.admin.routing import path_segments
+from stompbroker.admin.warm_up import compile_ahead
 from stompbroker.config import HostPort, Settings
 from stompbroker.operations import Operations
 from stompbroker.operations.actions.jobs import MOST_RUNNING
@@ -50,6 +51,7 @@ class Console:
         build = self._with_tls(site) if admin.tls else site.buildProtocol
         self._port = listen(self._reactor, admin.listen, build, "[admin] listen", CONSOLE_RESERVE)
         self._workers.start()
+        compile_ahead(app.jinja_env)
         bound = HostPort(admin.listen.host, self._port.getHost().port)
         # Browsers share cookies between the ports of a host, which may run several brokers.
         app.config["SESSION_COOKIE_NAME"] = f"stompbroker-{bound.port}"
