@@ -1,5 +1,6 @@
 """Purges, moves and retries. Each is first counted, and then acts on exactly what was counted."""
 
+import re
 from typing import cast
 
 from flask import abort, g, redirect, request, url_for
@@ -96,7 +97,8 @@ def _ask_or_act(found: Confirmation, name: str, action: Action) -> ResponseRetur
     try:
         started = operations().confirm(found.count.id, action, g.actor, to)
     except (Invalid, Conflict) as error:
-        return page(problem=str(error)), error.status
+        # The API calls this field `to`, which the form does not show.
+        return page(problem=re.sub("^to ", "the target ", str(error))), error.status
     return _report(started, name)
 
 

@@ -1,12 +1,13 @@
 """The form that caps a queue's prefetch, and can then disconnect the consumer that hoards."""
 
 from contextlib import suppress
+from functools import partial
 
 from flask import g, request, url_for
 from flask.typing import ResponseReturnValue
 
 from stompbroker.admin.formats import brief
-from stompbroker.admin.forms.blueprint import Outcome, forms
+from stompbroker.admin.forms.blueprint import Outcome, forms, unless_gone
 from stompbroker.admin.forms.once import once
 from stompbroker.admin.views import operations, render
 from stompbroker.config.values import max_prefetch
@@ -24,7 +25,8 @@ def limit(name: str) -> ResponseReturnValue:
     problem, status = None, 200
     if request.method == "POST":
         try:
-            return once(lambda: _limit(name, _typed_cap(), request.args.get("consumer")))
+            act = partial(_limit, name, _typed_cap(), request.args.get("consumer"))
+            return once(lambda: unless_gone(act, "pages.queues"))
         except (Invalid, Conflict) as error:
             problem, status = str(error), error.status
     queue, hoarder = operations().queue(name).queue, _find(request.args.get("consumer"))

@@ -4,7 +4,7 @@ from flask import g, request, url_for
 from flask.typing import ResponseReturnValue
 
 from stompbroker.admin.formats import brief
-from stompbroker.admin.forms.blueprint import Outcome, forms
+from stompbroker.admin.forms.blueprint import Outcome, forms, unless_gone
 from stompbroker.admin.forms.once import once
 from stompbroker.admin.views import operations, render
 from stompbroker.operations.wording import counted
@@ -12,8 +12,15 @@ from stompbroker.operations.wording import counted
 
 @forms.post("/queues/<name>/<any(pause, resume):change>")
 def pause(name: str, change: str) -> ResponseReturnValue:
-    operations().set_paused(name, change == "pause", g.actor)
-    return Outcome(f"{change.title()}d {brief(name)}.", url_for("pages.queue", name=name)).show()
+    def act() -> Outcome:
+        wanted, onward = change == "pause", url_for("pages.queue", name=name)
+        if operations().queue(name).queue.paused == wanted:
+            state = "already" if wanted else "not"
+            return Outcome(f"Nothing was done: {brief(name)} was {state} paused.", onward, "warn")
+        operations().set_paused(name, wanted, g.actor)
+        return Outcome(f"{change.title()}d {brief(name)}.", onward)
+
+    return unless_gone(act, "pages.queues").show()
 
 
 @forms.route("/queues/<name>/delete", methods=["GET", "POST"])
@@ -22,10 +29,13 @@ def delete_queue(name: str) -> ResponseReturnValue:
         return render("actions/delete_queue.html", queue=operations().queue(name).queue)
 
     def act() -> Outcome:
-        lost = counted(operations().delete_queue(name, g.actor), "message")
-        return Outcome(f"Deleted {brief(name)} and its {lost}.", url_for("pages.queues"))
+        lost, onward = operations().delete_queue(name, g.actor), url_for("pages.queues")
+        text = f"Deleted {brief(name)} and its {counted(lost, 'message')}."
+        if (more := lost - request.form.get("named", lost, type=int)) > 0:
+            return Outcome(f"{text} That is {more:,} more than you were shown.", onward, "warn")
+        return Outcome(text, onward)
 
-    return once(act)
+    return once(lambda: unless_gone(act, "pages.queues"))
 
 
 @forms.route("/connections/<identifier>/disconnect", methods=["GET", "POST"])
@@ -38,4 +48,4 @@ def disconnect(identifier: str) -> ResponseReturnValue:
         onward = url_for("pages.connections")
         return Outcome(f"Disconnected {identifier}, which held {held}.", onward)
 
-    return once(act)
+    return once(lambda: unless_gone(act, "pages.connections"))

@@ -158,3 +158,37 @@ def test_a_disconnected_clients_messages_go_back(visitor, broker, connect, queue
     assert visitor.submit(path).status == 303
     assert "disconnected" in peer.error()
     assert visitor.ready(queue) == 1
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["/queues/no/delete", "/queues/no/pause", "/queues/no/limit", "/connections/no/disconnect"],
+)
+def test_a_form_whose_subject_has_gone_leads_to_its_list(visitor, path):
+    reply = visitor.submit(path, max_prefetch="1")
+    assert reply.headers["Location"] == "/" + path.split("/")[1]
+    assert 'notice warn" role="status">Nothing was done: ' in visitor.follow(reply).html
+
+
+def test_a_pause_or_resume_that_changes_nothing_says_so(visitor, peer, queue):
+    peer.send(queue)
+    for change, said in ("resume", "was not"), ("pause", "Paused"), ("pause", "was already"):
+        page = visitor.follow(visitor.submit(f"{queue_path(queue)}/{change}"))
+        assert said in page.text
+        assert ("notice good" in page.html) == (said == "Paused")
+
+
+def test_deleting_a_queue_that_has_grown_says_by_how_much(visitor, peer, queue):
+    path = queue_path(queue) + "/delete"
+    peer.send(queue)
+    assert 'name="named" value="1"' in visitor.get(path).html
+    peer.send(queue)
+    page = visitor.follow(visitor.submit(path, named=1))
+    assert "1 more than you were shown" in page.text and "notice good" not in page.html
+
+
+def test_a_bad_target_is_explained_in_the_forms_words_below_its_field(visitor, peer, queue):
+    peer.send(queue)
+    page = visitor.submit(count(visitor, queue, "move", "all"), to=queue)
+    assert "Nothing was done: the target is the queue that the messages are in." in page.text
+    assert page.html.index('id="to"') < page.html.index('id="problem"')
