@@ -88,7 +88,11 @@ def upgrade() -> None:
     )
     mark = sa.text("substr(headers, length(headers) - 20)")
     op.create_index(
-        "messages_by_mark", "messages", [mark], sqlite_where=marked, postgresql_where=marked
+        "messages_by_mark",
+        "messages",
+        [mark, sa.text("coalesce(queue, 0)")],
+        sqlite_where=marked,
+        postgresql_where=marked,
     )
     op.create_table(
         "dedup_ids",

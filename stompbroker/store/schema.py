@@ -38,6 +38,8 @@ FIRST_MESSAGE_KEY = first_sequence(1)
 
 # The mark of a unique key, which is the end of some rows' headers. See `ports/trailer.py`.
 MARK = f"substr(headers, length(headers) - {MARK_LENGTH - 1})"
+# Written so, it cannot lead the planner to the queue's own index, which has all of its rows.
+MARKED_QUEUE = "coalesce(queue, 0)"
 HAS_MARK = literal_column("substr(headers, length(headers))", LargeBinary) == cast(
     literal_column(f"'{MARK_END.decode()}'"), LargeBinary
 )
@@ -116,7 +118,13 @@ messages = Table(
     _partial_index("messages_by_expiry", "expires > 0", "expires", "key"),
     _partial_index("messages_transient", "durability = 0", text(SEQUENCE)),
     _partial_index("messages_by_body", "body_key IS NOT NULL", "body_key"),
-    Index("messages_by_mark", text(MARK), sqlite_where=HAS_MARK, postgresql_where=HAS_MARK),
+    Index(
+        "messages_by_mark",
+        text(MARK),
+        text(MARKED_QUEUE),
+        sqlite_where=HAS_MARK,
+        postgresql_where=HAS_MARK,
+    ),
 )
 
 # `expires` is in steady time, as a delay's `due` is. None is later than its generation's number.

@@ -11,6 +11,7 @@ from stompbroker.store.known_bodies import KnownBodies
 from tests.store.support import A, B, commit, delete, digest, key, marked, row, run_sql, term
 
 BACKLOG = 20_000
+COMMON_MARK = mark_for("a key that many queues have")
 QUEUES = range(B + 1, B + 3001)
 # For each item of a list, in SQLite's instructions and in the rows that PostgreSQL's plans touch.
 MOST_STEPS, MOST_ROWS = 400, 25
@@ -93,7 +94,7 @@ def operations(database, first, count):
         "load shared bodies": load_shared_bodies,
         "free many bodies": lambda: delete(database, pairs),
         "insert with marks": lambda: commit(database, inserts=keyed),
-        "find marks": lambda: read(database.find_unique(A, marks)),
+        "find marks": lambda: read(database.find_unique(A, [*marks, COMMON_MARK])),
         "find superseded rows": database._marks.superseded,
         "add ids": lambda: commit(database, ids=dedup_ids),
         "find ids": lambda: read(database.find_ids([1, 2, first], list(dedup_ids))),
@@ -120,8 +121,10 @@ def test_work_is_in_proportion_to_the_list(database, url, statistics):
             operation()
     others = {id: QueueRecord(id, "queue", f"/queue/{id}") for id in range(B + 5000, B + 10_000)}
     backlog = [marked(n, mark_for(str(n)), expires=1 << 40) for n in range(BACKLOG)]
+    backlog += [marked(BACKLOG + n, COMMON_MARK, id) for n, id in enumerate(others)]
     remembered = {digest(n): (1 + n % 4, 5) for n in range(BACKLOG)}
     commit(database, queues=others, inserts=backlog, ids=remembered)
+    database._backend.merge_counts()
     if statistics == "of full tables":
         run_sql(url, "ANALYZE")
     for count in (100, 3000):

@@ -9,7 +9,7 @@ from stompbroker.core.ports.store import UNCOUNTED, Row
 from stompbroker.core.ports.trailer import MARK_LENGTH, SUPERSEDED
 from stompbroker.store.backend import Backend, Expression, blob, number
 from stompbroker.store.garbage import is_current
-from stompbroker.store.schema import HAS_MARK, MARK, messages
+from stompbroker.store.schema import HAS_MARK, MARK, MARKED_QUEUE, messages
 
 _MARK: Expression = literal_column(MARK)
 
@@ -38,8 +38,7 @@ class UniqueMarks:
         _, place = self._backend.numbered("places")
         start = cast(place * MARK_LENGTH + 1, Integer)
         marks = select(func.substr(blob("marks"), start, MARK_LENGTH))
-        # Written so, it cannot lead the planner to the queue's index, which has all of its rows.
-        of_queue = func.coalesce(messages.c.queue, 0) == number("queue")
+        of_queue = literal_column(MARKED_QUEUE) == number("queue")
         wanted = HAS_MARK, self._backend.among_results(_MARK, marks), of_queue
         return self._backend.number_reader(select(messages.c.key).where(*wanted))
 
