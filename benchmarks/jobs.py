@@ -5,6 +5,7 @@ from benchmarks.load import LoadFailed, stompload
 from benchmarks.report import Table, at_least, at_most
 from benchmarks.usage import cpu_seconds
 from stompbroker._process import BrokerProcess
+from stompbroker.config import loads
 from tests.api.support import Api, route
 
 KEYS = 10_000
@@ -25,23 +26,26 @@ def _dedup_ids(bench: Bench, table: Table) -> None:
         def send(flags: str) -> Rates:
             return _rates(broker, bench.unique("/queue/load"), bench.shallow // 2, flags)
 
-        pairs = [(send("-D -i"), send("-D")) for _ in range(bench.rounds)]
-        _compare(table, f"{work}, against none", pairs, 0.7)
+        for flags in ("-D", "-D -C0"):
+            pairs = [(send(f"{flags} -i"), send(flags)) for _ in range(bench.rounds)]
+            _compare(table, f"{work} (`{flags} -i`), against none", pairs, 0.7)
 
     def remember(count: int) -> float:
         stompload(broker.port, "/queue/ids", count, "-D -i -w1000 -f1000", timeout=900)
         return megabytes(broker)
 
     # No id expires during the run, however slow the machine.
-    with bench.broker("[queue:>]\ndedup_window = 1d") as broker:
+    usual = loads("", folder=bench.folder).limits.max_dedup_ids
+    whole = f"[limits]\nmax_dedup_ids = {bench.scaled(usual)}\n"
+    with bench.broker(whole + "[queue:>]\ndedup_window = 1d") as broker:
         stompload(broker.port, "/queue/warm", bench.shallow // 10 + 1, "-D -i")
-        compare("Dedup ids (`-D -i`)")
+        compare("Dedup ids")
         # The ids that are held whole have reached max_dedup_ids by then.
-        early = remember(bench.deep // 10)
-        late = remember(bench.deep - bench.deep // 10)
+        early = remember(2 * bench.shallow)
+        late = remember(more := bench.deep - 2 * bench.shallow)
         compare(f"Dedup ids with over {bench.deep:,} remembered")
-    more = f"Memory after {bench.deep - bench.deep // 10:,} more ids (one run), against before"
-    table.compare(more, late, early, " MB", at_most(1.25))
+    work = f"Memory after {more:,} more ids (one run), against before"
+    table.compare(work, late, early, " MB", at_most(1.25))
 
 
 def _unique_keys(bench: Bench, table: Table) -> None:

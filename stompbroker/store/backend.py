@@ -264,6 +264,10 @@ class Backend(ABC):
     def apply(self, change: Change) -> None:
         """Applies the change atomically, in one statement unless it is large."""
 
+    def apply_with_ids(self, change: Change, ids: Mapping[bytes, tuple[int, int]]) -> bool:
+        """Also adds dedup ids, if one statement can do it all. If not, False with nothing done."""
+        return False
+
     @abstractmethod
     def amend(self, records: list[list[int]], headers: bytes) -> None:
         """Each record is [key, crashes, start, length], in key order.

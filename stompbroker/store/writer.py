@@ -32,10 +32,13 @@ class Writer:
         backend, inserts = self._backend, batch.inserts
         change = Change(inserts, batch.body_sources, batch.deletes, _count(inserts, batch.deletes))
         state = batch.epoch or batch.clock_skew is not None
-        ids = batch.ids or batch.dropped_ids
-        if not (batch.queues or batch.amendments or batch.dropped_queues or ids or state):
-            backend.apply(change)
-            return
+        dropping = batch.dropped_queues or batch.dropped_ids
+        if not (batch.queues or batch.amendments or dropping or state):
+            if not batch.ids:
+                backend.apply(change)
+                return
+            if backend.apply_with_ids(change, batch.ids):
+                return
         with backend.transaction():
             self._save_queues(list(batch.queues.values()))
             if inserts or batch.deletes:

@@ -3,7 +3,7 @@
 from stompbroker.core.ports import trailer
 from stompbroker.core.ports.store import ID_PREFIX, TRANSIENT
 from stompbroker.store import copying
-from tests.store.support import A, B, commit, counts, digest, marked, read_all
+from tests.store.support import A, B, commit, counts, digest, marked, read_all, row
 
 MARK = trailer.mark_for("k")
 
@@ -17,6 +17,16 @@ def test_ids_are_found_by_generation_and_dropped_by_it(database):
     assert (database.load_id_prefixes(200), database.load_id_prefixes(7)) == (a[:ID_PREFIX], b"")
     commit(database, dropped_ids=[100])
     assert database.find_ids([100, 200], [a, b]) == {a: 190}
+
+
+def test_ids_are_committed_with_their_rows_however_many_or_large(database):
+    shapes = [(1, 4), (0, 4), (3000, 4), (1, 3 << 20)]
+    for n, (count, size) in enumerate(shapes, 1):
+        rows = [row(n * 10_000 + each, body=bytes(size)) for each in range(count)]
+        ids = {digest(each): (n, each + 1) for each in range(max(count, 2))}
+        commit(database, inserts=rows, ids=ids)
+        assert database.find_ids([n], list(ids)) == {each: ids[each][1] for each in ids}
+    assert len(read_all(database)) == 3002
 
 
 def test_a_mark_finds_the_rows_of_one_queue(database):

@@ -44,7 +44,7 @@ class Publisher:
         context, destination, digest = self._context, route[0], None
         if envelope.dedup_id is not None and destination.policy.dedup_window is not None:
             digest = digest_of(destination, envelope.dedup_id)
-            if isinstance(destination, Topic) or not self._broker.dedup.is_plainly_new(digest):
+            if not (destination.spills and self._broker.dedup.is_plainly_new(digest)):
                 return self.send_together([envelope])
         message = envelope.message(destination, self._next_id(), int(context.clock.wall() * 1000))
         if not destination.spills:

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, cast, get_args
 
 from stompbroker.core.errors import Refused, quoted
-from stompbroker.core.headers.values import flag, milliseconds, optional
+from stompbroker.core.headers.values import flag, milliseconds, optional, without_null
 
 DEDUP_ID = "stompbroker.dedup-id"
 UNIQUE_KEY = "stompbroker.unique-key"
@@ -44,9 +44,8 @@ def read_key(headers: dict[str, str], name: str) -> str | None:
 
     A language's null counts as no value, or all messages that lack one would count as the same.
     """
-    if not optional(headers, name):
+    if not without_null(value := headers.get(name, "")):
         return None
-    value = headers[name]
     if 4 * len(value) > LONGEST_KEY and len(value.encode()) > LONGEST_KEY:
         raise Refused(f"{name} is longer than {LONGEST_KEY} bytes")
     return value

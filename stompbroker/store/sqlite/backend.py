@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -238,6 +238,10 @@ class WritableSQLite(SQLite):
     def apply(self, change: Change) -> None:
         self._disk.follow_file_limit()
         super().apply(change)
+
+    def apply_with_ids(self, change: Change, ids: Mapping[bytes, tuple[int, int]]) -> bool:
+        self._disk.follow_file_limit()
+        return changes.apply_with_ids(self, change, ids)
 
     def measure(self) -> Usage:
         return self._disk.measure()

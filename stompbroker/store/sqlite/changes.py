@@ -3,15 +3,16 @@
 `sqlite3` gives up the GIL several times in each statement, and a busy reactor is slow to hand it
 back. So a commit is one multi-row INSERT into a view, whose triggers do the work. A row with a key
 above 0 is inserted, and its body may be the key of the row to take or share it from. The row with
-key -1 carries the deletes and the counts. Rows with key 0 pad the statement to one of a few sizes.
+key -1 carries the deletes, the counts and any dedup ids of one generation. Rows with key 0 pad the
+statement to one of a few sizes.
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import chain
 
-from stompbroker.core.ports.store import Row
+from stompbroker.core.ports.store import ID_SIZE, Row
 from stompbroker.store import chunks
 from stompbroker.store.backend import Backend, Change, Move
 from stompbroker.store.schema import FIRST_MESSAGE_KEY
@@ -44,19 +45,23 @@ SET_UP = (
             END
         );
     END""",
-    """CREATE TEMP TRIGGER settle INSTEAD OF INSERT ON changes WHEN new.key < 0 BEGIN
+    # The generation is in `queue`, the digests are in `due`, and their expiries in `expires`.
+    f"""CREATE TEMP TRIGGER settle INSTEAD OF INSERT ON changes WHEN new.key < 0 BEGIN
         DELETE FROM messages WHERE key IN (SELECT value FROM json_each(new.headers));
         UPDATE queues
         SET depth = depth + json_extract(change.value, '$[1]'),
             delayed = delayed + json_extract(change.value, '$[2]')
         FROM json_each(new.body) AS change WHERE queues.id = json_extract(change.value, '$[0]');
+        INSERT OR REPLACE INTO dedup_ids
+        SELECT new.queue, substr(new.due, key * {ID_SIZE} + 1, {ID_SIZE}), value
+        FROM json_each(nullif(new.expires, 0));
     END""",
 )
 
 
 def apply(store: Backend, change: Change) -> None:
-    parts = list(chunks.split(change.inserts, change.body_sources, _SIZES[-1] - 1, _MOST_BYTES))
-    if len(parts) == 1 and change.is_short and not chunks.is_oversized(parts[0], _MOST_BYTES):
+    parts = _parts(change)
+    if _fits_one_statement(change, parts):
         _insert(store, _flatten(parts[0], change) + _last_row(store, change))
         return
     with store.transaction():
@@ -92,6 +97,25 @@ def _archiving(size: int) -> str:
             state, durability, substr(block, 12, instr(block, x'0a') - 12), block, body
         FROM moves CROSS JOIN messages ON key = source
     """
+
+
+def apply_with_ids(store: Backend, change: Change, ids: Mapping[bytes, tuple[int, int]]) -> bool:
+    generations, expiries = zip(*ids.values(), strict=True)
+    parts, simple = _parts(change), len(ids) <= chunks.MOST_ITEMS and len(set(generations)) == 1
+    if not (simple and _fits_one_statement(change, parts)):
+        return False
+    last = dict(zip(Row._fields, _last_row(store, change), strict=True))
+    last |= {"queue": generations[0], "due": b"".join(ids), "expires": store.pack(expiries)}
+    _insert(store, [*_flatten(parts[0], change), *last.values()])
+    return True
+
+
+def _parts(change: Change) -> list[Sequence[Row]]:
+    return list(chunks.split(change.inserts, change.body_sources, _SIZES[-1] - 1, _MOST_BYTES))
+
+
+def _fits_one_statement(change: Change, parts: list[Sequence[Row]]) -> bool:
+    return len(parts) == 1 and change.is_short and not chunks.is_oversized(parts[0], _MOST_BYTES)
 
 
 def _last_row(store: Backend, change: Change) -> list[object]:
