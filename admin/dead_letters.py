@@ -53,9 +53,13 @@ def _commonest(messages: Sequence[MessageInfo]) -> list[Cause]:
         if CAUSE in headers and (name := _origin_header(headers)) in headers
     )
     return [
-        Cause(text, reason or None, origin, amount, _selector(text, reason, name, origin))
+        Cause(text, _shown(reason), origin, amount, _selector(text, reason, name, origin))
         for (text, reason, name, origin), amount in kinds.most_common(MOST_CAUSES)
     ]
+
+
+def _shown(reason: str) -> str | None:
+    return f"{reason}…" if len(reason) == REASON_LENGTH else reason or None
 
 
 def _other_than(causes: Sequence[Cause], selector: str) -> str:

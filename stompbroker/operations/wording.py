@@ -87,7 +87,7 @@ def refusal(reason: Refusal, subscription: Subscription, queue: Queue | None = N
             return "It holds as many of this queue's messages as max_prefetch allows."
         case Refusal.WINDOW if owes_oldest(subscription):
             return (
-                "A lease of its has expired, and that delivery keeps a place in its window of "
+                "It has let a lease expire, and that delivery keeps a place in its window of "
                 f"{subscription.prefetch:,} until it answers."
             )
         case Refusal.WINDOW:

@@ -65,6 +65,8 @@ def _check_stall(each: Subscription, now: float) -> Iterator[Finding]:
     if silence < SHORTEST_WAIT:
         return
     oldest = next(iter(each.held.values()))[0]
+    if _is_within_lease(each, oldest):
+        return
     if not _should_have_answered(each, oldest.destination, silence):
         return
     usual = _usual_time(each, oldest.destination)
@@ -86,6 +88,12 @@ def _check_stall(each: Subscription, now: float) -> Iterator[Finding]:
             example,
             follows=("hoarding-consumer", "stalled-consumer"),
         )
+
+
+def _is_within_lease(each: Subscription, message: Message) -> bool:
+    """A lease says how long a job may take, and the broker takes it back by itself."""
+    leased = isinstance(each, QueueSubscription) and each.lease_for(message.destination)
+    return bool(leased) and each.holds(message)
 
 
 def _should_have_answered(each: Subscription, source: Destination, silence: float) -> bool:

@@ -19,6 +19,7 @@ def test_a_lease_is_explained_until_it_ends_and_then_the_answer_is_owed(make_wor
     world.fill(2)
     hung = world.consumer()
     world.wait(4)
+    assert world.warnings("stalled-consumer") == []
     held = why(world, world.messages()[0])
     assert (held.lease_ends_at, held.advice) == (began + 10, None)
     assert "Its lease ends at" in held.summary and "in 6 s" in held.summary
@@ -30,7 +31,7 @@ def test_a_lease_is_explained_until_it_ends_and_then_the_answer_is_owed(make_wor
     assert (owed.lease_expired, owed.lease_ends_at) == (True, None)
     assert operations.queue("q").queue.leases_expired == 1
     waiting, retry = world.messages()
-    assert "lease of its has expired" in why(world, waiting).consumers[0].detail
+    assert "has let a lease expire" in why(world, waiting).consumers[0].detail
     assert why(world, retry).summary.endswith("It last failed with 'lease expired'.")
     assert [(each.at, each.consumer) for each in retry.failures] == [(began + 10, hung.id)]
     (stalled,) = world.warnings("stalled-consumer")
