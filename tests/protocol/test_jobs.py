@@ -2,6 +2,7 @@
 
 import pytest
 
+from stompbroker.passwords import hash_password
 from tests.core.jobs.support import because, keyed, once
 
 
@@ -102,3 +103,11 @@ def test_a_confirmed_cancel_and_a_confirmed_id_outlast_a_kill(start_broker, conn
     client.write("SEND", once("a"), destination="/queue/q", receipt="r")
     assert client.expect("RECEIPT").headers["duplicate"] == "true"
     assert client.pull(client.subscribe("/queue/q", prefetch=0)) == []
+
+
+def test_extending_a_lease_needs_no_right_to_send(start_broker, connect):
+    user = f"[user:w]\npassword_hash = {hash_password('secret')}\nsend =\nsubscribe = /queue/q\n"
+    worker = connect(start_broker(user), login="w", passcode="secret")
+    worker.send("/pull", extend="an-expired-id")
+    worker.write("SEND", destination="/queue/q")
+    assert "/queue/q" in worker.error()

@@ -1,6 +1,10 @@
 import pytest
 
 from stompbroker.core.errors import Refused
+from stompbroker.server.logins import Logins
+from stompbroker.server.sessions import Sessions
+from stompbroker.wire import encode_frame
+from tests.core.harness import RecordingLink
 from tests.core.jobs.support import DURABLE, TOPIC, fail_to_commit, once
 from tests.core.support import Q, consumer, contents, reconfigure, take_one
 
@@ -67,6 +71,27 @@ def test_the_id_of_a_send_whose_commit_failed_is_forgotten(world, destination):
     assert "not stored" in first.error
     world.connect().send(destination, "resent", once("a"))
     assert reader.texts() == ["resent"]
+
+
+@pytest.mark.parametrize("first_fails", [False, True])
+def test_a_resend_is_confirmed_only_once_the_first_sends_commit_has_ended(world, first_fails):
+    first, link = world.connect(), RecordingLink()
+    session = Sessions(world.broker, Logins(world.settings, None)).open(link)
+    session.receive(encode_frame("CONNECT", {}))
+    world.settle()
+    link.take()
+    world.prompt = False
+    first.send(Q, "first", once("a"))
+    session.receive(encode_frame("SEND", once("a", destination=Q, receipt="r"), b"again"))
+    world.clock.advance(0.1)
+    assert link.take() == []
+    world.prompt, world.store.failure = True, "the disk is full" if first_fails else None
+    world.settle()
+    world.store.failure = None
+    world.wait(5)
+    ((command, headers, _),) = link.take()
+    outcome = command, headers.get("duplicate"), contents(world, Q)
+    assert outcome == (("ERROR", None, []) if first_fails else ("RECEIPT", "true", ["first"]))
 
 
 def test_a_refused_send_leaves_no_id(make_world):
