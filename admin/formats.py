@@ -112,7 +112,15 @@ def setting(value: Any, name: str) -> str:
         return ", ".join(map(span, value))
     if name == "ignore_warnings":
         return ", ".join(value)
-    if name in ("ack_timeout", "max_wait", "lease", "dedup_window", "ttl", "delete_after"):
+    if name in (
+        "ack_timeout",
+        "max_wait",
+        "lease",
+        "dedup_window",
+        "ttl",
+        "delete_after",
+        "retain",
+    ):
         return span(value)
     return size(value) if name in ("window_size", "max_lag", "max_bytes") else str(value)
 

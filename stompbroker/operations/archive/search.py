@@ -21,7 +21,7 @@ from stompbroker.operations.thread_call import Work
 
 # Once it has something to show, because the page is full or the text has turned out to be an id,
 # a search goes on for only this many seconds.
-LOOK_AHEAD = 0.03
+LOOK_AHEAD = 0.01
 
 
 class Cursor(NamedTuple):

@@ -141,6 +141,13 @@ def test_a_message_is_erased_from_its_timeline(page, visit, peer, queue):
     assert visit("/jobs").ok
 
 
+def test_the_page_of_a_message_that_has_gone_leads_to_its_timeline(page, visit, peer, queue):
+    (settled,) = pass_through(peer, queue, "a")
+    assert visit(f"{queue_path(queue)}/messages/{settled}/why").status == 404
+    page.get_by_role("link", name="Look for its timeline").click()
+    expect(page.locator(".timeline li").last).to_contain_text("Acknowledged in")
+
+
 def test_a_queue_without_retain_says_so(page, visit, peer):
     peer.send("/queue/plain")
     visit("/queues/plain")
