@@ -298,6 +298,9 @@ class Backend(ABC):
     def merge_counts(self) -> None:  # noqa: B027
         """Makes the counts in `queues` take in every commit so far."""
 
+    def scrub(self) -> None:  # noqa: B027
+        """Has later chores remove what deleted rows have left in the files, if that is possible."""
+
     def release_space(self) -> None:  # noqa: B027
         """Makes the space of rows that were removed from the archive usable for any write."""
 

@@ -146,6 +146,7 @@ class ArchiveTable:
             self._append(dict(notes))
         for positions in chunks.batched(changes.erased, _AT_ONCE):
             self.remove(self._listed(positions=self._backend.pack(positions)), leave_gap=False)
+            self._backend.scrub()
 
     def _set_retention(self, address: str, retain: int) -> None:
         if (kept := self.by_address.get(address)) is None:

@@ -7,7 +7,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Insert, LargeBinary, Table, bindparam, cast, func, literal_column, select
+from sqlalchemy import (
+    Insert,
+    LargeBinary,
+    Table,
+    Text,
+    and_,
+    bindparam,
+    case,
+    cast,
+    func,
+    literal_column,
+    select,
+)
 from sqlalchemy.dialects import sqlite
 
 from stompbroker.core.ports.store import Row
@@ -24,12 +36,13 @@ OLDEST_VERSION = (3, 33)
 # A file up to this size is checked whole at start-up, which takes a few hundredths of a second.
 CHECKED_BYTES = 16 << 20
 
+_LONGEST_PATTERN = 200
 _SERVING = ("journal_mode = WAL", "synchronous = FULL")
 # A copy must end up whole in one file. On a full disk, SQLite would silently leave part in a WAL.
 _FILLING = ("journal_mode = DELETE", "synchronous = EXTRA")
 _SETTINGS = (
     "fullfsync = ON",  # Without this, a sync on macOS does not reach the disk.
-    "secure_delete = OFF",
+    "secure_delete = FAST",  # This clears a deleted row wherever that costs no write.
     "temp_store = MEMORY",
     "cache_size = -8192",
 )
@@ -161,7 +174,15 @@ class SQLite(Backend):
         return [func.json_extract(record, literal_column(f"'$[{n}]'")) for n in range(width)]
 
     def has_text(self, whole: Expression, part: Expression) -> Expression:
-        return func.instr(*(cast(func.lower(each), LargeBinary) for each in (whole, part))) > 0
+        # LIKE is several times faster, but stops at a NUL and refuses a long pattern.
+        text, wanted = cast(whole, Text), cast(part, Text)
+        short = and_(func.length(part) < _LONGEST_PATTERN, func.length(wanted) == func.length(part))
+        escaped: Expression = wanted
+        for special in "!%_":
+            escaped = func.replace(escaped, special, f"!{special}")
+        plain = and_(short, func.length(text) == func.length(whole))
+        found = func.instr(*(cast(func.lower(each), LargeBinary) for each in (whole, part))) > 0
+        return case((plain, text.like(func.printf("%%%s%%", escaped), escape="!")), else_=found)
 
     def joined_as_hex(self, column: Expression) -> Expression:
         return func.group_concat(func.hex(column), "")
@@ -248,6 +269,9 @@ class WritableSQLite(SQLite):
 
     def make_room(self, use_reserve: bool) -> None:
         self._disk.make_room(use_reserve)
+
+    def scrub(self) -> None:
+        self._disk.scrub()
 
     def release_space(self) -> None:
         self._disk.release()

@@ -42,7 +42,7 @@ class Disk:
         self._disk_size = disk.f_blocks * disk.f_frsize or UNLIMITED
         self._file_limit = 0
         self._used = self._free = self._wal = 0
-        self._shrinking = False
+        self._shrinking = self._scrubbing = False
         self._sparse_checks = 0
 
     def measure(self) -> Usage:
@@ -76,14 +76,22 @@ class Disk:
             self._shrinking = self._free > 0
             if not self._shrinking:
                 self._checkpoint()  # The file gets shorter only at a checkpoint.
-            return self._shrinking
-        if not busy and _size_of(f"{self._path}-wal") > 2 * self._wal and self._checkpoint():
+            return self._shrinking or self._scrubbing
+        if not busy and self._wal_is_too_large() and self._checkpoint():
             self._store.execute("PRAGMA busy_timeout = 0")  # Do not wait for a running backup.
             try:
-                self._store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                [(blocked, _, _)] = self._store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                self._scrubbing = self._scrubbing and bool(blocked)
             finally:
                 self._store.execute(f"PRAGMA busy_timeout = {BUSY_MILLISECONDS}")
         return False
+
+    def _wal_is_too_large(self) -> bool:
+        return self._scrubbing or _size_of(f"{self._path}-wal") > 2 * self._wal
+
+    def scrub(self) -> None:
+        """Free pages and the WAL still hold what was deleted."""
+        self._shrinking = self._scrubbing = True
 
     def release(self) -> None:
         """Gives the file's free pages back to the disk."""

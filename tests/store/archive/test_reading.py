@@ -63,6 +63,13 @@ def test_large_and_shared_bodies_are_searched_left_out_and_loaded(database):
     assert database.load_archived_bodies([]) == {}
 
 
+def test_a_text_stands_for_itself(database):
+    texts = ["100% off!", "100 off", "a_b", "axb", "y" * 60_000, "a\0B"]
+    keep(database, [row(n, body=text.encode()) for n, text in enumerate(texts)])
+    for text, wanted in [("0% OFF!", 0), ("A_B", 2), ("Y" * 60_000, 4), ("a\0b", 5)]:
+        assert numbers(database, text=text) == [wanted]
+
+
 def test_a_slice_is_bounded_in_bytes(database):
     keep(database, [row(n, body=bytes([n]) * (1 << 20)) for n in range(20)])
     assert max(len(page.rows) for page in slices(database)) <= 3

@@ -44,6 +44,22 @@ def test_a_shared_body_is_kept_and_counted_once_and_goes_with_its_last_copy(data
     assert (stored(url), database.space.archive_size) == (0, 0)
 
 
+@pytest.mark.parametrize("size", [100, 20_000])
+def test_an_erased_body_leaves_a_sqlite_file(sqlite_url, open_store, tmp_path, size):
+    database = with_queues(open_store(sqlite_url))
+    secret = row(2000, body=b"ann@example.com " * (size // 16))
+    keep(database, [*kilobytes(range(200)), secret, *kilobytes(range(200, 400))])
+
+    def on_disk():
+        return any(b"ann@example.com" in file.read_bytes() for file in tmp_path.iterdir())
+
+    assert on_disk()
+    commit(database, archive=ArchiveChanges(erased={201}))
+    finish_chores(database)
+    assert not on_disk()
+    assert numbers(database) == list(range(400))
+
+
 def test_each_destination_is_trimmed_by_its_own_age(database):
     keep(database, kilobytes(range(3000)), at=1000)
     keep(database, kilobytes(range(3000, 3010)), address=TOPIC, at=2000, retain=1000)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from stompbroker.core.ports.store import Batch
 from stompbroker.store import Database
+from tests.store.archive.support import numbers, settling
 from tests.store.support import Clock, commit, delete, finish_chores, read_all, row, with_queues
 
 BODY = bytes(2100)  # just over half a page, which wastes the most
@@ -142,6 +143,44 @@ def disk_filled_by_another_program(folder):
     store.rest()
     assert store.database.space.room > 4e6
     assert store.send() is None
+
+
+def archive_gives_way(folder):
+    store = Filling(folder)
+    store.fill_room()
+    most = len(store.rows)
+    for _ in range(2):
+        while store.rows:
+            settled, store.rows = store.rows[:100], store.rows[100:]
+            commit(store.database, **settling(settled))
+        store.rest()
+        assert len(numbers(store.database)) > most / 5
+        store.fill_room()
+        assert len(store.rows) > 0.9 * most
+        assert store.database.space.archive_size < 50_000
+
+
+def archive_under_a_file_size_limit(folder):
+    limit_files(4 << 20)
+    archive_gives_way(folder)
+
+
+def archive_on_a_disk_filled_by_another_program(folder):
+    store = Filling(folder)
+    for _ in range(200):
+        assert store.send() is None
+    for start in range(0, 1500, 100):
+        commit(store.database, **settling(store.rows[start : start + 100]))
+    store.rest()
+    assert len(numbers(store.database)) > 1000
+    with suppress(OSError), Path(folder, "hog").open("ab", buffering=0) as file:
+        while file.write(bytes(4096)):
+            pass
+    commit(store.database, **settling(store.rows[1500:]))
+    assert read_all(store.database) == []
+    store.rest()
+    assert store.database.space.room > 1e6
+    assert store.send(100) is None
 
 
 if __name__ == "__main__":

@@ -38,6 +38,17 @@ def test_on_a_full_disk_the_store_drains_and_recovers(name, tmp_path):
     check_scenario(name, tmp_path, *on_a_small_disk(tmp_path))
 
 
+@pytest.mark.parametrize(
+    "name", ["archive_gives_way", "archive_on_a_disk_filled_by_another_program"]
+)
+def test_on_a_full_disk_the_archive_gives_way(name, tmp_path):
+    check_scenario(name, tmp_path, *on_a_small_disk(tmp_path))
+
+
+def test_under_a_file_size_limit_the_archive_gives_way(tmp_path):
+    check_scenario("archive_under_a_file_size_limit", tmp_path)
+
+
 def test_a_small_max_size_keeps_all_the_files_small(tmp_path):
     store = Filling(tmp_path, max_size=MB)
     for _ in range(5):
