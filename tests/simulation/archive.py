@@ -119,6 +119,9 @@ class Archive:
 
     def audit(self):
         """Only once the ledger knows what is left in the queues."""
+        journal = self._world.rig.journal
+        if journal.archive_ticket > journal.committed:
+            return  # A message has expired just now, and its commit lingers.
         ledger, kept = self._ledger, self._read()
         if not ledger.profile.has("archive"):
             assert not kept, "something is archived without retain"

@@ -104,7 +104,7 @@ class Rig:
         database = Database.open(self._settings.store.url, clock=self.clock.monotonic)
         self.store = LateStore(database)
         broker = Broker(self._settings, self.store, database.opening, self.clock)
-        self.agenda = broker.agenda
+        self.agenda, self.journal = broker.agenda, broker.journal
         if self._slowness:
             self.agenda.few = self.agenda.stride = 1
             self.agenda._now = self._read_work_time

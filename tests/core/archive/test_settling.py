@@ -113,6 +113,13 @@ def test_every_ending_has_its_state(make_world):
     assert events(rows[-1])[-1].by == "ann"
 
 
+def test_a_message_that_is_replaced_after_a_return_has_that_in_its_events(world):
+    fill(world, Q, ["old"], **{"stompbroker.unique-key": "k"})
+    consumer(world).close()
+    fill(world, Q, ["new"], **{"stompbroker.unique-key": "k"})
+    assert names(archived(world)[0]) == ["sent", "delivered", "returned", "dropped"]
+
+
 def test_a_move_into_a_queue_with_retain_is_noted(make_world):
     world = make_world("[queue:b]\nretain = 1h")
     fill(world, Q, ["job"])

@@ -429,6 +429,8 @@ class Queue(Destination):
         self._note_return(message)
         message.mark_redelivered()
         self.amend(message)
+        if message.trailer:
+            self.services.unique_keys.add(message)  # Its stand-in there is out of date.
         self._keep(message)
         if self.bounds is not None:
             self.bounds.trim_soon()
