@@ -21,6 +21,13 @@ def test_only_the_receipt_of_a_dropped_send_says_duplicate(worker, queue, drain)
     assert drain(queue) == [b"0", b"4", b"5"]
 
 
+def test_a_composite_is_no_duplicate_while_its_topic_takes_the_message(worker, queue):
+    worker.send(queue, "alone", once("a"))
+    for n in range(2):
+        worker.write("SEND", once("a"), destination=f"{queue},/topic/{queue}", receipt=n)
+    assert [worker.expect("RECEIPT").headers.get("duplicate") for _ in range(2)] == [None, "true"]
+
+
 def test_a_nack_gives_its_reason_to_the_next_delivery(worker, queue):
     worker.subscribe(queue)
     worker.send(queue)

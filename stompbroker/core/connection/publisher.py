@@ -97,13 +97,15 @@ class Publisher:
         answers: Settlement | None,
     ) -> Steps:
         yield from screening.drop_duplicates(envelopes, routes)
+        dropped_by_id = screening.dropped
         copies = yield from self._copy(envelopes, routes, screening)
         copies = yield from screening.enforce_keys(copies)
         settlement = screening.settlement(answers)
         self.wait = yield from self._admission.publish_in_steps(copies, self._peer, settlement)
         screening.note_ticket(settlement.ticket)
         queued = any(copy.destination.spills for copy in copies)
-        self.duplicate = answers is None and bool(screening.dropped) and not queued
+        kept_out = screening.dropped > dropped_by_id and not queued
+        self.duplicate = answers is None and (kept_out or (dropped_by_id > 0 and not any(routes)))
 
     def _copy(
         self,

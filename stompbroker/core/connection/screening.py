@@ -15,6 +15,7 @@ from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.queue.unique_keys import Name
+from stompbroker.core.delivery.topic import Topic
 from stompbroker.core.engine.agenda import Steps, Wait
 from stompbroker.core.headers import job
 from stompbroker.core.ports import trailer
@@ -35,6 +36,7 @@ class _KeyChange:
 
     envelope: Envelope
     sends: list[tuple[job.UniqueMode, Message | None]] = field(default_factory=list)
+    heirs: list[Message] = field(default_factory=list)  # replace its messages from another queue
 
 
 class Screening:
@@ -107,10 +109,21 @@ class Screening:
         # What is scheduled for a topic waits in a queue of its own.
         schedule = self._directory.schedule_of(destination)
         scheduled = bool(copies) and copies[-1].destination is schedule
-        if schedule is not None and mode != "keep" and not scheduled:
-            self._change(schedule, envelope).sends.append(("cancel", None))
         if mode == "cancel":
             copies.clear()
+        if schedule is not None and mode != "keep" and not scheduled:
+            self._displace(schedule, envelope, copies)
+        elif scheduled and mode == "replace" and isinstance(destination, Topic):
+            for feed in list(destination.feeds.candidates(copies[-1])):
+                if feed.selects(copies[-1]) and not feed.queue.holds_dead_letters:
+                    self._displace(feed.queue, envelope, copies)
+                yield None
+
+    def _displace(self, queue: Queue, envelope: Envelope, copies: list[Message]) -> None:
+        """The queue loses the key's messages to copies that wait elsewhere."""
+        change = self._change(queue, envelope)
+        change.sends.append(("cancel", None))
+        change.heirs += copies
 
     def _change(self, queue: Queue, envelope: Envelope) -> _KeyChange:
         return self._changes.setdefault((queue, envelope.mark), _KeyChange(envelope))
@@ -153,8 +166,9 @@ class Screening:
                 queue.replaced += 1
             supersedes, taken = True, mode != "cancel"
             newest = copy if taken else None
-        if newest is not None and lasting and not newest.durability:
-            newest.make_persistent(PERSISTENT)
+        for heir in (newest, *self._changes[name].heirs) if lasting else ():
+            if heir is not None and not heir.durability and heir.destination.spills:
+                heir.make_persistent(PERSISTENT)
         if supersedes:
             self._superseded.append(name)
             settlement = self._settlement

@@ -134,7 +134,10 @@ class QueueSubscription(Subscription):
 
     def _default_prefetch(self) -> int:
         """A prefetched message's lease would run while it waits behind others."""
-        return 1 if self.lease or self.policy.lease else super()._default_prefetch()
+        settings = self.context.settings
+        policies = (settings.policy(name.kind, name.name) for name in self.options.addresses)
+        leased = self.lease or any(policy.lease for policy in policies)
+        return 1 if leased else super()._default_prefetch()
 
     def lease_for(self, queue: Destination) -> float | None:
         return (self.lease or queue.policy.lease) if self.acknowledges else None

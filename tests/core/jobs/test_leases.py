@@ -75,6 +75,15 @@ def test_a_wildcard_has_the_lease_of_each_queue(make_world):
     assert worker.take() == []
 
 
+@pytest.mark.parametrize("composite", ["/queue/leased,/queue/plain", "/queue/plain,/queue/leased"])
+def test_a_lease_on_any_part_of_a_composite_makes_the_prefetch_one(make_world, composite):
+    world = make_world("[queue:leased]\nlease = 5s")
+    worker = consumer(world, composite)
+    fill(world, "/queue/plain", "ab")
+    fill(world, "/queue/leased", "c")
+    assert worker.texts() == ["a"]
+
+
 def test_a_durable_has_leases_and_a_plain_subscriber_has_none(world):
     durable = consumer(world, TOPIC, DURABLE, lease="1000")
     plain = consumer(world, TOPIC, lease="1000")

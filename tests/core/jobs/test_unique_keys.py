@@ -146,6 +146,30 @@ def test_each_queue_that_a_send_reaches_enforces_the_key(world):
     assert (consumer(world, TOPIC, DURABLE).texts(), contents(world, Q)) == (["new"], ["new"])
 
 
+@pytest.mark.parametrize("persistent", [True, False])
+@pytest.mark.parametrize("old_delay", [None, 1000])
+@pytest.mark.parametrize("new_delay", [None, 1000])
+def test_a_topic_replaces_across_its_schedule_and_its_queues(
+    world, old_delay, new_delay, persistent
+):
+    consumer(world, TOPIC, DURABLE).close()
+    client = world.connect()
+    client.send(TOPIC, "old", keyed("k"), AMQ_SCHEDULED_DELAY=old_delay)
+    client.send(TOPIC, "new", keyed("k"), AMQ_SCHEDULED_DELAY=new_delay, persistent=persistent)
+    world.crash()
+    world.wait(2)
+    assert consumer(world, TOPIC, DURABLE).texts() == ["new"]
+
+
+def test_a_scheduled_replacement_spares_a_durable_that_will_not_get_it(world):
+    red = {**DURABLE, "selector": "color = 'red'"}
+    consumer(world, TOPIC, red).close()
+    fill(world, TOPIC, ["old"], **keyed("k"), color="red")
+    fill(world, TOPIC, ["new"], **keyed("k"), color="blue", AMQ_SCHEDULED_DELAY=1000)
+    world.wait(2)
+    assert consumer(world, TOPIC, red).texts() == ["old"]
+
+
 def test_a_duplicate_replaces_nothing(world):
     client = world.connect()
     for text in ("old", "new", "old"):
