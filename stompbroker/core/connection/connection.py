@@ -124,6 +124,9 @@ class Connection(Peer):
         self.forgiven += 1
         self._broker.context.forgiven += 1
 
+    def expect_reply(self, reply_to: str) -> None:
+        self.requests.dead_ends.note(reply_to)
+
     def may_read(self, name: Address) -> bool:
         return self.rights.may_read(name)
 

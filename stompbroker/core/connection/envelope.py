@@ -131,4 +131,5 @@ class Envelope:
         if headers:
             message.sent_headers, message.group = headers, headers.get("JMSXGroupID")
             message.trailer = self.mark
+            message.reply_to = headers.get("reply-to")
         return message

@@ -5,6 +5,7 @@ from operator import itemgetter
 
 from stompbroker.core.broker import Broker
 from stompbroker.core.connection import answers
+from stompbroker.core.connection.dead_ends import DeadEnds
 from stompbroker.core.connection.publisher import Publisher
 from stompbroker.core.connection.rights import Rights
 from stompbroker.core.connection.routes import Routes
@@ -35,6 +36,7 @@ class Requests:
         self._peer = peer
         self._context = broker.context
         self.routes = Routes(broker.directory, peer, rights)
+        self.dead_ends = DeadEnds(peer, self.routes)
         self.publisher = Publisher(broker, peer, self.routes, upcoming)
         self.subscriptions = SubscriptionTable(broker, peer, rights, self.routes)
         self.transactions = Transactions(broker.context)
@@ -43,6 +45,8 @@ class Requests:
 
     def act(self, command: str, headers: dict[str, str], body: bytes) -> Steps | None:
         if command == "SEND":
+            if self.dead_ends.noted and self.dead_ends.forgives(headers):
+                return None
             # stomper writes `transaction` even when it has nothing to put in it.
             if headers.get("transaction"):
                 return self._send_in_transaction(headers, body)

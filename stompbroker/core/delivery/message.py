@@ -24,6 +24,7 @@ OVERHEAD = 1100
 
 _ID_START = len("message-id:")
 _GROUP_LINE = b"\nJMSXGroupID:"
+_REPLY_LINE = b"\nreply-to:"
 _COUNT_LINE = b"\nJMSXDeliveryCount:"
 
 FIRST_DELIVERY: Mapping[str, str | None] = {"redelivered": None, "JMSXDeliveryCount": None}
@@ -58,6 +59,7 @@ class Message:
         "key",
         "lanes",
         "nacks",
+        "reply_to",
         "sender",
         "sent_headers",
         "size",
@@ -98,6 +100,7 @@ class Message:
         self.holder: Subscription | None = None  # while it is in flight
         self.backlogs = 0  # how many topic subscribers have it in their backlog
         self.group: str | None = None
+        self.reply_to: str | None = None
         self.trailer = b""  # its failures, events and unique key; see `ports/trailer.py`
         self.fate: Reason | None = None  # why it left its place
         self.sent_headers: dict[str, str] | None = None  # the sender's own, if still at hand
@@ -120,6 +123,8 @@ class Message:
         message.trailer = trailer
         if block.find(_GROUP_LINE) > 0:
             message.group = message.headers["JMSXGroupID"]
+        if block.find(_REPLY_LINE) > 0:
+            message.reply_to = message.headers["reply-to"]
         return message
 
     def to_row(self, queue_id: int) -> Row:
@@ -237,7 +242,7 @@ class Message:
         copy = Message(
             destination, message_id, block, body, size, durability, self.enqueued, expires, due
         )
-        copy.group, copy.trailer = self.group, self.trailer
+        copy.group, copy.reply_to, copy.trailer = self.group, self.reply_to, self.trailer
         if body is None:
             copy.body_source = self.key
         return copy

@@ -73,6 +73,10 @@ class Peer(ABC):
         """Count a frame that had nothing to act on, and gets no ERROR."""
 
     @abstractmethod
+    def expect_reply(self, reply_to: str) -> None:
+        """It is being given a message with this header."""
+
+    @abstractmethod
     def unsettled(self) -> list[Message]:
         """The queues' messages that it holds, in open transactions too."""
 

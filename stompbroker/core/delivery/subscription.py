@@ -203,6 +203,8 @@ class Subscription(Reader):
         context = self.context
         self.turn = context.delivered = context.delivered + 1
         self.delivered += 1
+        if message.reply_to is not None:
+            self.connection.expect_reply(message.reply_to)
         if self.acknowledges:
             # Only a queue delivers again, so other subscriptions need not keep the body.
             held = message if message.holder is self else message.without_body()

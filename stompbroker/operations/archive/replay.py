@@ -93,6 +93,8 @@ class Replayer:
         message = Message(target, message_id, block, row.body, row.size, durability, now, expires)
         if b"\nJMSXGroupID:" in block:
             message.group = message.headers["JMSXGroupID"]
+        if b"\nreply-to:" in block:
+            message.reply_to = message.headers["reply-to"]
         # Only one that was removed before it fired still has these headers.
         if b"\nAMQ_SCHEDULED_" in block and schedule.is_scheduled(message.headers):
             since = now if schedule.CRON in message.headers else row.enqueued
