@@ -28,6 +28,8 @@ STRETCH = 256 << 10
 # A preview begins this many bytes before the text that was found.
 LEAD = 30
 
+# These count only as a whole, or the id that ends in -1 would find those that end in -10 and -11.
+_IDS = ("message-id", "original-message-id")
 _STATES = {
     "": (*LIVE_STATES, *STATES),
     "live": LIVE_STATES,
@@ -107,7 +109,11 @@ class Criteria:
                 yield None
             if (place := body[start : start + STRETCH + len(needle)].lower().find(needle)) >= 0:
                 return start + place
-        return 0 if any(needle in value.encode().lower() for value in headers.values()) else None
+        for name, value in headers.items():
+            folded = value.encode().lower()
+            if needle == folded or (name not in _IDS and needle in folded):
+                return 0
+        return None
 
     def preview(self, body: bytes | None, place: int) -> bytes | None:
         if body is None or len(body) > self.max_body:

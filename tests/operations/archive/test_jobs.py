@@ -5,6 +5,7 @@ import pytest
 from stompbroker.operations import Conflict, Invalid, NotFound
 from stompbroker.operations.archive.snapshots import ArchiveSelection, Filter
 from tests.operations.archive.support import change, chosen, numbers, search, settle
+from tests.postgres import postgres_server, postgres_url  # noqa: F401
 
 
 @pytest.fixture
@@ -224,6 +225,17 @@ def test_a_bad_choice_changes_nothing(settled, action, selection, error, cause):
     with pytest.raises(error, match=cause):
         change(settled, action, selection)
     assert len(numbers(settled)) == 10
+
+
+def test_all_of_it_on_postgresql(make_world, postgres_url):  # noqa: F811
+    world = make_world(f"[store]\nurl = {postgres_url}\n[queue:>]\nretain = 1h")
+    world.fill(3, "/queue/q", {"correlation-id": "order:4711"})
+    first = settle(world)[0].headers["message-id"]
+    assert change(world, "replay", chosen(selector="n < 2")).count == 2
+    assert numbers(world, text="order:4711") == numbers(world, text="ER:47") == [1, 0, 2, 1, 0]
+    assert world.operations.timeline(first).items[-1].event == "replayed"
+    assert change(world, "erase", chosen("", ids=(first,))).count == 1
+    assert numbers(world, queue="q") == [1, 0, 2, 1]
 
 
 def test_empty_lists_choose_nothing(settled):

@@ -125,6 +125,12 @@ def test_an_id_is_answered_at_once_and_the_rest_follows(world, short_reads, head
     assert [copy.headers["n"] for page in rest for copy in page.items] == ["99"]
 
 
+def test_an_id_does_not_find_those_that_begin_with_it(world):
+    world.fill(12)
+    first = settle(world)[0].headers["message-id"]
+    assert first.endswith("-1") and numbers(world, text=first) == [0]
+
+
 def test_more_messages_with_one_correlation_id_than_fit_a_page(world):
     world.fill(9, "/queue/q", {"correlation-id": "same"})
     settle(world)
