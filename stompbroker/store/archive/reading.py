@@ -79,19 +79,16 @@ class ArchiveReader:
         scan = _with_ids_from_terms(scan)
         index = _best_index(scan, wanted)
         ids = [kept.id for kept in wanted] if wanted and len(wanted) <= MOST_LISTED else []
-        searches = bool(scan.text or scan.terms or scan.correlation_id or scan.message_id)
-        narrowed = searches or scan.states or scan.since or scan.until < UNBOUNDED
-        filtered = narrowed or (ids and index != "destination")
-        # Most reads that ask for a state or a time find that most rows have it.
-        count = min(SEARCH_ROWS, SEARCH_ROWS if filtered else scan.limit)
-        found, reached = self._candidates(scan, index, ids, count)
-        if searches:
-            costs = (row[2] + (row[3] if scan.text else min(row[3], 4000)) for row in found)
-            found, reached = _cut(
-                found, reached, bisect_left(list(accumulate(costs)), SEARCH_BYTES) + 1
-            )
-        if filtered and found:
-            found = self._matching(scan, ids, found)
+        if not _has_conditions(scan) and (not ids or index == "destination"):
+            found, reached = self._candidates(scan, index, ids, min(scan.limit, SEARCH_ROWS))
+        else:
+            # Often most rows match, and then a few more than a page of them are enough.
+            few = min(scan.limit + scan.limit // 4 + 1, SEARCH_ROWS)
+            found, reached = self._search(scan, index, ids, few)
+            if reached is not None and len(found) <= scan.limit // 2:
+                rest = scan._replace(after=reached)
+                more, reached = self._search(rest, index, ids, SEARCH_ROWS)
+                found += more
         sizes = (row[2] + (row[3] if row[3] <= scan.max_body else 0) for row in found[: scan.limit])
         fitting = bisect_left(list(accumulate(sizes)), PAGE_BYTES) + 1
         found, reached = _cut(found, reached, min(scan.limit, fitting))
@@ -181,6 +178,16 @@ class ArchiveReader:
             found.reverse()
         return found, found[-1][0] if len(found) == count else reached
 
+    def _search(
+        self, scan: ArchiveScan, index: _Index, ids: list[int], count: int
+    ) -> tuple[_Numbers, int | None]:
+        found, reached = self._candidates(scan, index, ids, count)
+        # A large body is stored apart, and is read only for a text.
+        costs = (row[2] + (row[3] if scan.text or row[3] < 4000 else 4000) for row in found)
+        fitting = bisect_left(list(accumulate(costs)), SEARCH_BYTES // 2) + 1  # of two searches
+        found, reached = _cut(found, reached, fitting)
+        return self._matching(scan, ids, found) if found else [], reached
+
     def _matching(self, scan: ArchiveScan, ids: list[int], found: _Numbers) -> _Numbers:
         pack, encode = self._backend.pack, header_search.encode
         shape, wanted = header_search.bind(header_search.search_terms(scan.terms))
@@ -259,6 +266,12 @@ class ArchiveReader:
             in_headers = backend.has_text(_COLUMN.headers, blob("in_headers"))
             conditions.append(or_(in_headers, backend.has_text(_BODY, blob("in_body"))))
         return backend.number_reader(select(POSITION).where(*conditions))
+
+
+def _has_conditions(scan: ArchiveScan) -> bool:
+    by_id = scan.message_id is not None or scan.correlation_id is not None
+    by_time = scan.since or scan.until < UNBOUNDED
+    return bool(by_id or by_time or scan.text or scan.terms or scan.states)
 
 
 def _with_ids_from_terms(scan: ArchiveScan) -> ArchiveScan:

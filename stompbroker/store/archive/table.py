@@ -134,7 +134,7 @@ class ArchiveTable:
     # Commits
 
     def write(self, changes: ArchiveChanges, keep: bool) -> None:
-        """The rows to settle must be in `messages`. Without `keep`, they only leave a gap."""
+        """The rows to settle must be in `messages`. Without `keep`, nothing is added."""
         for address, retain in changes.retention.items():
             self._set_retention(address, retain)
         if not keep:
@@ -142,7 +142,7 @@ class ArchiveTable:
                 self._leave_gap(self._kept(address, changes), self.last_position + 1)
         elif changes.settled:
             self._settle(changes)
-        for notes in chunks.batched(changes.notes.items(), _AT_ONCE):
+        for notes in chunks.batched(changes.notes.items() if keep else (), _AT_ONCE):
             self._append(dict(notes))
         for positions in chunks.batched(changes.erased, _AT_ONCE):
             self.remove(self._listed(positions=self._backend.pack(positions)), leave_gap=False)
@@ -169,6 +169,8 @@ class ArchiveTable:
 
     def _settle(self, changes: ArchiveChanges) -> None:
         ids = {address: self._kept(address, changes).id for address in changes.kept_for}
+        for address, retain in changes.kept_for.items():
+            self._set_retention(address, retain)  # A durable subscription may have a new topic.
         before, skew, added, largest = self.last_position, changes.clock_skew, 0, 0
         for some in chunks.batched(changes.settled.items(), _AT_ONCE):
             moves, position = [], self.last_position
