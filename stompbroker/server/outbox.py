@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from stompbroker.core.connection.connection import Receipt
+from stompbroker.core.connection.receipts import Receipt
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.peer import Writer
 from stompbroker.core.delivery.subscription import Subscription

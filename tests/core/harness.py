@@ -134,6 +134,9 @@ class Visitor:
     def caught_up(self):
         """There is no socket to read on."""
 
+    def write_receipts(self, receipts):
+        """Requests bypass the frame loop, so they earn none."""
+
     def ending(self, error):
         self.error = error and str(error)
 

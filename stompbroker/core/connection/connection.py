@@ -1,11 +1,5 @@
-"""One connected client: frames in, receipts out, and its end.
+"""One connected client: its frames, one at a time, and its end."""
 
-The receipt rule: a RECEIPT goes out only when all that its frame, and the frames before it on
-this connection, changed is committed. Receipts keep their order, and an ERROR comes after them.
-"""
-
-import logging
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Protocol, cast
@@ -13,6 +7,7 @@ from typing import Protocol, cast
 from stompbroker.config import User
 from stompbroker.core.broker import Broker
 from stompbroker.core.connection.read_ahead import ReadAhead
+from stompbroker.core.connection.receipts import Receipt, Receipts
 from stompbroker.core.connection.requests import Requests
 from stompbroker.core.connection.rights import Rights
 from stompbroker.core.delivery.message import Message
@@ -24,24 +19,8 @@ from stompbroker.core.headers.address import Address
 from stompbroker.core.headers.flow import flow_from_headers
 from stompbroker.wire import Frame, FrameError
 
-log = logging.getLogger("stompbroker.server")
-
 # No more frames are acted on while this many receipts are owed.
 MOST_OWED = 20_000
-
-# The ids of some receipts, or something to do at its place among the receipts.
-Confirmation = list[str] | Callable[[], None]
-
-
-class Receipt(str):
-    """The id of a receipt that has more to say. Any other is a plain string."""
-
-    headers: dict[str, str]
-
-    def __new__(cls, receipt_id: str, headers: dict[str, str]) -> "Receipt":
-        receipt = super().__new__(cls, receipt_id)
-        receipt.headers = headers
-        return receipt
 
 
 class Client(Protocol):
@@ -94,18 +73,13 @@ class Connection(Peer):
         self._work: Resumable | None = None
         self._blocked = False  # by back-pressure
         self.suspended = False  # because the client does not read
-        self._drains = 0  # of the socket, that not all subscriptions have been woken for
-        self._paused = False  # its socket is not read, because of `max_buffered`
-        self._behind_since: float | None = None  # while frames may be waiting for the broker
-        self._time_behind = 0.0
+        self._drains = 0  # how often the socket has drained since all subscriptions were woken
+        self._reading_paused = False  # because of `max_buffered`
+        self._delayed_since: float | None = None  # while the broker keeps its frames waiting
+        self._time_delayed = 0.0
 
         self._receipt: str | None = None  # asked for by the frame in hand
-        self._earned: list[str] = []  # by the frames of this turn so far
-        self._ticket = 0  # covers all that this connection's frames have changed
-        self._changes = 0  # the journal's count when that was last brought up to date
-        self._owed: deque[tuple[int, Confirmation]] = deque()
-        self._owed_count = 0
-        self._withdrawn = False
+        self._receipts = Receipts(broker.journal, client.write_receipts, self.wake)
 
         self._input_ending: Ending | None = None
         self._error: tuple[Refused, str | None] | None = None
@@ -134,8 +108,8 @@ class Connection(Peer):
         return self.requests.unsettled()
 
     def time_unheard(self) -> float:
-        since = self._behind_since
-        return self._time_behind + (0 if since is None else self._broker.clock.monotonic() - since)
+        since = self._delayed_since
+        return self._time_delayed + (0 if since is None else self._broker.clock.monotonic() - since)
 
     def reconfigure(self) -> Steps:
         self.requests.routes.forget()
@@ -171,9 +145,9 @@ class Connection(Peer):
 
     def set_paused(self, paused: bool) -> None:
         """Its answers may be waiting in the socket, so this time does not count against it."""
-        self._paused = paused
+        self._reading_paused = paused
         if paused:
-            self._fall_behind()
+            self._start_delay()
         else:
             self.wake()
 
@@ -187,9 +161,7 @@ class Connection(Peer):
     # Frames
 
     def serve(self) -> None:
-        if self._owed:
-            self._pay()
-        self._changes = self._journal.changes
+        self._receipts.begin()
         try:
             if self._work is None or self._continue_work():
                 self._act_on_frames()
@@ -201,17 +173,17 @@ class Connection(Peer):
             self._agenda.on_failure(error)
             failure = Refused("the broker could not handle this frame; see its log")
             self._end("lost", failure, self._receipt)
-        self._confirm_earned()
+        self._receipts.confirm_earned()
 
     def _act_on_frames(self) -> None:
         if self.closed or self._blocked:
             return
         if self.suspended and self._input_ending is None:
             # From here on its frames wait through its own fault, so its timeouts run.
-            self._catch_up()
+            self._end_delay()
             return
         agenda, journal, requests = self._agenda, self._journal, self.requests
-        publisher, steps_left = requests.publisher, agenda.stride
+        publisher, receipts, steps_left = requests.publisher, self._receipts, agenda.stride
         for command, headers, body in self._ahead.frames():
             receipt = self._receipt = headers.pop("receipt", None)
             if command == "DISCONNECT":
@@ -219,14 +191,14 @@ class Connection(Peer):
                 return
             if (steps := requests.act(command, headers, body)) is None:
                 if receipt is not None:
-                    self._earned.append(receipt)
+                    receipts.earned.append(receipt)
             else:
                 self._begin_work(self._finish_frame(command, steps))
                 if not self._continue_work():
                     return
                 steps_left = 1
             if journal.worth_starting:
-                self._confirm_earned()
+                receipts.confirm_earned()
                 journal.submit()
             if publisher.wait is not None:
                 self._block()
@@ -234,15 +206,15 @@ class Connection(Peer):
             steps_left -= 1
             if not steps_left:
                 if agenda.out_of_time():
-                    self._fall_behind()
+                    self._start_delay()
                     agenda.resume_later(self)
                     return
                 steps_left = agenda.stride
-        if self._behind_since is not None:
-            self._catch_up()
+        if self._delayed_since is not None:
+            self._end_delay()
         if self._input_ending is not None:
             self._end(self._input_ending)
-        elif self._owed_count > MOST_OWED:
+        elif receipts.owed_count > MOST_OWED:
             publisher.wait = journal.when_all_committed
             self._block()
         else:
@@ -255,12 +227,13 @@ class Connection(Peer):
         if requests.publisher.duplicate:
             headers, requests.publisher.duplicate = {"duplicate": "true"}, False
         if self._receipt is not None:
-            self._earned.append(Receipt(self._receipt, headers) if headers else self._receipt)
+            receipt = Receipt(self._receipt, headers) if headers else self._receipt
+            self._receipts.earned.append(receipt)
         if requests.after_receipt is not None:
             step, requests.after_receipt = requests.after_receipt, None
-            self._confirm_earned()
-            # For a pull or a new subscription, what this client has sent counts as there.
-            self._confirm(self.send_ticket, step)
+            self._receipts.confirm_earned()
+            # A pull or a new subscription starts only once this client's sends are in their queues.
+            self._receipts.confirm(self.send_ticket, step)
         if command == "NACK" and self._journal.congested:
             requests.publisher.wait = self._journal.when_all_committed
 
@@ -272,7 +245,7 @@ class Connection(Peer):
         """Whether it has ended. Later frames wait until then."""
         assert self._work is not None
         if not self._work.run():
-            self._fall_behind()
+            self._start_delay()
             return False
         self._steps = self._work = None
         if self.requests.publisher.wait is not None and not self.closed:
@@ -283,57 +256,20 @@ class Connection(Peer):
         wait: Wait | None = self.requests.publisher.wait
         assert wait is not None
         self.requests.publisher.wait, self._blocked = None, True
-        self._fall_behind()
+        self._start_delay()
         wait(self._unblock)
 
     def _unblock(self) -> None:
         self._blocked = False
         self.wake()
 
-    def _fall_behind(self) -> None:
-        if self._behind_since is None:
-            self._behind_since = self._broker.clock.monotonic()
+    def _start_delay(self) -> None:
+        if self._delayed_since is None:
+            self._delayed_since = self._broker.clock.monotonic()
 
-    def _catch_up(self) -> None:
-        if not self._paused:
-            self._time_behind, self._behind_since = self.time_unheard(), None
-
-    # Receipts
-
-    def _confirm_earned(self) -> None:
-        """The receipts of one turn wait together, for all that this connection has changed."""
-        journal = self._journal
-        if journal.changes != self._changes:
-            self._changes, self._ticket = journal.changes, journal.latest
-        if self._earned:
-            earned, self._earned = self._earned, []
-            if not self._withdrawn:
-                self._confirm(self._ticket, earned)
-
-    def _confirm(self, ticket: int, confirmation: Confirmation) -> None:
-        """Carry it out once this ticket is committed and all that was owed before it is done."""
-        owed = self._owed
-        if not owed and ticket <= self._journal.committed:
-            self._carry_out(confirmation)
-            return
-        self._owed_count += _count(confirmation)
-        new_ticket = not owed or ticket > owed[-1][0]
-        owed.append((ticket if new_ticket else owed[-1][0], confirmation))
-        if new_ticket:
-            self._journal.when_committed(ticket, self.wake)
-
-    def _pay(self) -> None:
-        owed, committed = self._owed, self._journal.committed
-        while owed and owed[0][0] <= committed:
-            _, confirmation = owed.popleft()
-            self._owed_count -= _count(confirmation)
-            self._carry_out(confirmation)
-
-    def _carry_out(self, confirmation: Confirmation) -> None:
-        if isinstance(confirmation, list):
-            self._client.write_receipts(confirmation)
-        else:
-            confirmation()
+    def _end_delay(self) -> None:
+        if not self._reading_paused:
+            self._time_delayed, self._delayed_since = self.time_unheard(), None
 
     # Ending
 
@@ -341,17 +277,13 @@ class Connection(Peer):
         self._end("lost" if lost else "orderly", Refused(reason))
 
     def sends_withdrawn(self, reason: str) -> None:
-        if self._withdrawn:
+        if self._receipts.withdrawn:
             return
-        self._withdrawn = True
-        self._pay()
-        unpaid = next((each[0] for _, each in self._owed if isinstance(each, list)), None)
-        self._owed.clear()
-        self._owed_count = 0
+        unconfirmed = self._receipts.withdraw()
         if not self.closed:
-            self._end("full", Full(reason), unpaid)
+            self._end("full", Full(reason), unconfirmed)
             return
-        self._error = Full(reason), unpaid
+        self._error = Full(reason), unconfirmed
         self._client.ending(self._error[0])
         if self._when_gone is None:
             self._close()
@@ -388,16 +320,16 @@ class Connection(Peer):
         if unfinished is not None:
             with suppress(Refused):
                 yield from unfinished
-        self._confirm_earned()
+        self._receipts.confirm_earned()
         try:
             yield from self.requests.close(ending)
         except Exception as error:
             self._agenda.on_failure(error)
         if disconnected and self._receipt is not None:
-            self._earned.append(self._receipt)
-            self._ticket = self._journal.latest  # also covers what ack:auto has settled
-        self._confirm_earned()
-        self._confirm(self.send_ticket if disconnected and not self._withdrawn else 0, self._close)
+            self._receipts.earn_last(self._receipt)
+        self._receipts.confirm_earned()
+        ticket = self.send_ticket if disconnected and not self._receipts.withdrawn else 0
+        self._receipts.confirm(ticket, self._close)
         self._leave()
 
     def _leave(self) -> None:
@@ -412,10 +344,6 @@ class Connection(Peer):
 
     def _close(self) -> None:
         self._client.close(*self._error or (None, None))
-
-
-def _count(confirmation: Confirmation) -> int:
-    return len(confirmation) if isinstance(confirmation, list) else 1
 
 
 def connections_of(broker: Broker) -> dict[str, Connection]:

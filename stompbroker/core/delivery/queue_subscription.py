@@ -69,13 +69,13 @@ class QueueSubscription(Subscription):
 
     def join(self, destination: Destination) -> None:
         queue = cast("Queue", destination)
-        self._lanes[queue] = queue.add_consumer(self)
+        self._lanes[queue] = queue.consumers.add(self)
         if queue.max_prefetch != self.policy.max_prefetch:
             self.configure()
 
     def leave(self, destination: Destination) -> None:
         queue = cast("Queue", destination)
-        queue.remove_consumer(self, self._lanes.pop(queue))
+        queue.consumers.remove(self, self._lanes.pop(queue))
 
     def lanes(self) -> Iterator[Lane]:
         yield from self._lanes.values()
@@ -93,7 +93,7 @@ class QueueSubscription(Subscription):
     def _refusal_for(self, queue: Queue) -> Refusal | None:
         if queue.paused:
             return Refusal.PAUSED
-        if queue.exclusive is not None and queue.exclusive is not self:
+        if queue.consumers.exclusive is not None and queue.consumers.exclusive is not self:
             return Refusal.EXCLUSIVE
         isolation = queue.isolations.get(self.connection)
         if isolation is not None and not isolation.delivering:

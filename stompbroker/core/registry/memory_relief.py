@@ -70,7 +70,7 @@ class MemoryRelief:
     def _shed_lanes(self, queues: list[Queue]) -> Steps:
         lanes: list[Lane] = []
         for queue in queues:
-            lanes += filter(None, (queue.front, *queue.all_lanes()))
+            lanes += filter(None, (queue.consumers.front, *queue.consumers.all_lanes()))
             yield None
         while lanes := [lane for lane in lanes if len(lane.buffer) > 1]:
             if not self._waiting_over_share():

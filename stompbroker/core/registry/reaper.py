@@ -37,10 +37,10 @@ class Reaper:
 
     def _look_at(self, queue: Queue, before: tuple[int, float] | None) -> None:
         now, limit = self._context.clock.monotonic(), queue.policy.delete_after
-        since = before[1] if before and before[0] == queue.subscribed else now
+        since = before[1] if before and before[0] == queue.consumers.subscribed else now
         # A send that is under way would be confirmed for a queue that has gone.
         if limit is None or now < since + limit or queue.pending or queue.reserved:
-            self._unused[queue] = queue.subscribed, since
+            self._unused[queue] = queue.consumers.subscribed, since
             return
         log.info(
             "deleted %s with its %d messages: it had no consumer for delete_after (%g s)",

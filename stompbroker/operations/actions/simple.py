@@ -8,7 +8,8 @@ from typing import TypeVar, cast
 
 from stompbroker.config import Limits
 from stompbroker.core.broker import Broker
-from stompbroker.core.connection.connection import Connection, Receipt
+from stompbroker.core.connection.connection import Connection
+from stompbroker.core.connection.receipts import Receipt
 from stompbroker.core.delivery import pull
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.message import Message
@@ -158,7 +159,7 @@ def pause(
 
 def delete_queue(broker: Broker, name: str, actor: str, answer: Answer[int]) -> None:
     queue = names.find_queue(broker, name)
-    if queue.name is None and queue.consumers:
+    if queue.name is None and queue.consumer_count:
         raise Conflict(
             f"durable subscription {quoted(name)} is in use: disconnect its client first"
         )

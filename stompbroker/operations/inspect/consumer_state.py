@@ -78,7 +78,7 @@ class ConsumerStates:
         key = each.selector.text if each.selector else None, each.not_from, None
         named: list[Lane] = []
         for queues in batches(each.joined):
-            lanes = (queue.lanes.get(key) for queue in queues if isinstance(queue, Queue))
+            lanes = (queue.consumers.lanes.get(key) for queue in queues if isinstance(queue, Queue))
             named += filter(None, lanes)
             yield None
         sources = yield from _survey([*named, *each.group_lanes.values()])
@@ -92,7 +92,7 @@ class ConsumerStates:
     def _withheld(self, lane: Lane) -> str | None:
         queue = lane.queue
         matches, complete = count_matches(lane, self._scans)
-        behind_page = queue.front is not None and lane.position >= lane.ceiling
+        behind_page = queue.consumers.front is not None and lane.position >= lane.ceiling
         causes = " or ".join(
             cause
             for cause, applies in (
@@ -118,7 +118,9 @@ def _survey(lanes: Iterable[Lane]) -> Work[_Sources]:
             queue = lane.queue
             if lane.buffer or (queue.ready and (lane.paging or queue.dispatch_holds)):
                 sources.offering.append(lane)
-            elif queue.ready and lane.shared is lane and (withholds(queue) or queue.front):
+            elif (
+                queue.ready and lane.shared is lane and (withholds(queue) or queue.consumers.front)
+            ):
                 sources.withholding.append(lane)
         if len(sources.offering) >= LANES_KEPT:
             break

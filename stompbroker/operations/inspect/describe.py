@@ -197,7 +197,7 @@ class Describer:
         self.scans.schedule(queue, viewed=True)
         yield None
         selectors = []
-        for lane in list(islice(queue.lanes.values(), SELECTORS_SHOWN)):
+        for lane in list(islice(queue.consumers.lanes.values(), SELECTORS_SHOWN)):
             selectors.append((yield from describe_lane(lane, self.scans)))
             yield None
         scan = self.scans.selector_scan(queue)
@@ -213,12 +213,14 @@ class Describer:
             if durable
             else None,
             selectors=tuple(selectors),
-            selector_count=len(queue.lanes),
-            unmatched=self._unmatched(queue, scan) if queue.lanes else None,
+            selector_count=len(queue.consumers.lanes),
+            unmatched=self._unmatched(queue, scan) if queue.consumers.lanes else None,
             groups=len(queue.groups.bindings),
             groups_waiting=len(queue.groups.holds),
             set_aside=len(queue.set_aside),
-            exclusive=names.consumer_id(queue.exclusive) if queue.exclusive else None,
+            exclusive=names.consumer_id(queue.consumers.exclusive)
+            if queue.consumers.exclusive
+            else None,
         )
 
     def _unmatched(self, queue: Queue, scan: SelectorScan | None) -> Unmatched:

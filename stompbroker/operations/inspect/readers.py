@@ -52,7 +52,7 @@ def of_topic(topic: Topic) -> Work[Readers]:
 
 
 def _add_consumers(found: Readers, queue: Queue) -> Work[None]:
-    return _add_members(found, map(attrgetter("round_robin"), queue.lanes.values()))
+    return _add_members(found, map(attrgetter("round_robin"), queue.consumers.lanes.values()))
 
 
 def _add_members(found: Readers, round_robins: Iterable[RoundRobin]) -> Work[None]:

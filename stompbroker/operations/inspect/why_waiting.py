@@ -110,7 +110,7 @@ class Diagnosis:
         yield from self._name_retry_ahead()
         found: dict[QueueSubscription, tuple[str, str]] = {}
         top = None  # the highest priority of those that can take it
-        for lane in list(self._queue.lanes.values()):
+        for lane in list(self._queue.consumers.lanes.values()):
             yield from self._explain(lane.selector)
             for consumer in list(lane.round_robin.consumers):
                 found[consumer] = self._judge(consumer, lane)
@@ -248,7 +248,7 @@ class Diagnosis:
         return "in-line", f"It has room, and takes this message after those before it{where}."
 
     def _behind_page(self) -> bool:
-        front = self._queue.front
+        front = self._queue.consumers.front
         return front is not None and self._message.key > front.position and not front.has_room()
 
     def _until_due(self) -> str:

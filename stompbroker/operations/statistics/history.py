@@ -27,8 +27,8 @@ AnyPoint = TypeVar("AnyPoint", bound=Point)
 
 
 def _queue_counts(queue: Queue) -> Counts:
-    unsubscribed = queue.subscribed - queue.consumer_count
-    return queue.enqueued, queue.acknowledged, queue.subscribed, unsubscribed
+    unsubscribed = queue.consumers.subscribed - queue.consumer_count
+    return queue.enqueued, queue.acknowledged, queue.consumers.subscribed, unsubscribed
 
 
 def _queue_sample(queue: Queue) -> Counts:

@@ -43,8 +43,8 @@ def withholds(queue: Queue) -> bool:
 
 def may_leave_behind(queue: Queue) -> bool:
     """Whether the only consumer that may have a message could be one that does not select it."""
-    owners = (queue.exclusive,) if queue.exclusive else queue.groups.lanes
-    return len(queue.lanes) > 1 and not all(map(unfiltered, owners))
+    owners = (queue.consumers.exclusive,) if queue.consumers.exclusive else queue.groups.lanes
+    return len(queue.consumers.lanes) > 1 and not all(map(unfiltered, owners))
 
 
 def unmatched_by_lanes(queue: Queue) -> int | None:
@@ -53,9 +53,9 @@ def unmatched_by_lanes(queue: Queue) -> int | None:
         return 0
     if may_leave_behind(queue):
         return None
-    if queue.unfiltered_lane is not None:
+    if queue.consumers.unfiltered_lane is not None:
         return 0
-    lanes = queue.lanes.values()
+    lanes = queue.consumers.lanes.values()
     if withholds(queue) or any(lane.position < keys.END for lane in lanes):
         return None
     buffers = [lane.buffer for lane in lanes if lane.buffer]
@@ -88,13 +88,13 @@ class ScanScheduler:
         """Return the first ready message as it was last seen, perhaps without its body."""
         if not queue.ready:
             return None
-        if self._head_is_buffered(queue) and (lane := queue.unfiltered_lane):
+        if self._head_is_buffered(queue) and (lane := queue.consumers.unfiltered_lane):
             return lane.buffer[0]
         scan = self._head_results.get(queue)
         return None if scan is None else scan.oldest
 
     def _head_is_buffered(self, queue: Queue) -> bool:
-        lane = queue.unfiltered_lane
+        lane = queue.consumers.unfiltered_lane
         return bool(lane and lane.buffer and not queue.policy.prioritized and not withholds(queue))
 
     def selector_scan(self, queue: Queue) -> SelectorScan | None:
@@ -115,7 +115,7 @@ class ScanScheduler:
         self.schedule_head(queue, viewed)
         if not self._needs_selector_scan(queue, viewed):
             if (
-                queue.unfiltered_lane is not None
+                queue.consumers.unfiltered_lane is not None
                 and (scan := self.selector_scan(queue))
                 and scan.unmatched
             ):
@@ -143,16 +143,16 @@ class ScanScheduler:
             self._head_scans.move_to_end(queue, last=False)
 
     def _needs_selector_scan(self, queue: Queue, viewed: bool) -> bool:
-        if not queue.lanes:
+        if not queue.consumers.lanes:
             return False
         if unmatched_by_lanes(queue) != 0:
             return True
         behind = [
             lane
-            for lane in queue.lanes.values()
+            for lane in queue.consumers.lanes.values()
             if (lane.position < keys.END or withholds(queue)) and not unfiltered(lane)
         ]
-        blocked = queue.front is not None and any(not lane.buffer for lane in behind)
+        blocked = queue.consumers.front is not None and any(not lane.buffer for lane in behind)
         return blocked or (viewed and bool(behind))
 
     def _selector_scan_is_due(self, queue: Queue, viewed: bool) -> bool:
@@ -163,7 +163,7 @@ class ScanScheduler:
             return False
         if viewed or not last.undisturbed or any(lane.closed for lane in last.lanes):
             pace = RESCAN_IF_VIEWED
-        elif last.unmatched or queue.front is not None:
+        elif last.unmatched or queue.consumers.front is not None:
             pace = RESCAN_IF_UNMATCHED
         else:
             pace = RESCAN_IF_VIEWED if unmatched_by_lanes(queue) else RESCAN_IF_HEALTHY
@@ -184,7 +184,7 @@ class ScanScheduler:
         for queue in [*self._head_results, *self._selector_results, *self._selector_scans]:
             if not queue.ready:
                 self.forget(queue)
-            elif not queue.lanes:
+            elif not queue.consumers.lanes:
                 self._forget_selector_scan(queue)
             yield
 

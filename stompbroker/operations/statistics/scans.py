@@ -145,12 +145,12 @@ class SelectorScan(Scan):
 
     def __init__(self, queue: Queue, now: float) -> None:
         super().__init__(queue, now)
-        self.lanes = set(queue.lanes.values())
+        self.lanes = set(queue.consumers.lanes.values())
         self._checked_lanes = self.lanes
         self._index: SelectorIndex[Lane] = SelectorIndex()
-        self._unprepared = list(queue.lanes.values())
+        self._unprepared = list(queue.consumers.lanes.values())
         self._cutoff = next(queue.context.sequence)
-        self._removal_counts = queue.subscribed, queue.expired
+        self._removal_counts = queue.consumers.subscribed, queue.expired
         self.examined = 0
         self.matches: Counter[Lane] = Counter()
         self.last_match: dict[Lane, Example] = {}
@@ -176,7 +176,13 @@ class SelectorScan(Scan):
 
     def _state_now(self) -> tuple[int, ...]:
         queue = self.queue
-        return queue.enqueued, queue.depth, queue.in_flight, queue.subscribed, queue.consumer_count
+        return (
+            queue.enqueued,
+            queue.depth,
+            queue.in_flight,
+            queue.consumers.subscribed,
+            queue.consumer_count,
+        )
 
     @property
     def limit(self) -> int:
@@ -187,7 +193,7 @@ class SelectorScan(Scan):
     @property
     def undisturbed(self) -> bool:
         """Whether no consumer has joined and nothing has expired, so the unmatched remain."""
-        return self._removal_counts == (self.queue.subscribed, self.queue.expired)
+        return self._removal_counts == (self.queue.consumers.subscribed, self.queue.expired)
 
     @property
     def oldest_unmatched(self) -> Example | None:
@@ -221,7 +227,7 @@ class SelectorScan(Scan):
         return READ_COST + setup + len(messages) + tries * MATCH_COST
 
     def _is_left_behind(self, message: Message) -> bool:
-        only = self.queue.exclusive or self.queue.groups.owner(message)
+        only = self.queue.consumers.exclusive or self.queue.groups.owner(message)
         if only is None or only.selects(message):
             return False
         self.blocker = self.blocker or only
@@ -249,7 +255,7 @@ class SelectorScan(Scan):
             return False
         if self.blocker is not None:
             return self.blocker.closed
-        lanes = set(self.queue.lanes.values())
+        lanes = set(self.queue.consumers.lanes.values())
         newcomers, self._checked_lanes = lanes - self._checked_lanes, lanes
         return any(lane.selects(oldest) for lane in newcomers)
 

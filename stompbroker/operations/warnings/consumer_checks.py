@@ -137,7 +137,8 @@ def _check_puller(each: Subscription) -> Iterator[Finding]:
 
 
 def check_hoarding(queue: Queue, now: float) -> Iterator[Finding]:
-    consumers = queue.consumers
+    lanes = queue.consumers.lanes.values()
+    consumers = {each: lane for lane in lanes for each in lane.round_robin.consumers}
     holders = [each for each in consumers if len(each.held) > 1]
     if not holders:
         return

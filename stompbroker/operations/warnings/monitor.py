@@ -97,7 +97,7 @@ class Monitor:
             return False
         if queue.record.selector and not queue.enqueued:
             return False
-        events = queue.subscribed + queue.refused + queue.expired + queue.dropped
+        events = queue.consumers.subscribed + queue.refused + queue.expired + queue.dropped
         if (watch := self._watches.get(queue)) is None:
             return not events
         watch.note_empty(now)
@@ -169,5 +169,7 @@ def _collect(checks: Iterable[Iterable[Finding]]) -> list[Finding]:
 
 def _cost(queue: Queue) -> int:
     """The hoarding check asks each consumer, and with several selectors tries held messages."""
-    tries = min(queue.in_flight, consumer_checks.MOST_TRIES) if len(queue.lanes) > 1 else 0
+    tries = (
+        min(queue.in_flight, consumer_checks.MOST_TRIES) if len(queue.consumers.lanes) > 1 else 0
+    )
     return BACKLOG_COST * bool(queue.ready) + (tries + queue.consumer_count) // 10

@@ -133,9 +133,9 @@ def _take_result(watch: QueueWatch) -> None:
 
 def _taker(message: Message) -> Subscription | None:
     queue = message.queue
-    if (only := queue.exclusive or queue.groups.owner(message)) is not None:
+    if (only := queue.consumers.exclusive or queue.groups.owner(message)) is not None:
         return only if only.selects(message) else None
-    lanes = list(islice(queue.index.candidates(message), LANES_ASKED))
+    lanes = list(islice(queue.consumers.index.candidates(message), LANES_ASKED))
     selecting = (lane for lane in lanes if lane.selects(message))
     return next((each for lane in selecting for each in lane.round_robin.consumers), None)
 
@@ -143,7 +143,7 @@ def _taker(message: Message) -> Subscription | None:
 def _is_outranked(message: Message) -> bool:
     """Whether a message of a higher priority is next in line, or being worked on."""
     rank = message.key & ~keys.SEQUENCE_MASK
-    for lane in islice(message.queue.lanes.values(), LANES_ASKED):
+    for lane in islice(message.queue.consumers.lanes.values(), LANES_ASKED):
         held = (next(iter(each.window), None) for each in islice(lane.round_robin.consumers, 5))
         ahead = [delivery[0] for delivery in held if delivery and delivery[0].holder]
         ahead += islice(lane.buffer, 1)

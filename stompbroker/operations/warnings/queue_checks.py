@@ -14,7 +14,7 @@ from stompbroker.operations.warnings.wildcards import Wildcards
 
 
 def note_counters(queue: Queue, watch: QueueWatch, now: float) -> None:
-    subscribed = queue.subscribed
+    subscribed = queue.consumers.subscribed
     watch.visited, watch.subscribed = subscribed != watch.subscribed, subscribed
     if queue.refused or queue.expired or queue.dropped or queue.looped:
         quiet = linger(queue.context)
@@ -77,7 +77,7 @@ def _dead_letters(queue: Queue, scans: ScanScheduler) -> tuple[str, str]:
 def _no_consumer(queue: Queue, scans: ScanScheduler, wildcards: Wildcards) -> tuple[str, str]:
     count, age = queue.ready, _age_of_oldest(queue, scans)
     waiting = f"{wording.counted(count, 'message')} {'waits' if count == 1 else 'wait'}"
-    if (wildcard := wildcards.departed(queue)) or queue.subscribed:
+    if (wildcard := wildcards.departed(queue)) or queue.consumers.subscribed:
         whose = f"consumers of {wording.line(wildcard)}" if wildcard else "queue's consumers"
         summary = f"{waiting}, and the {whose} have all gone."
         advice = "Start the workers again, and see why they stopped."

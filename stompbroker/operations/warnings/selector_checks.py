@@ -44,7 +44,7 @@ def count_unmatched(queue: Queue, scan: SelectorScan | None) -> tuple[int, bool]
 def check_selectors(
     queue: Queue, watch: QueueWatch, scans: ScanScheduler, now: float
 ) -> Iterator[Finding]:
-    scan = scans.selector_scan(queue) if queue.ready and queue.lanes else None
+    scan = scans.selector_scan(queue) if queue.ready and queue.consumers.lanes else None
     count, complete = (0, True) if scan is None else count_unmatched(queue, scan)
     expiring = watch.expiries.within(linger(queue.context), now)
     findings: list[Finding] = []
@@ -59,8 +59,8 @@ def check_selectors(
     for finding in _check_visitor(queue, watch, scans.head(queue), now):
         if all(each.subject != finding.subject for each in findings):
             yield finding
-    if scan is not None and queue.front is not None and not queue.paused:
-        yield from _check_page(queue, queue.front, scan)
+    if scan is not None and queue.consumers.front is not None and not queue.paused:
+        yield from _check_page(queue, queue.consumers.front, scan)
 
 
 def _check_unmatched(
@@ -113,16 +113,20 @@ def _check_visitor(
     """A consumer that keeps reconnecting may never stay for long enough to be scanned."""
     quiet = 2 * linger(queue.context)
     served, watch.acknowledged = queue.acknowledged != watch.acknowledged, queue.acknowledged
-    if (left := queue.last_starved) is not None:
+    if (left := queue.consumers.last_starved) is not None:
         if watch.visitor is None or watch.visitor.text != left.text:
             watch.visitor, watch.visits = left, NO_BURST
         watch.visits = watch.visits.updated(watch.visits.total + 1, now, quiet)
-        queue.last_starved = None
-    if not queue.ready or not watch.visits.within(quiet, now) or (served and not queue.lanes):
+        queue.consumers.last_starved = None
+    if (
+        not queue.ready
+        or not watch.visits.within(quiet, now)
+        or (served and not queue.consumers.lanes)
+    ):
         watch.visitor = None
     if (selector := watch.visitor) is None or watch.visits.rounds < 2 or head is None:
         return
-    takers = (lane for lane in queue.index.candidates(head) if lane.selects(head))
+    takers = (lane for lane in queue.consumers.index.candidates(head) if lane.selects(head))
     if not head.matches(selector) and not any(takers):
         describe = partial(_starved_visitor, selector, head, queue.ready)
         example = Example(head.id, head.key)
@@ -130,7 +134,7 @@ def _check_visitor(
 
 
 def _starved_lanes(queue: Queue, scan: SelectorScan) -> Iterator[Lane]:
-    for lane in queue.lanes.values():
+    for lane in queue.consumers.lanes.values():
         if lane.selector is None or lane.ever_matched:
             continue
         scanned = scan.finished and lane in scan.lanes and not scan.matches[lane]
@@ -161,7 +165,11 @@ def _unmatched(
             "expires header."
         )
     else:
-        claim = "has the queue exclusively" if blocker is queue.exclusive else "owns their group"
+        claim = (
+            "has the queue exclusively"
+            if blocker is queue.consumers.exclusive
+            else "owns their group"
+        )
         summary = (
             f"{amount} {match} no consumer that may have them: {wording.who(blocker)} {claim}, "
             "and does not select them."

@@ -73,8 +73,11 @@ class Wildcards:
         trouble = finding.cause or finding.kind
         if trouble == _OF_NO_CONSUMER:
             return self.departed(queue)
-        if trouble in _OF_ALL_CONSUMERS and 0 < len(queue.lanes) <= MOST_TRIED:
-            read_by = {None if pool is None else str(pool.addresses[0]) for *_, pool in queue.lanes}
+        if trouble in _OF_ALL_CONSUMERS and 0 < len(queue.consumers.lanes) <= MOST_TRIED:
+            read_by = {
+                None if pool is None else str(pool.addresses[0])
+                for *_, pool in queue.consumers.lanes
+            }
             return read_by.pop() if len(read_by) == 1 else None
         return None
 

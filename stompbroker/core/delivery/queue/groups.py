@@ -139,7 +139,7 @@ class Groups:
 
     def _rewind(self, position: int) -> None:
         if position < keys.END:
-            for lane in self._queue.lanes.values():
+            for lane in self._queue.consumers.lanes.values():
                 lane.rewind(position)
 
     def _forget_idle(self, limit: int) -> None:

@@ -258,5 +258,5 @@ class FrontPage(Lane):
 
     def rewind(self, position: int) -> None:
         super().rewind(position)
-        for lane in self.queue.lanes.values():
+        for lane in self.queue.consumers.lanes.values():
             lane.rewind(position)

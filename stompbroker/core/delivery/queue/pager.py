@@ -69,7 +69,7 @@ class Pager:
             after,
             first.ceiling,
             first.read_length if sparse or first.selector else first.capacity,
-            partial(self._take_page, first, after, bool(terms) or first is queue.front),
+            partial(self._take_page, first, after, bool(terms) or first is queue.consumers.front),
             terms,
             0 if sparse else SMALL_BODY,
         )
@@ -90,7 +90,11 @@ class Pager:
     ) -> None:
         self._reading = False
         queue, reached = self._queue, min(reached, first.ceiling)
-        sharing = [first] if alone else [lane for lane in self._behind if lane is not queue.front]
+        sharing = (
+            [first]
+            if alone
+            else [lane for lane in self._behind if lane is not queue.consumers.front]
+        )
         lanes = [each for each in sharing if after <= each.position < reached and not each.closed]
         for lane in (first, *lanes):
             self._behind.pop(lane, None)
@@ -143,7 +147,7 @@ class _Page:
     def __init__(self, queue: Queue, lanes: list[Lane]) -> None:
         self._queue = queue
         self._capacities = {lane: lane.capacity for lane in lanes}  # of those that still take
-        self._for_front = lanes[0] is queue.front
+        self._for_front = lanes[0] is queue.consumers.front
         self.examined = self.kept = 0
         self.complete = self.interrupted = False
 
@@ -175,7 +179,9 @@ class _Page:
             if not free:
                 return
         several = len(taking) > 1
-        lanes = list(queue.index.candidates(message) if len(taking) > FEW_LANES else taking)
+        lanes = list(
+            queue.consumers.index.candidates(message) if len(taking) > FEW_LANES else taking
+        )
         for done, lane in enumerate(lanes, 1):
             if lane not in taking or lane.position >= key:
                 continue

@@ -68,7 +68,7 @@ class Pool(RoundRobin, Reader):
     def join(self, destination: Destination) -> None:
         queue = cast("Queue", destination)
         self.lanes[queue] = lane = self._make_lane(queue)
-        queue.add_pool(self, lane)
+        queue.consumers.add_pool(self, lane)
 
     def _make_lane(self, queue: Queue) -> Lane:
         return Lane(queue, self.selector, self.not_from, self)
@@ -78,7 +78,7 @@ class Pool(RoundRobin, Reader):
         for consumer in self.consumers:
             consumer.forget(queue)
         lane = self.lanes.pop(queue)
-        queue.remove_pool(self, lane)
+        queue.consumers.remove_pool(self, lane)
         self._waiting.pop(lane, None)
         self._stalled.pop(lane, None)
 
@@ -106,7 +106,7 @@ class Pool(RoundRobin, Reader):
 
     def _shut_out_of(self, queue: Queue) -> bool:
         """The queue serves its lanes again when this changes."""
-        return queue.paused or queue.exclusive not in (None, self.exclusive)
+        return queue.paused or queue.consumers.exclusive not in (None, self.exclusive)
 
     def _refused(self, lane: Lane, stalled: bool) -> None:
         (self._stalled if stalled else self._waiting)[lane] = None

@@ -1,10 +1,9 @@
-"""A queue: its messages' states, and its lanes. Durables and virtual topics are queues too."""
+"""A queue: the states of its messages. Durables and virtual topics are queues too."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import islice
 from typing import TYPE_CHECKING, Literal
 from weakref import proxy
 
@@ -14,18 +13,16 @@ from stompbroker.core.delivery.destination import Destination, Services
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.queue.backlog import Backlog
 from stompbroker.core.delivery.queue.bounds import Bounds
+from stompbroker.core.delivery.queue.consumers import Consumers
 from stompbroker.core.delivery.queue.groups import Groups
-from stompbroker.core.delivery.queue.lane import FrontPage, Lane
+from stompbroker.core.delivery.queue.lane import Lane
 from stompbroker.core.delivery.queue.pager import Pager
-from stompbroker.core.delivery.queue.pool import MergedLane, Pool
 from stompbroker.core.delivery.queue.side_lanes import Cooldown, Isolation, SideLane
-from stompbroker.core.delivery.selector_index import SelectorIndex
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.engine.context import Context
 from stompbroker.core.headers.address import Address
 from stompbroker.core.ports import keys, trailer
 from stompbroker.core.ports.store import QueueRecord
-from stompbroker.selector import Selector
 from stompbroker.wire import escape
 
 if TYPE_CHECKING:
@@ -46,8 +43,6 @@ Reason = Literal[
     "delayed",
     "due",
 ]
-# A selector's text, the connection for noLocal, and the pool of a wildcard.
-LaneKey = tuple[str | None, str | None, Pool | None]
 # A message that comes back from this delivery, or a later one, is going round in a loop.
 LOOPING_FROM = 3
 # The last byte of the trailer of a message that has a unique key.
@@ -57,28 +52,23 @@ _MARKED = trailer.MARK_END[0]
 class Queue(Destination):
     # Every delivery reads these, and CPython slows down past 30 attributes that are not slots.
     __slots__ = (
-        "_merged_lanes",
         "_own_keys",
-        "_plain_lane",
         "acknowledged",
         "backlog",
         "bounds",
+        "consumers",
         "context",
         "depth",
         "dispatch_holds",
         "due_watchers",
         "enqueued",
-        "front",
         "gone",
         "groups",
         "id",
         "in_flight",
-        "index",
         "isolations",
         "key_watchers",
-        "lanes",
         "last_looped",
-        "last_starved",
         "looped",
         "pending",
         "policy",
@@ -106,10 +96,7 @@ class Queue(Destination):
         self.backlog = Backlog(self)
         self.pager = Pager(self)
         self.groups = Groups(self)
-        self.lanes: dict[LaneKey, Lane] = {}
-        self.index: SelectorIndex[Lane] = SelectorIndex()
-        self.front: FrontPage | None = None
-        self.exclusive: QueueSubscription | None = None
+        self.consumers = Consumers(self)
         self.set_aside: dict[int, SideLane] = {}
         self.isolations: dict[Peer, Isolation] = {}
         # Each is told the old and the new key of a message that passes between ready and delayed.
@@ -118,12 +105,7 @@ class Queue(Destination):
         self.due_watchers: tuple[Callable[[Message], None], ...] = ()
         self.dispatch_holds = 0  # while above 0, messages are on their way back and none goes out
         self._held_lanes: dict[Lane, None] = {}
-        self._exclusives: dict[QueueSubscription, None] = {}  # oldest first
-        self._pools: dict[Pool, int] = {}  # each with how many had left it before it joined
-        self._plain_lane: Lane | None = None  # its only lane, if that takes everything
-        self._merged_lanes: list[MergedLane] = []
         self._own_keys: set[int] = set()  # of pending messages that keep an older sequence number
-        self._named_consumers = self._subscribed = 0
         self.depth = 0  # ready or in flight
         self.in_flight = 0
         self.delayed = 0
@@ -135,7 +117,6 @@ class Queue(Destination):
         self.bounds: Bounds | None = None
         self.looped = 0  # returns and retries of messages that keep coming back
         self.last_looped: tuple[str, int] | None = None  # the id, and how often it was delivered
-        self.last_starved: Selector | None = None  # of a lane that closed without any match
         self._apply_policy()
 
     @property
@@ -145,6 +126,10 @@ class Queue(Destination):
     @property
     def length(self) -> int:
         return self.depth + self.delayed + super().length
+
+    @property
+    def consumer_count(self) -> int:
+        return self.consumers.count
 
     @property
     def idle(self) -> bool:
@@ -166,7 +151,8 @@ class Queue(Destination):
     def set_paused(self, paused: bool) -> None:
         self.paused = paused
         self.save(replace(self.record, paused=paused))
-        self._wake_consumers()
+        self.update_restrictions()
+        self.consumers.wake()
 
     def set_max_prefetch(self, cap: PrefetchCap) -> None:
         """Override the policy, or with None go back to it. Nothing is recalled."""
@@ -179,11 +165,7 @@ class Queue(Destination):
     def reconfigure(self, policy: Policy) -> None:
         super().reconfigure(policy)
         self._apply_policy()
-        self._follow_selector_scan()
-        for consumer in self.consumers:
-            if self in consumer.joined:
-                consumer.configure()
-        self._wake_consumers()
+        self.consumers.reconfigure()
 
     def _apply_policy(self) -> None:
         policy = self.policy
@@ -203,7 +185,7 @@ class Queue(Destination):
     def update_restrictions(self) -> None:
         """Most queues have none, and then `Subscription.refusal` need not look at them."""
         limits = self.max_prefetch or self.policy.max_rate or self.policy.lease
-        self.restricted = bool(self.paused or self.exclusive or self.isolations or limits)
+        self.restricted = bool(self.paused or self.consumers.exclusive or self.isolations or limits)
 
     # Messages in
 
@@ -242,7 +224,7 @@ class Queue(Destination):
             self._count_in(message)
         if len(self.pending) == 1:
             self.context.agenda.schedule(self)
-            for lane in self._merged_lanes:
+            for lane in self.consumers.merged_lanes:
                 lane.pool.note(lane)
 
     def _count_in(self, message: Message) -> None:
@@ -277,7 +259,7 @@ class Queue(Destination):
         pending, committed = self.pending, self.context.journal.committed
         agenda, in_time, released = self.context.agenda, True, 0
         # With no selector to match, every message goes to the one lane, at little cost.
-        plain = self._plain_lane
+        plain = self.consumers.plain_lane
         stride = 1 if plain is None else agenda.stride
         while in_time and pending and pending[0].ticket <= committed:
             message = pending.popleft()
@@ -302,7 +284,7 @@ class Queue(Destination):
             released += 1
             if not released % stride and pending:
                 in_time = not agenda.out_of_time()
-        for lane in self._merged_lanes:
+        for lane in self.consumers.merged_lanes:
             agenda.schedule(lane)
         if self.bounds is not None:
             self.bounds.trim_soon()
@@ -342,15 +324,16 @@ class Queue(Destination):
 
     def offer(self, message: Message) -> None:
         """Offer a waiting, resident message to the lanes that could want it."""
-        if self.front is not None:
-            self.front.offer(message)
+        consumers = self.consumers
+        if consumers.front is not None:
+            consumers.front.offer(message)
             if message.key not in self.backlog.resident:
                 return  # it is beyond the first page
         free, own = (True, None) if message.group is None else self.groups.place(message)
         if own is not None:
             own.offer(message)
-        elif free and self.lanes:
-            lanes = self.index.candidates(message)
+        elif free and consumers.lanes:
+            lanes = consumers.index.candidates(message)
             if len(lanes) == 1:
                 for lane in lanes:
                     lane.offer(message)
@@ -513,7 +496,7 @@ class Queue(Destination):
 
     def hold_dispatch(self) -> None:
         self.dispatch_holds += 1
-        for lane in self._merged_lanes:
+        for lane in self.consumers.merged_lanes:
             lane.pool.note(lane)
 
     def serve_when_resumed(self, lane: Lane) -> None:
@@ -522,7 +505,7 @@ class Queue(Destination):
     def resume_dispatch(self) -> None:
         self.dispatch_holds -= 1
         if not self.dispatch_holds:
-            for lane in (*self._held_lanes, *self._merged_lanes):
+            for lane in (*self._held_lanes, *self.consumers.merged_lanes):
                 lane.agenda.schedule(lane)
             self._held_lanes.clear()
 
@@ -535,132 +518,9 @@ class Queue(Destination):
         self.set_aside.clear()
         self.backlog.clear()
         if self.idle:
-            # Its parts are empty. With ones that refer to it weakly it is no cycle, and so is
-            # freed with its last reference, not among thousands in one pause of the collector.
+            # Parts that refer to it weakly form no cycle with it. It is then freed at once, and
+            # not with thousands of others in one long pause of the garbage collector.
             weak = proxy(self)
             self.backlog, self.pager, self.groups = Backlog(weak), Pager(weak), Groups(weak)
+            self.consumers.refer_weakly(weak)
         self.depth = self.in_flight = self.delayed = 0
-
-    # Consumers and their lanes
-
-    @property
-    def consumers(self) -> dict[QueueSubscription, Lane]:
-        """Made anew at each call."""
-        return {each: lane for lane in self.lanes.values() for each in lane.round_robin.consumers}
-
-    @property
-    def consumer_count(self) -> int:
-        return self._named_consumers + sum(len(pool.consumers) for pool in self._pools)
-
-    @property
-    def subscribed(self) -> int:
-        """How many consumers it has ever had."""
-        return self._subscribed + sum(pool.subscribed - left for pool, left in self._pools.items())
-
-    @property
-    def unfiltered_lane(self) -> Lane | None:
-        lanes = (self.lanes.get((None, None, pool)) for pool in (None, *self._pools))
-        return next(filter(None, lanes), None)
-
-    def all_lanes(self) -> list[Lane]:
-        return [*self.lanes.values(), *self.groups.lanes.values()]
-
-    def add_consumer(self, consumer: QueueSubscription) -> Lane:
-        selector, not_from = consumer.selector, consumer.not_from
-        lane = self.lanes.get((selector.text if selector else None, not_from, None))
-        if lane is None:
-            self._add_lane(lane := Lane(self, selector, not_from), None)
-        lane.round_robin.add(consumer)
-        lane.agenda.schedule(lane)
-        self._named_consumers += 1
-        self._subscribed += 1
-        self._add_exclusive(consumer if consumer.options.exclusive else None)
-        return lane
-
-    def remove_consumer(self, consumer: QueueSubscription, lane: Lane) -> None:
-        consumer.forget(self)
-        lane.round_robin.remove(consumer)
-        self._named_consumers -= 1
-        if not lane.round_robin.consumers:
-            self._remove_lane(lane, None)
-        self._remove_exclusive(consumer)
-
-    def add_pool(self, pool: Pool, lane: Lane) -> None:
-        self._pools[pool] = pool.subscribed - len(pool.consumers)
-        self._add_lane(lane, pool)
-        if isinstance(lane, MergedLane):
-            self._merged_lanes.append(lane)
-        self._add_exclusive(pool.exclusive)
-
-    def remove_pool(self, pool: Pool, lane: Lane) -> None:
-        self._subscribed += pool.subscribed - self._pools.pop(pool)
-        self._remove_lane(lane, pool)
-        if isinstance(lane, MergedLane):
-            self._merged_lanes.remove(lane)
-        self._remove_exclusive(pool.exclusive)
-
-    def _add_lane(self, lane: Lane, pool: Pool | None) -> None:
-        self.lanes[lane.selector.text if lane.selector else None, lane.not_from, pool] = lane
-        self.index.add(lane, lane.selector)
-        lane.leader = self.front
-        self._follow_selector_scan()
-        if not self.ready and self.front is None:
-            lane.position = keys.END
-        else:
-            lane.agenda.schedule(lane)
-
-    def _remove_lane(self, lane: Lane, pool: Pool | None) -> None:
-        del self.lanes[lane.selector.text if lane.selector else None, lane.not_from, pool]
-        self.index.remove(lane)
-        if lane.selector is not None and not lane.ever_matched and self.ready:
-            self.last_starved = lane.selector
-        lane.close()
-        self._follow_selector_scan()
-
-    def _follow_selector_scan(self) -> None:
-        lanes = list(islice(self.lanes.values(), 2))
-        plain = len(lanes) == 1 and lanes[0].selector is None and lanes[0].not_from is None
-        self._plain_lane = lanes[0] if plain and self.policy.selector_scan == "all" else None
-        front = self.front
-        if (front is not None) == (bool(self.lanes) and self.policy.selector_scan == "page"):
-            return
-        if front is not None:
-            front.close()
-        self.front = FrontPage(self) if front is None else None
-        for lane in self.lanes.values():
-            lane.leader = self.front
-            lane.rewind(keys.START)
-        for lane in filter(None, (self.front, *self.lanes.values())):
-            lane.agenda.schedule(lane)
-
-    def _add_exclusive(self, consumer: QueueSubscription | None) -> None:
-        if consumer is not None:
-            self._exclusives[consumer] = None
-            if self.exclusive is None:
-                self._choose_exclusive()
-
-    def _remove_exclusive(self, consumer: QueueSubscription | None) -> None:
-        if consumer is not None and consumer in self._exclusives:
-            del self._exclusives[consumer]
-            if consumer is self.exclusive:
-                self._choose_exclusive()
-
-    def _choose_exclusive(self) -> None:
-        staying = (consumer for consumer in self._exclusives if not consumer.closed)
-        self.exclusive = max(staying, key=lambda consumer: consumer.priority, default=None)
-        if self.exclusive is not None:
-            # Messages would otherwise stay with consumers that may no longer take anything.
-            isolating = [isolation.consumer for isolation in self.isolations.values()]
-            for other in [*isolating, *self.groups.lanes]:
-                if other is not self.exclusive:
-                    other.forget(self)
-        self._wake_consumers()
-
-    def _wake_consumers(self) -> None:
-        self.update_restrictions()
-        for lane in self.all_lanes():
-            if isinstance(lane.round_robin, Pool):
-                lane.agenda.schedule(lane)
-            else:
-                for consumer in lane.round_robin.consumers:
-                    consumer.wake()
