@@ -101,10 +101,13 @@ class Requests:
             "id": required(headers, "extend"),
             "subscription": headers.get("subscription", ""),
         }
+        extended = False
+        # Copies share a message-id, and before STOMP 1.2 a worker has no other name for them.
         for subscription, delivery in self.subscriptions.unsettled_deliveries(naming):
-            if isinstance(subscription, QueueSubscription) and subscription.leases.extend(delivery):
-                return
-        self._peer.forgive()
+            if isinstance(subscription, QueueSubscription):
+                extended |= subscription.leases.extend(delivery)
+        if not extended:
+            self._peer.forgive()
 
     def _subscribe(self, headers: dict[str, str]) -> Steps:
         if self._peer.version != "1.0":

@@ -84,6 +84,18 @@ def test_a_lease_on_any_part_of_a_composite_makes_the_prefetch_one(make_world, c
     assert worker.texts() == ["a"]
 
 
+def test_a_message_id_extends_every_copy_that_the_worker_holds(world):
+    worker = consumer(world, "/queue/jobs.*", lease="1000", prefetch=2)
+    fill(world, "/queue/jobs.a,/queue/jobs.b", ["job"])
+    first, _ = worker.take()
+    for _ in range(3):
+        world.wait(0.6)
+        worker.send("/pull", extend=first.headers["message-id"])
+    assert worker.subscription.leases_expired == 0
+    world.wait(1.1)
+    assert worker.subscription.leases_expired == 2
+
+
 def test_a_durable_has_leases_and_a_plain_subscriber_has_none(world):
     durable = consumer(world, TOPIC, DURABLE, lease="1000")
     plain = consumer(world, TOPIC, lease="1000")
