@@ -64,7 +64,9 @@ class Trimmer:
         self._credit = max(self._credit, 0) + added * ROWS_PER_ADDED
         if excess := self._excess():
             self._evict(excess)
-            return True
+            # Each slice is a commit, so a small excess waits for the next tick to grow.
+            if self._excess():
+                return True
         if self._due:
             self._write(self._expire)
             self._space.refresh()
