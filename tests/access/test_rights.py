@@ -183,17 +183,15 @@ def test_a_request_is_answered_at_its_reply_to(login, name, reply_to):
     assert shop.receive().text == "!"
 
 
-def test_a_reply_that_the_worker_may_not_send_is_dropped_and_logged(broker, login, name):
+def test_a_reply_that_the_worker_may_not_send_is_refused_and_its_request_is_kept(login, name):
     root, worker, bank = login("root"), login("shop"), f"/queue/bank.{name}"
     root.send(f"/queue/work.{name}", "?", {"reply-to": bank})
     worker.subscribe(f"/queue/work.{name}")
     request = worker.receive()
-    for _ in range(2):
-        worker.send(request.headers["reply-to"], "!")
-    worker.ack(request)
+    assert "may not send to" in refusal(worker, "SEND", destination=request.headers["reply-to"])
     assert waiting(root, bank) == []
-    assert broker.log().count(f"may not send to '{bank}'") == 1
-    assert "may not send to" in refusal(login("shop"), "SEND", destination=bank)
+    root.subscribe(f"/queue/work.{name}")
+    assert root.receive().text == "?"
 
 
 def test_a_temporary_queue_takes_answers_from_anyone_and_gives_them_only_to_its_owner(login, name):

@@ -35,6 +35,8 @@ def wait(world, random):
         world.rig.stall(seconds)
         world.ledger.running_since = world.rig.now
         for copy in world.ledger.copies():
+            if copy.aside_until > world.rig.now - seconds:
+                copy.aside_until = world.rig.now + 0.001
             if copy.firing:
                 copy.due_by = None  # a repeat that was missed puts off those after it
     else:
@@ -156,6 +158,10 @@ def start_job(world, random):
         if delivery and delivery.surely_unsettled and not delivery.client.closing:
             continue
         copy.chances.add(fate)
+        if action == "retry" and world.profile.has("drop oldest"):
+            # It may be dropped where it arrives, or push others out.
+            for each in (copy, *ledger.queues[world.profile.limited].copies):
+                each.chances.add(GONE)
         waiting = copy.visible and not delivery and not copy.delayed
         if waiting and action != "retry" and not world.profile.has("failed commits"):
             copy.duty = fate

@@ -1,6 +1,8 @@
-"""The `reply-to` addresses that a connection was given and cannot send to.
+"""The `reply-to` addresses that a connection was given, and that nobody could send to.
 
-The caller chose them, so an ERROR would close a worker for another client's mistake.
+The caller chose them, so an ERROR would close a worker for another client's mistake. An address
+that only this user may not send to is not among them: a grant can mend that, and the reply must not
+be confirmed and lost meanwhile.
 """
 
 import logging
@@ -52,7 +54,7 @@ class DeadEnds:
             return f"{text} takes no messages"
         try:
             if self._routes.known(text) is None:
-                self._routes.check(text)
+                self._routes.parse(text)
         except Refused as refusal:
             return str(refusal)
         return None

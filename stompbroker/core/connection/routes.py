@@ -32,11 +32,14 @@ class Routes:
         """For an operator, who may send to a destination that clients cannot name."""
         self._known[text] = [destination]
 
-    def check(self, text: str) -> tuple[Address, ...]:
+    def parse(self, text: str) -> tuple[Address, ...]:
         names = parse_addresses(text, self._peer.id)
-        for name in names:
-            if name.wildcard:
-                raise Refused(f"destination {quoted(text)} is a wildcard, which cannot be sent to")
+        if any(name.wildcard for name in names):
+            raise Refused(f"destination {quoted(text)} is a wildcard, which cannot be sent to")
+        return names
+
+    def check(self, text: str) -> tuple[Address, ...]:
+        for name in (names := self.parse(text)):
             self._rights.check_send(name)
         return names
 
