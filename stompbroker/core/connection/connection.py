@@ -128,7 +128,7 @@ class Connection(Peer):
         self.wake()
         if len(self.subscriptions) <= self._agenda.few:
             for subscription in self.subscriptions.values():
-                subscription.wake()
+                subscription.socket_drained()
             return
         self._drains += 1
         if self._drains == 1:
@@ -139,7 +139,7 @@ class Connection(Peer):
         while drains := self._drains:
             for subscription in list(self.subscriptions.values()):
                 if not subscription.closed:
-                    subscription.wake()
+                    subscription.socket_drained()
                 yield None
             self._drains -= drains
 

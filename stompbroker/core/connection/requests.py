@@ -144,7 +144,7 @@ class Requests:
         deliveries = [
             delivery
             for holder in holders
-            if isinstance(holder, QueueSubscription)
+            if holder.window and isinstance(holder, QueueSubscription)
             for delivery in holder.window
             if delivery[0].holder is holder
         ]
@@ -154,9 +154,12 @@ class Requests:
         """Abort its transactions, give back all that it holds, and delete what it owns."""
         messages = self.unsettled()
         self.transactions.discard()
-        self.subscriptions.stop(subscriptions := list(self.subscriptions.by_number.values()))
-        for subscription in subscriptions:
-            subscription.window.take_all()
-        yield from returns.give_back(messages, ending)
+        subscriptions = list(self.subscriptions.by_number.values())
+        with returns.dispatch_held(messages):
+            for subscription in subscriptions:
+                self.subscriptions.stop([subscription])
+                subscription.window.take_all()
+                yield None
+            yield from returns.give_back(messages, ending)
         yield from self.subscriptions.detach(subscriptions)
         yield from self.routes.close()

@@ -30,6 +30,7 @@ class Pull:
         timeout = optional(headers, "timeout") or str(DEFAULT_TIMEOUT)
         self.timeout = milliseconds("timeout", timeout, least=0, most=_LONGEST_TIMEOUT) / 1000
         self._sent = 0
+        self._awaits_socket = False
         self._timer: Timer | None = None
 
     def start(self) -> None:
@@ -62,6 +63,15 @@ class Pull:
         worth_waiting = {None, Refusal.SOCKET, Refusal.RATE if self._timer else None}
         if not self.remaining or worth_waiting.isdisjoint(self._subscription.upcoming()):
             self.end()
+        elif self._subscription.connection.backed_up:
+            # A socket can stay full for long, and every turn would meanwhile pay for this pull.
+            self._agenda.serve_every_turn(self, False)
+            self._awaits_socket = True
+
+    def socket_drained(self) -> None:
+        if self._awaits_socket:
+            self._awaits_socket = False
+            self._agenda.serve_every_turn(self, True)
 
     def end(self) -> None:
         self.cancel()

@@ -194,6 +194,11 @@ class Subscription(Reader):
         self.started = not self.closed
         self.wake()
 
+    def socket_drained(self) -> None:
+        self.wake()
+        if self.pull is not None:
+            self.pull.socket_drained()
+
     def wait_out(self, refusal: Refusal | None, queue: Queue | None = None) -> None:
         """Every other refusal ends with an event that wakes the subscription."""
         if refusal is Refusal.RATE:

@@ -90,6 +90,13 @@ class Agenda:
     def spawn(self, steps: Steps) -> None:
         self.schedule(Resumable(self, steps))
 
+    def run_or_spawn(self, steps: Steps, count: int) -> None:
+        """For steps that never wait: they run at once if `count` items are few."""
+        if count > self.few:
+            self.spawn(steps)
+        else:
+            run_at_once(steps)
+
     def serve_every_turn(self, task: Task, wanted: bool) -> None:
         if wanted:
             self._every_turn[task] = None

@@ -237,11 +237,7 @@ class Directory:
                 name = queue.name.name
                 topic.deleted_queues[name] = partial(self._wanted_by_pattern, name, topic.name)
         # Until the steps end, whatever it still copies is dropped, as the queue has gone.
-        steps = self.joins.remove_reader(feed)
-        if len(feed.joined) > self._context.agenda.few:
-            self._context.agenda.spawn(steps)
-        else:
-            run_at_once(steps)
+        self._context.agenda.run_or_spawn(self.joins.remove_reader(feed), len(feed.joined))
 
     @contextmanager
     def pinned(self) -> Iterator[None]:

@@ -110,8 +110,18 @@ class Backlog:
             message.set_body(None)
 
     def clear(self) -> None:
-        for message in list(self.resident.values()):
-            self.forget(message)
+        """It is empty at once. Many messages are freed, and cease to count, a step at a time."""
+        # A backlog of their own takes them over, so that no reader of the queue finds them.
+        leftovers = Backlog(self._queue)
+        leftovers.resident, self.resident = self.resident, {}
+        self.unstored.messages.clear()
+        self._context.agenda.run_or_spawn(leftovers._forget_all(), len(leftovers.resident))
+
+    def _forget_all(self) -> Steps:
+        messages = list(self.resident.values())
+        while messages:
+            self.forget(messages.pop())
+            yield None
 
     def spill(self, wanted: Callable[[], bool]) -> Steps:
         """Write messages to the store while that is `wanted`, those last in line first."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from stompbroker.core.delivery.queue.lane import FrontPage, Lane
 from stompbroker.core.delivery.queue.pool import MergedLane, Pool
 from stompbroker.core.delivery.selector_index import SelectorIndex
+from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.ports import keys
 from stompbroker.selector import Selector
 
@@ -170,10 +171,21 @@ class Consumers:
                     consumer.wake()
 
     def reconfigure(self) -> None:
+        """The queue delivers nothing until every consumer has its new limits."""
         self._follow_selector_scan()
-        for consumer in self:
-            if self._queue in consumer.joined:
+        self._queue.hold_dispatch()
+        self._queue.context.agenda.run_or_spawn(self._configure_each(self._queue), self._named)
+
+    def _configure_each(self, queue: Queue) -> Steps:
+        """A pool's members have limits for each queue, which they read from it as they go."""
+        named = [lane for (_, _, pool), lane in self.lanes.items() if pool is None]
+        try:
+            for consumer in [each for lane in named for each in lane.round_robin.consumers]:
                 consumer.configure()
+                consumer.wake()
+                yield None
+        finally:
+            queue.resume_dispatch()
         self.wake()
 
     def refer_weakly(self, weak_queue: Queue) -> None:
