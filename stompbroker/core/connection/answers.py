@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from stompbroker.core.delivery.message import SMALL_BODY, Message
-from stompbroker.core.delivery.queue.returns import dispatch_held
+from stompbroker.core.delivery.queue.returns import dispatch_suspended
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.engine.agenda import Steps, Wait
@@ -40,7 +40,7 @@ def _waiting(wait: Wait) -> Steps:
 
 def _acknowledge_many(subscription: Subscription, token: str) -> Steps:
     messages = _take(subscription, subscription.covered_by(token))
-    with dispatch_held(_queued(subscription, messages)):
+    with dispatch_suspended(_queued(subscription, messages)):
         for message in messages:
             subscription.settle(message)
             yield _pace_delete(subscription, message)
@@ -54,7 +54,7 @@ def reject(subscription: Subscription, token: str, rejection: Rejection) -> Step
     yield from journal.wait_to_move(size := sum(message.row_size for message in covered))
     messages = _take(subscription, tokens)
     journal.reserved += size
-    with dispatch_held(covered):
+    with dispatch_suspended(covered):
         for message in messages:
             journal.reserved -= message.row_size if covered else 0
             subscription.reject(message, rejection)

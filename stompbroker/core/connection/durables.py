@@ -42,7 +42,7 @@ class Durables:
                 directory.open(topic)
         if queue is None:
             directory.check_limit()
-        elif _same_but_for_operators(wanted, queue.record):
+        elif _same_subscription(wanted, queue.record):
             return queue
         else:
             directory.delete(queue)
@@ -70,5 +70,6 @@ class Durables:
         return queue
 
 
-def _same_but_for_operators(wanted: QueueRecord, stored: QueueRecord) -> bool:
+def _same_subscription(wanted: QueueRecord, stored: QueueRecord) -> bool:
+    """What operators have set on the stored one makes no difference."""
     return replace(wanted, id=stored.id, paused=stored.paused, options=stored.options) == stored

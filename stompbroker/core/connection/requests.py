@@ -155,7 +155,7 @@ class Requests:
         messages = self.unsettled()
         self.transactions.discard()
         subscriptions = list(self.subscriptions.by_number.values())
-        with returns.dispatch_held(messages):
+        with returns.dispatch_suspended(messages):
             for subscription in subscriptions:
                 self.subscriptions.stop([subscription])
                 subscription.window.take_all()

@@ -47,7 +47,7 @@ class Transaction:
 
     def commit(self, publisher: Publisher) -> Steps:
         """If it raises `Refused`, nothing has changed."""
-        settlement = Settlement(self._settle, self._restore)
+        settlement = Settlement(self._settle, self._undo)
         for subscription, taken, rejection in self.answers:
             settlement.count += len(taken)
             for _, (message, _, _) in taken:
@@ -70,9 +70,9 @@ class Transaction:
                     message.queue.groups.let_go(message)
                 yield None
 
-    def _restore(self) -> None:
+    def _undo(self) -> None:
         for message in self._settled:
-            message.queue.restore(message)
+            message.queue.undo_settlement(message)
 
     def abort(self) -> Steps:
         """What it answered is unanswered again. If that subscription has ended, it goes back."""

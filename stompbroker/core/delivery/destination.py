@@ -73,8 +73,8 @@ class Destination(ABC):
         self.ticket = 0  # the last commit that a pending message waits for
         self._awaited_ticket = 0
         # While a release is interrupted: the senders that wait for it to end.
-        self.held_up: list[Callable[[], None]] | None = None
-        self.readers: dict[Reader, bool] = {}  # True if it names this one, not a wildcard
+        self.release_waiters: list[Callable[[], None]] | None = None
+        self.readers: dict[Reader, bool] = {}  # True for one that names it without a wildcard
         self.joining: Steps | None = None  # while wildcard readers are still being joined to it
         self.gone = False
         self.enqueued = 0
@@ -126,11 +126,11 @@ class Destination(ABC):
 
     def serve(self) -> None:
         if not self.gone and not self._release():
-            self.held_up = self.held_up or []
+            self.release_waiters = self.release_waiters or []
             self.context.agenda.resume_later(self)
             return
-        if self.held_up is not None:
-            callbacks, self.held_up = self.held_up, None
+        if self.release_waiters is not None:
+            callbacks, self.release_waiters = self.release_waiters, None
             for callback in callbacks:
                 callback()
         if self.pending and not self.gone and self.pending[0].ticket != self._awaited_ticket:
@@ -141,10 +141,10 @@ class Destination(ABC):
         self.context.agenda.schedule(self)
 
     def when_released(self, callback: Callable[[], None]) -> None:
-        if self.held_up is None:
+        if self.release_waiters is None:
             callback()
         else:
-            self.held_up.append(callback)
+            self.release_waiters.append(callback)
 
     def withdraw_sends(self) -> list[Message]:
         """Take back what clients have sent and is not committed."""

@@ -169,7 +169,7 @@ class QueueSubscription(Subscription):
         if self._leases is not None and not self.window.uncommitted:
             self._leases.alarm.cancel()
 
-    # Taking turns
+    # Waking
 
     def wake(self) -> None:
         if self.pools:
@@ -185,7 +185,7 @@ class QueueSubscription(Subscription):
             self.context.agenda.schedule(round_robin.source)
 
     def serve(self) -> None:
-        """Go to its sources in turn while it has room. One that it parks on again goes last."""
+        """While it has room, serve the lanes that it refused. One refused again goes last."""
         agenda = self.context.agenda
         out_of_time = False
         for _ in range(len(self.parked)):
@@ -203,7 +203,12 @@ class QueueSubscription(Subscription):
 
     def upcoming(self) -> Iterator[Refusal | None]:
         for lane in self.lanes():
-            if lane.buffer or lane.paging or lane.queue.releasing or lane.queue.dispatch_holds:
+            if (
+                lane.buffer
+                or lane.paging
+                or lane.queue.releasing
+                or lane.queue.dispatch_suspensions
+            ):
                 yield self.refusal(lane.buffer[0].size if lane.buffer else 0, lane.queue)
 
     # Messages

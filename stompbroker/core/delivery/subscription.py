@@ -40,13 +40,13 @@ class Subscription(Reader):
         "delivered",
         "held",
         "last_ack_at",
+        "last_delivery",
         "max_rate",
         "prefetch",
         "pull",
         "pulls_only",
         "started",
         "time_to_ack",
-        "turn",
         "window",
         "window_size",
     )
@@ -72,7 +72,7 @@ class Subscription(Reader):
         self.window = Window(spans_destinations=bool(others) or first.wildcard)
         self.held = self.window.held
         self.pull: Pull | None = None
-        self.turn = 0  # the number of its last delivery
+        self.last_delivery = 0  # its number among all the broker's deliveries
         self.started = False
         self.closed = False
         self.auto: AutoPrefetch | None = None
@@ -103,7 +103,9 @@ class Subscription(Reader):
         caps = {policy.max_prefetch for policy in policies}
         limits = flow["prefetch"], self._prefetch_cap(caps.pop() if len(caps) == 1 else None)
         self.adapts = "auto" in limits
-        self._most = min((each for each in limits if isinstance(each, int) and each), default=None)
+        self._fixed_prefetch = min(
+            (each for each in limits if isinstance(each, int) and each), default=None
+        )
         if self.adapts and self.auto is None:
             self.auto = AutoPrefetch()
         self._set_prefetch()
@@ -124,9 +126,9 @@ class Subscription(Reader):
         return by_policy
 
     def _set_prefetch(self) -> None:
-        self.prefetch = self._most
+        self.prefetch = self._fixed_prefetch
         if self.adapts and self.auto is not None:
-            self.prefetch = min(self.auto.prefetch, self._most or self.auto.prefetch)
+            self.prefetch = min(self.auto.prefetch, self._fixed_prefetch or self.auto.prefetch)
 
     @property
     def name(self) -> str:
@@ -206,14 +208,14 @@ class Subscription(Reader):
 
     def deliver(self, message: Message, now: float) -> None:
         context = self.context
-        self.turn = context.delivered = context.delivered + 1
+        self.last_delivery = context.delivered = context.delivered + 1
         self.delivered += 1
         if message.reply_to is not None:
             self.connection.expect_reply(message.reply_to)
         if self.acknowledges:
             # Only a queue delivers again, so other subscriptions need not keep the body.
             held = message if message.holder is self else message.without_body()
-            self._write(message, self.window.hold((held, now, self.turn)))
+            self._write(message, self.window.hold((held, now, self.last_delivery)))
             if timeout := message.destination.policy.ack_timeout:
                 self.watch_acks(timeout, now)
         else:

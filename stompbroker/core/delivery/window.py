@@ -40,7 +40,9 @@ class Window:
         """All that is unsettled, oldest first."""
         if not self.uncommitted:
             return iter(self.held.values())
-        return merge(self.held.values(), sorted(self.uncommitted.values(), key=_turn), key=_turn)
+        return merge(
+            self.held.values(), sorted(self.uncommitted.values(), key=_number), key=_number
+        )
 
     def hold(self, delivery: Delivery) -> str:
         message = delivery[0]
@@ -119,5 +121,5 @@ class Window:
         return messages
 
 
-def _turn(delivery: Delivery) -> int:
+def _number(delivery: Delivery) -> int:
     return delivery[2]

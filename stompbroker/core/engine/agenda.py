@@ -32,7 +32,7 @@ STRIDE = 8
 FEW_TASKS = 32
 ORDINARY_TASKS = 2
 # Interrupted tasks get at least one slice in this many.
-MOST_RESTS = 4
+RESUME_EVERY = 4
 
 # Is given a callback, and calls it when the awaited thing has happened.
 Wait = Callable[[Callable[[], None]], None]
@@ -54,7 +54,7 @@ def _log_failure(error: Exception) -> None:
 
 
 class Agenda:
-    """Tasks that were interrupted take turns apart from new ones, so long work delays no short."""
+    """Interrupted tasks wait in a line of their own, so long work does not delay short work."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -72,7 +72,7 @@ class Agenda:
         self._turn_endings: list[Callable[[], None]] = []
         self._time_left = TIME_SLICE
         self._deadline = 0.0
-        self._rests = 0
+        self._slices_skipped = 0
         self._advancing = False
         self._next_slice: Timer | None = None
 
@@ -144,7 +144,7 @@ class Agenda:
 
         return handle
 
-    def in_no_hurry(self, callback: Callable[[], None]) -> None:
+    def call_deferring_tasks(self, callback: Callable[[], None]) -> None:
         """Call it, and defer all that it schedules if many tasks are runnable."""
         allowed = len(self._runnable)
         callback()
@@ -184,8 +184,8 @@ class Agenda:
 
     def _begin_slice(self) -> None:
         self._next_slice = None
-        self._rests = (self._rests + 1) % MOST_RESTS if self.behind else 0
-        if self._interrupted and not self._rests and not self.stopped:
+        self._slices_skipped = (self._slices_skipped + 1) % RESUME_EVERY if self.behind else 0
+        if self._interrupted and not self._slices_skipped and not self.stopped:
             self._advancing = True
             self._resume_interrupted(self._now() + TIME_SLICE)
             self._advancing = False
@@ -205,7 +205,7 @@ class Agenda:
                 return
 
     def _defer_excess(self, allowed: int, ahead: int = 0) -> None:
-        """`ahead` is how many are runnable without being in that set, as their round has begun."""
+        """`ahead` counts the tasks that have left `_runnable` to be served, and have yet to run."""
         runnable = self._runnable
         excess = len(runnable) - max(FEW_TASKS - ahead, allowed)
         self._deferred.update(reversed([runnable.popitem() for _ in range(excess)]))
@@ -263,14 +263,14 @@ class Agenda:
 
 
 class Resumable:
-    """Steps on their way. Its owner is the task that is scheduled when they can go on."""
+    """Runs steps across turns. Its owner is the task that is scheduled when they can go on."""
 
     def __init__(self, agenda: Agenda, steps: Steps, owner: Task | None = None) -> None:
         self._agenda = agenda
         self._steps = steps
         self._owner = owner or self
         self._waiting = False
-        self.long = False  # then it takes its turns with the interrupted tasks, also after a wait
+        self.long = False  # if so, it lines up with the interrupted tasks, also after a wait
 
     def serve(self) -> None:
         self.run()

@@ -54,12 +54,12 @@ class Journal:
         self._open = Batch()
         self._writing: Batch | None = None
         self._open_bytes = 0
-        self._passing = self._open_passing = 0  # the parts of the backlog that need no room
+        self._passing = self._open_passing = 0  # bytes of rows that go straight to the archive
         self._open_bodies: set[int] = set()  # see `repeats_body`
         self._paced_bytes = 0  # in the open batch
-        self._paced: list[Callable[[], None]] = []  # who waits for the next one
+        self._paced: list[Callable[[], None]] = []  # callbacks that wait for the next batch
         self._urgent = False
-        self._resting = False  # after a failed commit
+        self._backing_off = False  # after a failed commit
         self._timer: Timer | None = None
         self._waiters: deque[tuple[int, Callable[[], None]]] = deque()
         self._undoings: list[tuple[int, Callable[[], None]]] = []
@@ -68,11 +68,11 @@ class Journal:
         self._after_commit: list[Callable[[], None]] = []
         self.ticket = 1  # of the open batch
         self.committed = 0  # every ticket up to this one is on disk
-        self.changes = 0  # ever made: comparing it shows whether some step made one
+        self.changes = 0  # a running count, which shows whether a step changed anything
         self.commits = 0
         self.archive_ticket = 0  # of the last change to the archive
-        self.worth_starting = False  # a commit, without waiting for the end of the turn
-        self.backlog = 0  # bytes of inserts not yet on disk
+        self.worth_starting = False  # whether to commit now, before the end of the turn
+        self.uncommitted_bytes = 0  # of inserts
         self.reserved = 0  # bytes of inserts that were admitted and are still to come
         self.fault: str | None = None  # why the last commit failed
 
@@ -84,7 +84,7 @@ class Journal:
     # Room
 
     def has_room(self, size: int) -> bool:
-        needed = self.backlog - self._passing + self.reserved + size
+        needed = self.uncommitted_bytes - self._passing + self.reserved + size
         return self.fault is None and needed <= self._store.room
 
     @property
@@ -93,7 +93,10 @@ class Journal:
         return max(ALWAYS_MOVABLE, self._store.headroom)
 
     def can_move(self, size: int) -> bool:
-        return not size or self.backlog - self._passing + self.reserved + size <= self.move_budget
+        return (
+            not size
+            or self.uncommitted_bytes - self._passing + self.reserved + size <= self.move_budget
+        )
 
     def wait_to_move(self, size: int) -> Steps:
         """Wait for commits to make room for moving this many bytes, or raise `Full`."""
@@ -109,9 +112,9 @@ class Journal:
     @property
     def congested(self) -> bool:
         """Whether clients should wait before they add more."""
-        if self.backlog <= NEVER_CONGESTED:
+        if self.uncommitted_bytes <= NEVER_CONGESTED:
             return False
-        return self.backlog > min(CONGESTED_AT, self.move_budget // 2)
+        return self.uncommitted_bytes > min(CONGESTED_AT, self.move_budget // 2)
 
     # Changes
 
@@ -125,18 +128,18 @@ class Journal:
         if row.size >= SHARED_BODY and repeats_body(self._open_bodies, row.body, body_source):
             size -= row.size
         self._open_bytes += size
-        self.backlog += size
+        self.uncommitted_bytes += size
         self._urgent = True
         self.worth_starting = self._writing is None and len(inserts) >= EARLY_START
         self.changes += 1
 
     def insert_passing(self, row: Row, body_source: int) -> None:
         """A row that only passes on to the archive, which gives way if there is no room."""
-        before = self.backlog
+        before = self.uncommitted_bytes
         self.insert(row, body_source)
         self._open.deletes[row[0]] = UNCOUNTED
-        self._passing += self.backlog - before
-        self._open_passing += self.backlog - before
+        self._passing += self.uncommitted_bytes - before
+        self._open_passing += self.uncommitted_bytes - before
 
     def change_archive(self) -> ArchiveChanges:
         """The archive's part of the open batch, for the caller to add to."""
@@ -253,7 +256,7 @@ class Journal:
         """Start a commit if one is wanted and none is under way."""
         if self.changes == self._submitted_changes or self._writing is not None:
             return
-        if self._resting or self._kept_open:
+        if self._backing_off or self._kept_open:
             return
         if not self._urgent:
             self._timer = self._timer or self._agenda.later(LINGER, self._stop_lingering)
@@ -294,7 +297,7 @@ class Journal:
             self.fault = None
         self.committed = self.ticket - 1
         self.commits += 1
-        self.backlog, self._passing = self._open_bytes, self._open_passing
+        self.uncommitted_bytes, self._passing = self._open_bytes, self._open_passing
         if self._undoings:
             self._undoings = [entry for entry in self._undoings if entry[0] > self.committed]
         waiters = self._waiters
@@ -327,8 +330,8 @@ class Journal:
             undo()
         self.hurry()
         if not first:
-            self._resting = True
-            self._agenda.later(RETRY_AFTER, self._stop_resting)
+            self._backing_off = True
+            self._agenda.later(RETRY_AFTER, self._stop_backing_off)
 
     def _count_open_batch(self) -> None:
         seen, sources, size = set[int](), self._open.body_sources, 0
@@ -336,7 +339,7 @@ class Journal:
             size += ROW_OVERHEAD + len(row.headers)
             if row.size < SHARED_BODY or not repeats_body(seen, row.body, sources.get(row.key, 0)):
                 size += row.size
-        self.backlog = self._open_bytes = size
+        self.uncommitted_bytes = self._open_bytes = size
         self._passing = self._open_passing = 0
         self._open_bodies = seen
 
@@ -358,8 +361,8 @@ class Journal:
         self._open.deletes.pop(key, None)
         self._open.archive.settled.pop(key, None)
 
-    def _stop_resting(self) -> None:
-        self._resting = False
+    def _stop_backing_off(self) -> None:
+        self._backing_off = False
 
 
 def _free(rows: list[Row]) -> Steps:

@@ -1,7 +1,7 @@
 """Shares the store's reads between queues.
 
 A reply must be handled at once, before the next commit's. So only a few reads are under way at a
-time, which bounds the work that can arrive together, and the queues take turns for them.
+time, which bounds the work that can arrive together, and the queues are served in rotation.
 """
 
 from collections import deque
@@ -20,7 +20,7 @@ LEAST_WEIGHT = 30
 HEAVY_WEIGHT = 500
 ARCHIVE_WEIGHT = 1000
 
-# Dedup ids take their turns as if they were one more queue, and so does the archive.
+# Dedup ids join the rotation as if they were one more queue, and so does the archive.
 _NO_QUEUE, _ARCHIVE = 0, -1
 _Read = tuple[int, Callable[[Callable[[Any], None]], None], Callable[[Any], None]]
 
@@ -42,7 +42,7 @@ class Reads:
         self._ask(scan.queue, (weight, partial(self._store.scan, scan), done))
 
     def search(self, scan: LiveScan, done: Callable[[LivePage], None]) -> None:
-        """An operator's, which takes its turns with the archive's reads."""
+        """An operator's search shares the archive's place in the rotation."""
         self._ask(_ARCHIVE, (ARCHIVE_WEIGHT, partial(self._store.search, scan), done))
 
     def load_bodies(
@@ -99,4 +99,4 @@ class Reads:
     def _finish(self, weight: int, done: Callable[[Any], None], answer: Any) -> None:
         self._under_way -= weight
         self._start_some()
-        self._agenda.in_no_hurry(partial(done, answer))
+        self._agenda.call_deferring_tasks(partial(done, answer))

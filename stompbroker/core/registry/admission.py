@@ -79,9 +79,17 @@ class Admission:
         if message.stored or dedup_id is not None:
             self._tie_to_commit(sender, message)
             sender.send_ticket = message.ticket
-            if target.held_up is None and journal.backlog <= NEVER_CONGESTED and message.stored:
+            if (
+                target.release_waiters is None
+                and journal.uncommitted_bytes <= NEVER_CONGESTED
+                and message.stored
+            ):
                 return None
-        elif target.held_up is None and target.ticket <= journal.committed and not memory.spilling:
+        elif (
+            target.release_waiters is None
+            and target.ticket <= journal.committed
+            and not memory.spilling
+        ):
             return None
         return self._back_pressure([message], sender)
 
@@ -101,7 +109,7 @@ class Admission:
         for target in adding:
             yield from target.measured()
         many = len(messages) + (settlement.count if settlement else 0) > few
-        yield from self._wait_for_turn(size, settlement, keep_open=many and stored)
+        yield from self._wait_for_room(size, settlement, keep_open=many and stored)
         try:
             if sender.closed:
                 raise Refused("the connection has closed")
@@ -181,7 +189,7 @@ class Admission:
         if self._journal.fault is not None:
             raise self._journal.no_room()
 
-    def _wait_for_turn(self, size: int, settlement: Settlement | None, keep_open: bool) -> Steps:
+    def _wait_for_room(self, size: int, settlement: Settlement | None, keep_open: bool) -> Steps:
         journal = self._journal
         while True:
             moving = settlement.moving if settlement else 0
@@ -224,7 +232,7 @@ class Admission:
                 journal.if_withdrawn(partial(self._undo, sender, settlement))
             yield from settlement.apply(tie)
         for message in messages:
-            target, backlog = message.destination, journal.backlog
+            target, before = message.destination, journal.uncommitted_bytes
             if target in adding:
                 target.reserved -= 1
                 target.reserved_bytes -= message.size
@@ -234,7 +242,7 @@ class Admission:
                 target.accept(message)
                 tie(message)
                 sender.send_ticket = max(sender.send_ticket, target.ticket)
-            written = min(size, journal.backlog - backlog)
+            written = min(size, journal.uncommitted_bytes - before)
             size -= written
             journal.reserved -= written
             yield None
@@ -256,7 +264,7 @@ class Admission:
         wait: Wait | None = None
         for message in messages:
             target = message.destination
-            if target.held_up is not None:
+            if target.release_waiters is not None:
                 wait = target.when_released
             if target.ticket > journal.committed:
                 # Even a message that is not stored is in line behind one that is.

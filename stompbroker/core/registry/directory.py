@@ -264,7 +264,7 @@ class Directory:
 
 
 def joined(destination: Destination) -> Steps:
-    """Ends once a new destination has all its readers. Any number may wait, and all help."""
+    """Ends once a new destination has all its readers. Every caller advances the same steps."""
     for _ in destination.joining or ():
         yield None
 

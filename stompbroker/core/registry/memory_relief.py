@@ -1,4 +1,4 @@
-"""Frees memory past `memory_limit`: queues spill, then lanes shed, then topic subscribers lose."""
+"""Frees memory past `memory_limit`, by the ways that lose no message first."""
 
 from stompbroker.core.delivery.queue.lane import Lane
 from stompbroker.core.delivery.queue.queue import Queue
@@ -80,7 +80,7 @@ class MemoryRelief:
                 yield None
 
     def _cut_backlogs(self) -> Steps:
-        """Subscribers lose messages by this, so it leaves them half of the memory."""
+        """This drops messages, so it waits until topic backlogs hold over half of the limit."""
         memory = self._memory
         if memory.lagging <= memory.limit // 2:
             return

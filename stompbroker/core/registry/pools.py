@@ -48,7 +48,7 @@ class Pools:
                 yield from self._directory.joins.remove_reader(pool)
 
     def _forget(self, pool: Pool) -> None:
-        pool.release(pool)
+        pool.source_closed(pool)
         wildcard = str(pool.addresses[0])
         del self._pools[pool.key], self._by_wildcard[wildcard][pool]
         if not self._by_wildcard[wildcard]:

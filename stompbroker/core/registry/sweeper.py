@@ -89,7 +89,7 @@ class IndexSweep:
         for row in rows:
             time, key = self._place(row)
             if not self._handle(row):
-                if journal.backlog and row.size < journal.move_budget // 2:
+                if journal.uncommitted_bytes and row.size < journal.move_budget // 2:
                     # It will fit once those before it are committed.
                     more, done = True, (time, key - 1)
                     break

@@ -106,10 +106,10 @@ class Replayer:
         journal = self._context.journal
         if target.limited:
             yield from target.measured()
-        if target.held_up is not None:
+        if target.release_waiters is not None:
             yield target.when_released
         size = row.size + len(row.headers) + ROOM_TO_SPARE
-        if not journal.has_room(size) and journal.backlog and journal.fault is None:
+        if not journal.has_room(size) and journal.uncommitted_bytes and journal.fault is None:
             yield journal.after_next_commit
 
 

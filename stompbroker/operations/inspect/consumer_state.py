@@ -116,7 +116,7 @@ def _survey(lanes: Iterable[Lane]) -> Work[_Sources]:
     for batch in batches(lanes):
         for lane in batch:
             queue = lane.queue
-            if lane.buffer or (queue.ready and (lane.paging or queue.dispatch_holds)):
+            if lane.buffer or (queue.ready and (lane.paging or queue.dispatch_suspensions)):
                 sources.offering.append(lane)
             elif (
                 queue.ready and lane.shared is lane and (withholds(queue) or queue.consumers.front)

@@ -79,9 +79,9 @@ def test_room_is_needed_for_one_body_only(world, copies):
         client.send(address, bytes(1500 * KB))
     world.prompt = False
     client.send(address, bytes(1000 * KB))
-    assert 1000 * KB < world.broker.journal.backlog < 1500 * KB
+    assert 1000 * KB < world.broker.journal.uncommitted_bytes < 1500 * KB
     world.settle()
-    assert world.broker.journal.backlog == world.broker.journal.reserved == 0
+    assert world.broker.journal.uncommitted_bytes == world.broker.journal.reserved == 0
     assert world.queue(QUEUES[0]).depth == 1
 
 

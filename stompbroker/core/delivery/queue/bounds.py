@@ -66,14 +66,14 @@ class Bounds:
     # Dropping the oldest
 
     def trim_soon(self) -> None:
-        """Consumers have their turn first, since what they take need not be dropped."""
+        """Consumers are served first, since what they take need not be dropped."""
         queue = self._queue
         if not self._trimming and queue.policy.overflow == "drop-oldest" and self._may_be_over():
             self._trimming = True
             # A consumer that comes meanwhile must not be given what is already too old.
-            if held := not queue.consumer_count:
-                queue.hold_dispatch()
-            self._agenda.spawn(self._trim(held))
+            if suspended := not queue.consumer_count:
+                queue.suspend_dispatch()
+            self._agenda.spawn(self._trim(suspended))
 
     def _may_be_over(self) -> bool:
         queue, most_bytes = self._queue, self._queue.policy.max_bytes
@@ -90,10 +90,10 @@ class Bounds:
         if most is None or self.bytes <= most:
             return 0
         resident = queue.backlog.resident.values() if queue.in_flight else ()
-        held = sum(message.size for message in resident if message.holder is not None)
-        return self.bytes - held - sum(message.size for message in queue.pending) - most
+        in_flight = sum(message.size for message in resident if message.holder is not None)
+        return self.bytes - in_flight - sum(message.size for message in queue.pending) - most
 
-    def _trim(self, held: bool) -> Steps:
+    def _trim(self, suspended: bool) -> Steps:
         queue = self._queue
         try:
             while self._is_over():
@@ -104,7 +104,7 @@ class Bounds:
                         yield None
         finally:
             self._trimming = False
-            if held:
+            if suspended:
                 queue.resume_dispatch()
 
     def _is_over(self) -> bool:

@@ -173,7 +173,7 @@ class Consumers:
     def reconfigure(self) -> None:
         """The queue delivers nothing until every consumer has its new limits."""
         self._follow_selector_scan()
-        self._queue.hold_dispatch()
+        self._queue.suspend_dispatch()
         self._queue.context.agenda.run_or_spawn(self._configure_each(self._queue), self._named)
 
     def _configure_each(self, queue: Queue) -> Steps:

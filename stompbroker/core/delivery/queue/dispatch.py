@@ -1,4 +1,4 @@
-"""Delivers from the head of a lane to whichever consumer's turn it is."""
+"""Delivers from the head of a lane to the next consumer that may take it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def dispatch(lane: Lane) -> bool:
     """Deliver until the lane is empty or nobody may take more. False if the time ran out first."""
     queue, buffer = lane.queue, lane.buffer
-    if queue.dispatch_holds:
+    if queue.dispatch_suspensions:
         queue.serve_when_resumed(lane)
         return True
     clock, agenda = queue.context.clock, lane.agenda
@@ -37,13 +37,13 @@ def dispatch(lane: Lane) -> bool:
                 queue.reroute(message)
             elif message.expires and message.expired(clock.wall()):
                 if not retries.expire(message):
-                    queue.unlist(message)  # the sweep comes back to it
+                    queue.take_from_lanes(message)  # the sweep comes back to it
                     queue.backlog.trim(message)
             elif message.body is None:
                 source.load_bodies(then_serve=lane)
                 return True
             elif message.nacks and not source.isolates and consumer.owes_answer_for(message):
-                _pass_by(message, source, now)
+                _give_to_another(message, source, now)
             elif message.crashes and not source.isolates and retries.suspect(message, consumer):
                 queue.isolate(message, consumer, source)
             else:
@@ -60,9 +60,9 @@ def dispatch(lane: Lane) -> bool:
 def _contest(
     lane: Lane, message: Message, consumer: QueueSubscription
 ) -> tuple[Lane, Message, QueueSubscription]:
-    """Consumers take turns across lanes too. If the winner has an earlier message, that goes.
+    """Choose between the consumers of all lanes that have this message, as within one lane.
 
-    Each round moves to an earlier message, so this ends.
+    If the chosen lane has an earlier message, the choice is made again for that one, so it ends.
     """
     while True:
         for rival in message.lanes:
@@ -74,8 +74,8 @@ def _contest(
         message = lane.buffer[0]
 
 
-def _pass_by(message: Message, lane: Lane, now: float) -> None:
-    """Another consumer takes it. If none can now, it sits out so that those behind it flow."""
+def _give_to_another(message: Message, lane: Lane, now: float) -> None:
+    """The next consumer still owes an answer for it. If no other is free, it is set aside."""
     queue = lane.queue
     for consumer in lane.round_robin.consumers:
         free = not consumer.group_lanes and consumer.refusal(message.size, queue) is None
@@ -85,7 +85,7 @@ def _pass_by(message: Message, lane: Lane, now: float) -> None:
             else:
                 _hand_over(message, lane, consumer, now)
             return
-    queue.sit_out(message)
+    queue.cool_down(message)
 
 
 def _hand_over(message: Message, lane: Lane, consumer: QueueSubscription, now: float) -> None:
@@ -95,7 +95,7 @@ def _hand_over(message: Message, lane: Lane, consumer: QueueSubscription, now: f
         lane.buffer.popleft()
         message.lanes.clear()
     else:
-        queue.unlist(message)
+        queue.take_from_lanes(message)
     lane.delivered += 1
     message.holder = consumer
     queue.in_flight += 1

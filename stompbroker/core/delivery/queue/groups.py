@@ -28,7 +28,7 @@ RETRIES_AT_ONCE = 500
 class Binding:
     lane: GroupLane
     # Of the group's messages that shared lanes have skipped: the last one, and the first that
-    # its owner does not select. They tell how far back those lanes must go when it is released.
+    # its owner does not select. They tell how far back those lanes must go when it is unbound.
     last_skipped: int = keys.START
     first_unselected: int = keys.LAST
 
@@ -81,7 +81,7 @@ class Groups:
             return True
         for lane in (own, own.shared):
             if lane.earliest < message.key:
-                lane.hold_up(consumer, message.key)
+                lane.wake_when_past(consumer, message.key)
                 return False
         return True
 
@@ -92,7 +92,7 @@ class Groups:
         assert group is not None
         if b"\nJMSXGroupSeq:-" in message.block:
             if group in self.bindings:
-                self._release([group])
+                self._unbind([group])
         elif group in self.bindings:
             self.bindings[group] = self.bindings.pop(group)
         else:
@@ -112,7 +112,7 @@ class Groups:
 
     def leave(self, consumer: QueueSubscription) -> None:
         if (own := self.lanes.get(consumer)) is not None:
-            self._release(own.groups)
+            self._unbind(own.groups)
             del self.lanes[consumer], consumer.group_lanes[self._queue]
             own.close()
 
@@ -122,19 +122,19 @@ class Groups:
         if binding is not None and binding.lane.owner is consumer:
             held = (message for message, _, _ in consumer.window if message.holder is consumer)
             if not any(each.group == group and each.queue is self._queue for each in held):
-                self._release([group])
+                self._unbind([group])
 
-    def _release(self, groups: Iterable[str]) -> None:
-        released = {group: self.bindings.pop(group) for group in list(groups)}
+    def _unbind(self, groups: Iterable[str]) -> None:
+        unbound = {group: self.bindings.pop(group) for group in list(groups)}
         back_to = keys.END
-        for group, binding in released.items():
+        for group, binding in unbound.items():
             del binding.lane.groups[group]
             if binding.last_skipped > binding.lane.buffered_upto:
                 back_to = min(back_to, binding.lane.buffered_upto)
             back_to = min(back_to, binding.first_unselected - 1)
         self._rewind(back_to)
-        for own in {binding.lane: None for binding in released.values()}:
-            for message in [each for each in own.buffer if each.group in released]:
+        for own in {binding.lane: None for binding in unbound.values()}:
+            for message in [each for each in own.buffer if each.group in unbound]:
                 self._queue.reroute(message)
 
     def _rewind(self, position: int) -> None:
@@ -143,7 +143,7 @@ class Groups:
                 lane.rewind(position)
 
     def _forget_idle(self, limit: int) -> None:
-        """Release a tenth of the limit, oldest first, of groups with nothing in hand."""
+        """Unbind a tenth of the limit: the oldest groups with nothing buffered or in flight."""
         busy = {
             message.group
             for message in self._queue.backlog.resident.values()
@@ -155,7 +155,7 @@ class Groups:
             if group not in busy and bound.last_skipped <= bound.lane.buffered_upto
         )
         batch = limit // 10 + 1
-        self._release(islice(idle, batch))
+        self._unbind(islice(idle, batch))
         # If too few were idle, looking again at once would find no more.
         self._forget_at = len(self.bindings) + batch
 
@@ -193,7 +193,7 @@ class Groups:
     def restore_holds(self) -> None:
         """At a start: deliver nothing until the stored retries are known."""
         if self._queue.delayed and self.waits_for_retries:
-            self._queue.hold_dispatch()
+            self._queue.suspend_dispatch()
             self._take_retries([], keys.GROUP_RETRY)
 
     def _take_retries(self, retries: list[Message], reached: int) -> None:

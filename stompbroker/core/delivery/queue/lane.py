@@ -50,14 +50,16 @@ class Lane:
         self.group_lanes: dict[Lane, None] = {}  # those of its consumers, which it feeds
         self.ever_matched = False
         self.delivered = 0
-        self.delivered_aside = 0  # for it, by isolations and by group lanes that have closed
+        self.delivered_aside = 0  # on its behalf, by isolations and closed group lanes
         self.closed = False
         self.serving = False  # then it need not be scheduled to see that its buffer has shrunk
         self.read_length = queue.policy.page_size  # grows while it finds little
         self._delivered_before_read = 0
         self._gave_way = False
         self._followers: dict[Lane, None] = {}  # lanes that wait for this one to read on
-        self._holding_up: dict[QueueSubscription, int] = {}  # with the key that each must not take
+        self._waiting_consumers: dict[
+            QueueSubscription, int
+        ] = {}  # with the key that each must not take
         self._awaiting_bodies: dict[Lane, None] = {}
 
     @property
@@ -176,10 +178,10 @@ class Lane:
     def close(self) -> None:
         self.rewind(keys.START)
         self.closed = True
-        self.round_robin.release(self)
+        self.round_robin.source_closed(self)
         if self.leader is not None:
             self.leader._followers.pop(self, None)
-        self._let_pass(keys.LAST)
+        self._wake_waiting(keys.LAST)
 
     # Serving
 
@@ -199,8 +201,8 @@ class Lane:
                 self.agenda.resume_later(self)
         if self.position < keys.END:
             self._catch_up()
-        if self._holding_up:
-            self._let_pass(self.earliest)
+        if self._waiting_consumers:
+            self._wake_waiting(self.earliest)
 
     def _catch_up(self) -> None:
         if self.position < self.ceiling:
@@ -209,13 +211,13 @@ class Lane:
         elif self.leader is not None:
             self.leader._followers[self] = None
 
-    def hold_up(self, consumer: QueueSubscription, key: int) -> None:
+    def wake_when_past(self, consumer: QueueSubscription, key: int) -> None:
         """Wake the consumer once this lane has nothing for it before `key`."""
-        self._holding_up[consumer] = min(key, self._holding_up.get(consumer, key))
+        self._waiting_consumers[consumer] = min(key, self._waiting_consumers.get(consumer, key))
 
-    def _let_pass(self, earliest: int) -> None:
-        for consumer in [each for each, key in self._holding_up.items() if key <= earliest]:
-            del self._holding_up[consumer]
+    def _wake_waiting(self, earliest: int) -> None:
+        for consumer in [each for each, key in self._waiting_consumers.items() if key <= earliest]:
+            del self._waiting_consumers[consumer]
             consumer.wake()
 
     def load_bodies(self, then_serve: Lane) -> None:

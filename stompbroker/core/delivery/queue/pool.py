@@ -32,7 +32,7 @@ def pool_key(consumer: QueueSubscription, wildcard: Address) -> Hashable:
 
 
 class Pool(RoundRobin, Reader):
-    """Its queues take turns, so a deep one starves no other."""
+    """Its queues are served in rotation, so a deep one starves no other."""
 
     def __init__(self, founder: QueueSubscription, wildcard: Address) -> None:
         super().__init__(self)
@@ -157,7 +157,7 @@ class MergingPool(Pool):
             return None
         if lane.buffer:
             return lane.buffer[0].key & SEQUENCE_MASK
-        if lane.paging or queue.dispatch_holds:
+        if lane.paging or queue.dispatch_suspensions:
             return 0
         return queue.pending[0].key & SEQUENCE_MASK if queue.pending else None
 

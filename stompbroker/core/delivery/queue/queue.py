@@ -46,20 +46,20 @@ Reason = Literal[
 # A message that comes back from this delivery, or a later one, is going round in a loop.
 LOOPING_FROM = 3
 # The last byte of the trailer of a message that has a unique key.
-_MARKED = trailer.MARK_END[0]
+_UNIQUE_KEY_END = trailer.MARK_END[0]
 
 
 class Queue(Destination):
     # Every delivery reads these, and CPython slows down past 30 attributes that are not slots.
     __slots__ = (
-        "_own_keys",
+        "_returning_keys",
         "acknowledged",
         "backlog",
         "bounds",
         "consumers",
         "context",
         "depth",
-        "dispatch_holds",
+        "dispatch_suspensions",
         "due_watchers",
         "enqueued",
         "gone",
@@ -97,15 +97,16 @@ class Queue(Destination):
         self.pager = Pager(self)
         self.groups = Groups(self)
         self.consumers = Consumers(self)
+        # By key, the waiting messages that are in a side lane and so hidden from all others.
         self.set_aside: dict[int, SideLane] = {}
         self.isolations: dict[Peer, Isolation] = {}
         # Each is told the old and the new key of a message that passes between ready and delayed.
         self.key_watchers: tuple[Callable[[int, int], None], ...] = ()
         # Each is shown a delayed message just before it comes due, and may remove it.
         self.due_watchers: tuple[Callable[[Message], None], ...] = ()
-        self.dispatch_holds = 0  # while above 0, messages are on their way back and none goes out
-        self._held_lanes: dict[Lane, None] = {}
-        self._own_keys: set[int] = set()  # of pending messages that keep an older sequence number
+        self.dispatch_suspensions = 0  # nothing is delivered while this is above 0
+        self._suspended_lanes: dict[Lane, None] = {}
+        self._returning_keys: set[int] = set()  # of pending messages that return to an old place
         self.depth = 0  # ready or in flight
         self.in_flight = 0
         self.delayed = 0
@@ -207,7 +208,7 @@ class Queue(Destination):
     def accept(self, message: Message) -> None:
         """A message that already has a key keeps it: that is a retry within its group."""
         if message.key:
-            self._own_keys.add(message.key)
+            self._returning_keys.add(message.key)
         elif message.due:
             message.key = keys.DELAYED + next(self.context.sequence)
         elif self.policy.prioritized:
@@ -220,7 +221,7 @@ class Queue(Destination):
             self.store(message)
             self.ticket = message.ticket
         self.pending.append(message)
-        if (message.trailer and message.trailer[-1] == _MARKED) or self.bounds is not None:
+        if (message.trailer and message.trailer[-1] == _UNIQUE_KEY_END) or self.bounds is not None:
             self._count_in(message)
         if len(self.pending) == 1:
             self.context.agenda.schedule(self)
@@ -277,8 +278,8 @@ class Queue(Destination):
                     plain.insert(message)
                 else:
                     self.offer(message)
-            if self._own_keys and message.key in self._own_keys:
-                self._own_keys.remove(message.key)
+            if self._returning_keys and message.key in self._returning_keys:
+                self._returning_keys.remove(message.key)
                 if not message.due:
                     self.groups.let_go(message)
             released += 1
@@ -292,10 +293,10 @@ class Queue(Destination):
 
     def has_released(self, key: int) -> bool:
         """A committed row is not yet in the queue if its release was interrupted."""
-        if key in self._own_keys:
+        if key in self._returning_keys:
             return False
         for message in self.pending:
-            if message.key not in self._own_keys:
+            if message.key not in self._returning_keys:
                 return key & keys.SEQUENCE_MASK < message.key & keys.SEQUENCE_MASK
         return True
 
@@ -313,8 +314,8 @@ class Queue(Destination):
         return withdrawn
 
     def _leave_pending(self, message: Message) -> None:
-        if message.key in self._own_keys:
-            self._own_keys.remove(message.key)
+        if message.key in self._returning_keys:
+            self._returning_keys.remove(message.key)
             self.groups.let_go(message)
 
     def _keep(self, message: Message) -> None:
@@ -353,10 +354,11 @@ class Queue(Destination):
             lane.rewind(message.key - 1)
 
     def reroute(self, message: Message) -> None:
-        self.unlist(message)
+        self.take_from_lanes(message)
         self.offer(message)
 
-    def unlist(self, message: Message) -> None:
+    def take_from_lanes(self, message: Message) -> None:
+        """Take a waiting message out of every lane's buffer."""
         for lane in message.lanes:
             lane.buffer.remove(message)
             lane.agenda.schedule(lane)
@@ -372,7 +374,7 @@ class Queue(Destination):
             self._leave_flight(message)
             self._redeliver(message, cool_down)
 
-    def restore(self, message: Message) -> None:
+    def undo_settlement(self, message: Message) -> None:
         """Undo the removal of a message whose transaction could not be committed."""
         if self.gone or message.fate is None:
             return
@@ -387,7 +389,7 @@ class Queue(Destination):
         self._count_in(message)
         self._redeliver(message, cool_down=False)
 
-    def reinstate(self, removed: Message) -> None:
+    def undo_replacement(self, removed: Message) -> None:
         """Undo the removal of a message whose replacement could not be committed."""
         if self.gone:
             return
@@ -395,7 +397,7 @@ class Queue(Destination):
         message = Message.from_row(removed.to_row(self.id), self)
         message.stored, message.ticket, removed.fate = removed.stored, removed.ticket, None
         self.context.journal.cancel_delete(message.key)
-        self._own_keys.add(message.key)
+        self._returning_keys.add(message.key)
         self.pending.append(message)
         self._count_in(message)
         if message.key >= keys.GROUP_RETRY:
@@ -455,10 +457,10 @@ class Queue(Destination):
             self.delayed -= 1
             self.groups.let_go(message)
         else:
-            self.unlist(message)
+            self.take_from_lanes(message)
             self.backlog.forget(message)
             self.depth -= 1
-        if (message.trailer and message.trailer[-1] == _MARKED) or self.bounds is not None:
+        if (message.trailer and message.trailer[-1] == _UNIQUE_KEY_END) or self.bounds is not None:
             self._count_out(message)
         if message.stored:
             self.context.journal.delete(message.key, self.id, message.durability)
@@ -491,30 +493,30 @@ class Queue(Destination):
     def isolate(self, message: Message, consumer: QueueSubscription, lane: Lane) -> None:
         Isolation(message, consumer, lane).serve()
 
-    def sit_out(self, message: Message) -> None:
+    def cool_down(self, message: Message) -> None:
         Cooldown(message)
 
-    def hold_dispatch(self) -> None:
-        self.dispatch_holds += 1
+    def suspend_dispatch(self) -> None:
+        self.dispatch_suspensions += 1
         for lane in self.consumers.merged_lanes:
             lane.pool.note(lane)
 
     def serve_when_resumed(self, lane: Lane) -> None:
-        self._held_lanes[lane] = None
+        self._suspended_lanes[lane] = None
 
     def resume_dispatch(self) -> None:
-        self.dispatch_holds -= 1
-        if not self.dispatch_holds:
-            for lane in (*self._held_lanes, *self.consumers.merged_lanes):
+        self.dispatch_suspensions -= 1
+        if not self.dispatch_suspensions:
+            for lane in (*self._suspended_lanes, *self.consumers.merged_lanes):
                 lane.agenda.schedule(lane)
-            self._held_lanes.clear()
+            self._suspended_lanes.clear()
 
     def clear(self) -> None:
         """It has been deleted, and has no readers left."""
         for isolation in list(self.isolations.values()):
             isolation.cancel()
         for lane in self.set_aside.values():
-            self.unlist(lane.message)
+            self.take_from_lanes(lane.message)
         self.set_aside.clear()
         self.backlog.clear()
         if self.idle:

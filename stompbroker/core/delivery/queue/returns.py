@@ -23,11 +23,11 @@ _DESTINATION = attrgetter("destination")
 
 
 @contextmanager
-def dispatch_held(messages: Sequence[Message]) -> Iterator[Counter[Queue]]:
+def dispatch_suspended(messages: Sequence[Message]) -> Iterator[Counter[Queue]]:
     """Nothing overtakes these messages meanwhile. Gives how many of them each queue has."""
     queues: Counter[Queue] = Counter(map(_DESTINATION, messages))
     for queue in queues:
-        queue.hold_dispatch()
+        queue.suspend_dispatch()
     try:
         yield queues
     finally:
@@ -37,7 +37,7 @@ def dispatch_held(messages: Sequence[Message]) -> Iterator[Counter[Queue]]:
 
 def give_back(messages: Sequence[Message], ending: Ending) -> Steps:
     """`messages` are all that a connection or a subscription held, with the oldest first."""
-    with dispatch_held(messages) as held_from:
+    with dispatch_suspended(messages) as held_from:
         for message in messages:
             queue = message.queue
             if queue.retains:

@@ -1,4 +1,4 @@
-"""Whose turn it is, among the subscriptions of one lane."""
+"""Chooses which of the consumers of one lane gets its next message."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def precedence(consumer: QueueSubscription) -> tuple[int, int]:
     """Highest priority first; among equals, the one served longest ago."""
-    return -consumer.priority, consumer.turn
+    return -consumer.priority, consumer.last_delivery
 
 
 class _NoSource:
@@ -32,12 +32,12 @@ class RoundRobin:
         self.source = source  # what to serve when a consumer has room again
         self.consumers: dict[QueueSubscription, None] = {}
         self._ready: deque[QueueSubscription] = deque()
-        # Parked for one message's size or place, so asked again about a smaller or earlier one.
+        # These refused a message for its size or key, and may take a smaller or earlier one.
         self._passed_over: dict[QueueSubscription, None] = {}
         self._smaller_than = self._earlier_than = 0
 
-    def release(self, source: Task) -> None:
-        """The source has closed. Without the cycle between them, both are freed at once."""
+    def source_closed(self, source: Task) -> None:
+        """Break the reference cycle with the source, so that both are freed at once."""
         if self.source is source:
             self.source = _NoSource()
 
@@ -101,7 +101,7 @@ class RoundRobin:
                 self.unpark(consumer)
 
     def served(self, consumer: QueueSubscription) -> None:
-        """The taker has had its turn."""
+        """It has been given a message, and goes behind the others of its priority."""
         ready = self._ready
         if len(ready) > 1:
             if ready[0] is consumer and ready[-1].priority >= consumer.priority:

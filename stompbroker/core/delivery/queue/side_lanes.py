@@ -20,7 +20,7 @@ class SideLane(Lane):
         super().__init__(queue := message.queue)
         self.message = message
         self.position = keys.END
-        queue.unlist(message)
+        queue.take_from_lanes(message)
         self.append(message)
         queue.set_aside[message.key] = self
         queue.groups.hold_back(message)
@@ -63,7 +63,7 @@ class Isolation(SideLane):
     def __init__(self, message: Message, consumer: QueueSubscription, origin: Lane) -> None:
         super().__init__(message)
         self.consumer = consumer
-        self.delivering = False  # only then does the connection not refuse the queue
+        self.delivering = False  # the connection refuses the queue unless this is set
         self._origin = origin
         queue, peer = self.queue, consumer.connection
         self._others = sum(held.destination is queue for held in peer.unsettled())

@@ -141,7 +141,7 @@ class UniqueKeys:
                     message.mark_redelivered()
                     removed.append(message)
             for message in removed:
-                queue.reinstate(message)
+                queue.undo_replacement(message)
 
         return undo
 
