@@ -56,6 +56,8 @@ class CatchingUp(TopicSubscription):
     ) -> None:
         super().__init__(context, peer, number, options)
         self._topic_named = topic_named
+        # An earlier send that is archived is wanted too, and its commit may follow the last read.
+        self._first_unarchived, self._first_key = self._first_key, 0
         names = [name for name in options.addresses if not name.temporary]
         self._named = {name.name for name in names if not name.wildcard}
         self._patterns = [Pattern(name.name) for name in names if name.wildcard]
@@ -88,9 +90,11 @@ class CatchingUp(TopicSubscription):
     def offer(self, message: Message, now: float) -> None:
         if message.stored and (self._scan is not None or message.key <= self._last_read):
             return
+        if not message.stored and message.key < self._first_unarchived:
+            return
         if not self.behind:
             super().offer(message, now)
-        elif message.key >= self._first_key and self.selects(message):
+        elif self.selects(message):
             self._add_to_backlog(message)
         if message.stored and len(self.backlog) > LONGEST_BACKLOG:
             self._fall_back()

@@ -145,6 +145,16 @@ def test_a_send_that_crosses_the_last_read_comes_once(world, first):
     assert client.texts() == ["a", "b"]
 
 
+def test_a_send_that_waits_out_failing_commits_is_not_missed(world):
+    world.store.failure = "disk I/O error"
+    world.connect().send(T, "refused")
+    world.connect().send(T, "late")
+    client = consumer(world, T, ALL)
+    world.store.failure = None
+    world.wait(2)
+    assert client.texts() == ["late"]
+
+
 def test_selector_expiry_and_large_bodies(world):
     large = "x" * 3_000_000
     fill(world, T, ["a", large], kind="wanted")
