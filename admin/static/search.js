@@ -25,6 +25,21 @@ document.addEventListener("click", ({ target }) => {
   if (target.id === "stop") stopped = true;
 });
 
+// Whoever fills in a time and goes straight to Replay or Erase means that time to count.
+document.getElementById("whole")?.addEventListener("submit", ({ submitter }) => {
+  const form = document.getElementById("search");
+  const searched = form.cloneNode(true);
+  searched.reset();
+  const before = new FormData(searched);
+  const url = new URL((submitter.dataset.searched ??= submitter.formAction));
+  for (const [name, value] of new FormData(form)) {
+    if (value === before.get(name)) continue;
+    if (name === "q") for (const other of ["text", "selector"]) url.searchParams.delete(other);
+    url.searchParams.set(name, value);
+  }
+  submitter.formAction = url;
+});
+
 searchFurther()
   .catch(() => null)
   .then(() => document.getElementById("results")?.removeAttribute("aria-busy"));

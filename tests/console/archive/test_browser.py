@@ -160,3 +160,16 @@ def test_nothing_is_wider_than_a_phone(page, visit, peer, queue):
     for path in "/search", f"/messages/{settled}/timeline":
         visit(path)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize("change", ["Replay", "Erase"])
+def test_a_filter_counts_though_search_was_not_pressed(page, visit, peer, queue, change):
+    pass_through(peer, queue, "apple", "pear", "pear")
+    for field, value, heading in [
+        ("#until", "2001-01-01T00:00", f"Nothing to {change.lower()}"),
+        ("#search [name=q]", "apple", f"{change} 1 message?"),
+    ]:
+        visit(f"/search?queue={quote(queue)}&text=pear")
+        page.locator(field).fill(value)
+        press(page, f"{change} archived matches")
+        expect(page.locator("h1")).to_have_text(heading)
