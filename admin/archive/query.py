@@ -13,6 +13,9 @@ from stompbroker.selector import SelectorError, parse
 
 PARAMETERS = ("q", "text", "selector", "queue", "state", "since", "until")
 _OPERATOR = re.compile(r"[=<>]|regex\s*\(|\s(?:like|in|between|is)\b", re.IGNORECASE)
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+# As seconds this is in the year 5138, and as milliseconds in 1973.
+_MILLISECONDS_FROM = 1e11
 
 
 def epoch_seconds(name: str, value: object) -> float | None:
@@ -23,10 +26,15 @@ def epoch_seconds(name: str, value: object) -> float | None:
         if isinstance(value, str) and re.match(r"\s*\d{4}-", value):
             moment = datetime.fromisoformat(value.strip())
             seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-            # An end that is given in whole seconds takes in all of its second.
-            return seconds + 0.999 if name == "until" and "." not in value else seconds
+            if name != "until" or "." in value:
+                return seconds
+            # An end that is given as a day or in whole seconds takes in all of its day or second.
+            return seconds + (86399.999 if _DAY.fullmatch(value.strip()) else 0.999)
         is_number = isinstance(value, str | int | float) and not isinstance(value, bool)
         if is_number and math.isfinite(seconds := float(str(value))):
+            # Headers hold milliseconds, and one pasted as an end would choose everything.
+            if seconds >= _MILLISECONDS_FROM:
+                raise Invalid(f"{name} must be epoch seconds, not milliseconds: divide it by 1000")
             return seconds
     except (ValueError, OverflowError):
         pass

@@ -91,6 +91,8 @@ def send(
     sender = _Sender(("SEND", {**frame, "receipt": "sent"}, body), done)
     # It never subscribes, so it needs no outlet for messages.
     connection = Connection(broker, sender, cast(MessageOutlet, None), {})
+    # A timeline names a sender that is no STOMP user by this.
+    connection.details["peer"] = actor
     if target is not None and target.name is None:
         connection.requests.routes.lead_to(destination, target)
     connection.wake()

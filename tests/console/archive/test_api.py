@@ -1,7 +1,7 @@
 """Search, timelines, replay and erasing over HTTP."""
 
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -39,6 +39,26 @@ def test_search_and_timeline(api, peer, queue):
     assert api.request("GET", "/messages/none/timeline").status == 404
 
 
+def test_an_end_that_is_a_date_takes_in_that_day(api, peer, queue):
+    pass_through(peer, queue, "a")
+    (found,) = api.items("/search", queue=queue)
+    day = datetime.fromtimestamp(found["settled_at"], UTC).date()
+    assert api.items("/search", queue=queue, since=str(day), until=str(day)) == [found]
+    assert api.items("/search", queue=queue, until=str(day - timedelta(days=1))) == []
+
+
+def test_a_dead_letters_timeline_counts_its_one_retry(start_broker, connect):
+    broker = start_broker(f"{RETAINING}[queue:once]\nretry_delays = 1ms\n")
+    peer = connect(broker)
+    peer.send("/queue/once", "a")
+    peer.subscribe("/queue/once", ack="client-individual")
+    for _ in range(2):
+        headers = peer.receive().headers
+        peer.request("NACK", id=headers["ack"])
+    last = Api(broker).items(f"/messages/{headers['message-id']}/timeline")[-1]
+    assert last["detail"].endswith("after 1 retry (retry_delays)")
+
+
 def test_replay_with_a_count_acts_once(api, peer, queue):
     ids = pass_through(peer, queue, "a", "b")
     wanted = {"since": datetime.fromtimestamp(time.time() - 60, UTC).isoformat()}
@@ -66,6 +86,7 @@ def test_replay_with_a_count_acts_once(api, peer, queue):
         ({"all": True, "since": ""}, "since is empty"),
         ({"since": "yesterday"}, "since must be epoch seconds"),
         ({"until": float("nan")}, "until must be epoch seconds"),
+        ({"until": 1_000_000_000_000}, "not milliseconds"),
         ({"until": True}, "until must be epoch seconds"),
         ({"ids": ["\ud800"]}, "not valid Unicode"),
         ({"all": True, "to": "x"}, "unknown field"),
@@ -108,3 +129,5 @@ def test_rights_are_those_for_live_messages(start_broker, connect, queue):
     admin.post(route(queue, "replay"), all=True)
     events = admin.items(f"/messages/{settled}/timeline")
     assert [each["by"] for each in events] == ["none", "none", "none", "admin"]
+    sent = admin.post("/messages", destination=queue, body="by hand")["id"]
+    assert [each["by"] for each in admin.items(f"/messages/{sent}/timeline")] == ["admin"]

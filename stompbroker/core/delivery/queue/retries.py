@@ -67,7 +67,8 @@ def reject(message: Message, rejection: Rejection) -> Message | None:
         return _retry(message, max([SHORTEST_DEAD_LETTER_DELAY, *wanted]), failed)
     if will_retry(message, requeue):
         return _retry(message, delays[message.nacks] if delay is None else delay, failed)
-    cause = f"after {len(delays)} retries (retry_delays)" if requeue else "with requeue:false"
+    retries = "1 retry" if len(delays) == 1 else f"{len(delays)} retries"
+    cause = f"after {retries} (retry_delays)" if requeue else "with requeue:false"
     return _dead_letter(message, f"rejected by a NACK {cause}", failed)
 
 
