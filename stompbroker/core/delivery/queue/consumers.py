@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from stompbroker.core.delivery.queue.lane import FrontPage, Lane
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 # A selector's text, the connection for noLocal, and the pool of a wildcard.
 LaneKey = tuple[str | None, str | None, Pool | None]
+
+_MEMBERS = attrgetter("consumers")
 
 
 class Consumers:
@@ -45,7 +48,7 @@ class Consumers:
 
     @property
     def count(self) -> int:
-        return self._named + sum(len(pool.consumers) for pool in self._pools)
+        return self._named + sum(map(len, map(_MEMBERS, self._pools)))
 
     @property
     def subscribed(self) -> int:
