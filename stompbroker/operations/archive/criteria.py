@@ -20,6 +20,7 @@ from stompbroker.operations.inspect.messages import (
 )
 from stompbroker.operations.snapshots import State
 from stompbroker.operations.thread_call import Work
+from stompbroker.patterns import is_wildcard
 
 LIVE_STATES: tuple[str, ...] = get_args(State)
 LONGEST_TEXT = 1000
@@ -71,6 +72,10 @@ class Criteria:
             found = names.pasted(broker, text)
             # What a deleted queue had is still in the archive.
             self.address = found.address if found else names.queue_address(text)
+            kind, _, name = self.address[1:].partition("/")
+            # An empty answer would read as "it never arrived".
+            if not found and kind in ("queue", "topic") and is_wildcard(name):
+                raise Invalid(f"queue must be one queue or topic, not the wildcard {quoted(text)}")
 
     def archive_scan(self) -> ArchiveScan:
         return ArchiveScan(

@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
 
 import pytest
 
@@ -37,6 +38,14 @@ def test_search_and_timeline(api, peer, queue):
     assert (timeline["headers"]["kind"], timeline["body_base64"]) == ("a", "/09yZGVyIDQ3MTE=")
     assert api.request("GET", f"/messages/{settled}/body").body == b"\xffOrder 4711"
     assert api.request("GET", "/messages/none/timeline").status == 404
+
+
+@pytest.mark.parametrize("wildcard", ["orders.*", "/queue/>", "/topic/prices.>"])
+def test_a_wildcard_is_refused_where_it_would_find_nothing(api, broker, wildcard):
+    assert "not the wildcard" in api.post("/archive/count", 400, queue=wildcard, all=True)["error"]
+    for root in "/api/v1", "":
+        answer = Visitor(broker.console_url).get(f"{root}/search?queue={quote(wildcard)}")
+        assert answer.status == 400 and "not the wildcard" in answer.text
 
 
 def test_an_end_that_is_a_date_takes_in_that_day(api, peer, queue):
