@@ -23,7 +23,8 @@ def mixed(make_world):
 @pytest.fixture
 def short_reads(monkeypatch):
     monkeypatch.setattr(live_search, "SEARCH_ROWS", 3)
-    monkeypatch.setattr(reading, "SEARCH_ROWS", 3)
+    # One read of the archive makes two searches of this length.
+    monkeypatch.setattr(reading, "SEARCH_ROWS", 2)
 
 
 def test_all_messages_come_newest_first(mixed):
