@@ -58,7 +58,7 @@ class Broker:
             Reaper(context, self.directory).tick,
         ):
             self.agenda.every(HOUSEKEEPING_INTERVAL, chore)
-        self.directory.restore(list(opening.queues))
+        self.directory.restore(opening)
         self._retention.tick()
         self._forget_idle_later()
 

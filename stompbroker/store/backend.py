@@ -295,9 +295,6 @@ class Backend(ABC):
     def make_room(self, use_reserve: bool) -> None:  # noqa: B027
         """Frees what disk space it can, after a write has failed for lack of it."""
 
-    def merge_counts(self) -> None:  # noqa: B027
-        """Makes the counts in `queues` take in every commit so far."""
-
     def scrub(self) -> None:  # noqa: B027
         """Has later chores remove what deleted rows have left in the files, if that is possible."""
 

@@ -73,15 +73,12 @@ class Database:
         self.holds_lock = backend.holds_lock
         self._writer = Writer(backend)
         self._ids, self._marks = DedupIdTable(backend), UniqueMarks(backend)
-        # What was in flight comes back at a start, unless it was replaced meanwhile.
-        if superseded := self._marks.superseded():
-            self._write_or_make_room(lambda: self._writer.write(Batch(deletes=superseded)), True)
-            backend.merge_counts()
         archive = self._archive = ArchiveTable(backend)
         self.opening = replace(
             read_opening(backend),
             id_generations=self._ids.generations(),
             has_archive=bool(archive.by_id),
+            superseded=self._marks.superseded(),
         )
         epoch = self.opening.epoch
         if keys.first_sequence(epoch) > keys.SEQUENCE_MASK:

@@ -94,7 +94,10 @@ class TestFailures:
         ],
         ids=["plain", "no text", "not for STOMP", "long"],
     )
-    def test_listeners_exception_is_the_reason(self, consumer, error, reason):
+    def test_listeners_exception_is_the_reason(self, consumer, error, reason, caplog):
+        # pytest-xdist cannot pass on a captured log that has a lone surrogate.
+        caplog.set_level("CRITICAL", "stompbroker")
+
         def fail(message):
             consumer.stop()
             raise error

@@ -38,26 +38,28 @@ def test_a_mark_finds_the_rows_of_one_queue(database):
     assert database.find_unique(B, [MARK]) == []
 
 
-def test_superseded_and_transient_rows_do_not_return_at_a_start(database, url, open_store):
+def test_a_start_names_the_superseded_rows_and_finds_no_transient_one(database, url, open_store):
     rows = [marked(1, MARK), marked(2, MARK), marked(3, MARK, durability=TRANSIENT)]
     commit(database, inserts=rows)
     commit(database, amendments={rows[0].key: (marked(1, trailer.SUPERSEDED).headers, 0)})
     database.close()
     database = open_store(url)
-    assert (read_all(database), counts(database)[A]) == ([rows[1]], (1, 0))
+    assert database.opening.superseded == [marked(1, trailer.SUPERSEDED)._replace(body=None)]
+    assert counts(database)[A] == (2, 0)
     assert [each.key for each in database.find_unique(A, [MARK])] == [rows[1].key]
 
 
 def test_a_copy_and_a_backup_have_ids_marks_and_failures(database, url, tmp_path, open_store):
     failed = marked(1, trailer.with_failure(MARK, trailer.Failure(5, "c.1", "é\n")))
     ids = {digest(n): (100 + n % 2, n + 1) for n in range(50)}
-    commit(database, inserts=[failed, marked(2, trailer.SUPERSEDED)], ids=ids)
+    commit(database, inserts=[failed, superseded := marked(2, trailer.SUPERSEDED)], ids=ids)
     database.close()
     copying.copy_store(url, f"sqlite:///{tmp_path}/copy.db", lambda *now: None)
     copying.back_up(url, tmp_path / "backup.db")
     for name in ("copy.db", "backup.db"):
         copy = open_store(f"sqlite:///{tmp_path}/{name}")
-        assert (read_all(copy), copy.opening.id_generations) == ([failed], [100, 101])
+        assert (read_all(copy), copy.opening.id_generations) == ([failed, superseded], [100, 101])
+        assert copy.opening.superseded == [superseded._replace(body=None)]
         assert copy.find_unique(A, [MARK]) == [failed._replace(body=None)]
         assert copy.find_ids([100, 101], list(ids)) == {each: ids[each][1] for each in ids}
 

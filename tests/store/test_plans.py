@@ -25,6 +25,11 @@ EXPLAIN = {
 }
 
 
+def merge_counts(database):
+    if database.shared:
+        database._backend._counts.merge()
+
+
 def rows_touched(plan):
     removed = sum(count for name, count in plan.items() if name.startswith("Rows Removed"))
     own = max(plan["Actual Rows"] + removed, 1) * plan["Actual Loops"]
@@ -86,7 +91,7 @@ def operations(database, first, count):
         "load bodies": lambda: read(database.load_bodies(listed)),
         "sweep": lambda: read(database.sweep(Sweep("expires", 9, (0, 0), count, 99)).rows),
         "copy to many queues": lambda: commit(database, inserts=moved, body_sources=sources),
-        "merge counts": database._backend.merge_counts,
+        "merge counts": lambda: merge_counts(database),
         "delete": lambda: delete(database, rows),
         "share one body": lambda: commit(database, inserts=fanned),
         "free one body": lambda: delete(database, fanned),
@@ -124,7 +129,7 @@ def test_work_is_in_proportion_to_the_list(database, url, statistics):
     backlog += [marked(BACKLOG + n, COMMON_MARK, id) for n, id in enumerate(others)]
     remembered = {digest(n): (1 + n % 4, 5) for n in range(BACKLOG)}
     commit(database, queues=others, inserts=backlog, ids=remembered)
-    database._backend.merge_counts()
+    merge_counts(database)
     if statistics == "of full tables":
         run_sql(url, "ANALYZE")
     for count in (100, 3000):

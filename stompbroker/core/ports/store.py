@@ -80,6 +80,8 @@ class Opening:
     queues: Sequence[StoredQueue]
     clock_skew: int = 0  # as last saved
     id_generations: Sequence[int] = ()  # those that hold dedup ids
+    # Rows that were replaced while in flight, without their bodies. They are still counted.
+    superseded: Sequence[Row] = ()
     has_archive: bool = False
 
 

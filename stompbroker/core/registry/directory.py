@@ -19,7 +19,7 @@ from stompbroker.core.headers.address import (
     split_consumer_queue,
     split_durable_address,
 )
-from stompbroker.core.ports.store import QueueRecord, StoredQueue
+from stompbroker.core.ports.store import Opening, QueueRecord
 from stompbroker.core.registry.joins import Joins
 from stompbroker.core.registry.virtual_topics import ConsumerPatterns, topics_of
 from stompbroker.selector import parse
@@ -40,13 +40,17 @@ class Directory:
         self._idle: dict[Destination, int] = {}  # at the last look, with its count of messages
         self._pins = 0
 
-    def restore(self, stored_queues: list[StoredQueue]) -> None:
+    def restore(self, opening: Opening) -> None:
         """Patterns come last, or they would make queues that are still to be restored."""
-        for stored in sorted(stored_queues, key=lambda each: each.record.kind == "pattern"):
+        for stored in sorted(opening.queues, key=lambda each: each.record.kind == "pattern"):
             queue = self._register(stored.record)
             queue.depth, queue.delayed = stored.depth, stored.delayed
             queue.groups.restore_holds()
             run_at_once(joined(queue))
+        # What was in flight comes back at a start, unless it was replaced meanwhile.
+        for row in opening.superseded:
+            if (home := self.by_id.get(row.queue)) is not None:
+                home.remove(home.backlog.message_of(row), "replaced")
 
     def find(self, name: Address) -> Queue | Topic | None:
         return (self.queues if name.kind == "queue" else self.topics).get(str(name))

@@ -5,7 +5,8 @@ from functools import cached_property
 
 from sqlalchemy import Integer, cast, func, literal_column, null, select
 
-from stompbroker.core.ports.store import UNCOUNTED, Row
+from stompbroker.core.ports.keys import LAST
+from stompbroker.core.ports.store import Row
 from stompbroker.core.ports.trailer import MARK_LENGTH, SUPERSEDED
 from stompbroker.store.backend import Backend, Expression, blob, number
 from stompbroker.store.garbage import is_current
@@ -26,12 +27,11 @@ class UniqueMarks:
         found = self._backend.pack(key for (key,) in keys)
         return self._rows(keys=found, first_sequence=first_sequence)
 
-    def superseded(self) -> dict[int, int]:
-        """As a batch's deletes: the rows that were replaced in flight, and then never settled."""
-        query = select(messages.c.key, messages.c.queue, messages.c.durability)
-        rows = self._backend.prepare(query.where(HAS_MARK, blob("mark") == _MARK))
-        found = rows.run(mark=SUPERSEDED)
-        return {key: queue if durability else UNCOUNTED for key, queue, durability in found}
+    def superseded(self) -> list[Row]:
+        """The persistent rows that were replaced in flight, and then never settled."""
+        query = select(messages.c.key).where(HAS_MARK, blob("mark") == _MARK)
+        found = [key for (key,) in self._backend.prepare(query).run(mark=SUPERSEDED)]
+        return self._rows(keys=self._backend.pack(found), first_sequence=LAST) if found else []
 
     @cached_property
     def _keys(self) -> Callable[..., list[Sequence[int]]]:

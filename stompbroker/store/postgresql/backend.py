@@ -289,9 +289,6 @@ class PostgreSQL(Session):
             raise StoreUnreachable(f"lost the store {self.label}: another broker has taken it over")
         return Usage(size, [])
 
-    def merge_counts(self) -> None:
-        self._counts.merge()
-
     def release_space(self) -> None:
         self.execute("VACUUM (SKIP_LOCKED) archive")
 

@@ -120,6 +120,16 @@ def test_a_message_that_is_replaced_after_a_return_has_that_in_its_events(world)
     assert names(archived(world)[0]) == ["sent", "delivered", "returned", "dropped"]
 
 
+def test_a_message_that_was_replaced_in_flight_is_kept_after_a_kill(world):
+    fill(world, Q, ["old"], **{"stompbroker.unique-key": "k"})
+    consumer(world, prefetch=1)
+    fill(world, Q, ["new"], **{"stompbroker.unique-key": "k"})
+    world.crash()
+    world.wait(1)
+    assert [(row.body, row.state) for row in archived(world)] == [(b"old", "dropped")]
+    assert contents(world, Q) == ["new"]
+
+
 def test_a_move_into_a_queue_with_retain_is_noted(make_world):
     world = make_world("[queue:b]\nretain = 1h")
     fill(world, Q, ["job"])
