@@ -167,7 +167,8 @@ class Referee:
         self._check_exclusivity(subscription, queue)
         if copy.sent.group is not None:
             self._check_group(subscription, copy)
-        for other in self.open_to(subscription, queue):
+        # A suspect is chosen when its turn comes, and then waits until it can go alone.
+        for other in () if ledger.is_suspect(copy, False) else self.open_to(subscription, queue):
             ahead = other is not copy and ledger.precedes(other, copy)
             assert not ahead, f"{copy} has overtaken message {other.sent.n}"
         if subscription.destination == scenario.PATTERN:

@@ -55,7 +55,10 @@ def test_a_group_that_waits_for_a_retry_is_neither_unmatched_nor_absent(make_wor
         "The 3 waiting messages that it selects are behind a failed message of the same group."
     )
     why = world.operations.why("q", world.messages()[0].id)
-    assert why.summary == "An earlier message of group 'a' is to be retried, and goes first."
+    assert why.summary.startswith(
+        "An earlier message of group 'a' is to be retried, and goes first. "
+        f"That is {world.messages()[-1].id}, which is due in "
+    )
     assert [each.verdict for each in why.consumers] == ["group-waiting"]
 
 
