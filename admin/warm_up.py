@@ -28,6 +28,6 @@ def _compile(templates: Environment) -> None:
 def _give_way() -> None:
     for _ in range(MOST_PAUSES):
         before = time.process_time()
-        time.sleep(PAUSE)
+        threading.Event().wait(PAUSE)
         if time.process_time() - before < BUSY * PAUSE:
             return

@@ -22,6 +22,7 @@ max_subscriptions = 3
 max_transactions = 2
 max_transaction_size = 200KB
 max_transaction_messages = 6
+max_dedup_ids = 2
 max_selector_length = 100
 max_selector_depth = 5
 [queue:short.>]
@@ -89,6 +90,13 @@ def test_max_transaction_size_covers_all_that_a_connection_has_open(broker, conn
     peer.write("SEND", {}, bytes(90 * KB), destination=queue, transaction="a")
     assert "max_transaction_size" in peer.error()
     assert len(drain(connect(broker), queue)) == 1
+
+
+def test_max_dedup_ids_bounds_memory_and_forgets_nothing(broker, connect, queue):
+    peer = connect(broker)
+    for number in [*range(20)] * 2:
+        peer.write("SEND", {"stompbroker.dedup-id": number}, str(number), destination=queue)
+    assert [message.text for message in drain(peer, queue)] == [str(n) for n in range(20)]
 
 
 def test_max_transaction_messages_counts_the_copies(broker, connect, queue):

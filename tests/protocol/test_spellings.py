@@ -120,7 +120,7 @@ def test_schedules(name, value, due):
     [("500.0,1e3", (1000, 500)), ("-1,-1", (0, 0)), ("None,500", (500, 0)), ("undefined", (0, 0))],
 )
 def test_heart_beats(offer, beats):
-    assert agree({"heart-beat": offer})[1:] == beats
+    assert agree({"heart-beat": offer})[1:3] == beats
 
 
 def test_exclusive_as_php_writes_it(peer, queue):
