@@ -79,8 +79,12 @@ class Session:
         self._heartbeat.last_heard = self._broker.clock.monotonic()
         self._reader.feed(data)
         self._frames_waiting = True
-        self._agenda.flush_soon(self._holding)
         self._go_on()
+        # Usually all was acted on, and nothing is held before or after.
+        holding = self._holding
+        transacting = self.connection is not None and self.connection.transactions.size
+        if holding.received or holding.in_transactions or transacting or self._reader.buffered:
+            holding.flush()
         if self._frames_waiting and not self._ended and self._reader.buffered > READ_AHEAD:
             self._far_ahead = True
             self._update_reading()
@@ -119,7 +123,7 @@ class Session:
     # For the connection
 
     def frames(self) -> Iterator[Frame]:
-        if self._frames_waiting:
+        if self._holding.received or self._holding.in_transactions:
             self._agenda.flush_soon(self._holding)
         return self._reader.frames()
 

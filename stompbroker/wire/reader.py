@@ -68,6 +68,9 @@ class FrameReader:
             frame = self._slice_frame(chunks[0]) if self._partial is None else None
             if frame is None:
                 frame = self._assemble_frame(chunks[0])
+            elif self._position == len(chunks[0]):
+                self._chunk_bytes -= len(chunks.popleft())
+                self._position = 0
             if frame is not None:
                 yield frame
 

@@ -133,9 +133,13 @@ class Destination(ABC):
             callbacks, self.release_waiters = self.release_waiters, None
             for callback in callbacks:
                 callback()
-        if self.pending and not self.gone and self.pending[0].ticket != self._awaited_ticket:
-            self._awaited_ticket = self.pending[0].ticket
-            self.context.journal.when_committed(self._awaited_ticket, self.wake)
+        if self.pending and not self.gone:
+            self._wake_after(self.pending[0].ticket)
+
+    def _wake_after(self, ticket: int) -> None:
+        if ticket != self._awaited_ticket:
+            self._awaited_ticket = ticket
+            self.context.journal.when_committed(ticket, self.wake)
 
     def wake(self) -> None:
         self.context.agenda.schedule(self)

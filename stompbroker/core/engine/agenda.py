@@ -21,8 +21,11 @@ Arguments = ParamSpec("Arguments")
 Reply = TypeVar("Reply")
 
 # Seconds of work between two looks at the sockets, and the least that one task gets of them.
-TIME_SLICE = 0.004
+TIME_SLICE = 0.008
 SHORTEST_SHARE = 0.0002
+# Seconds that the runnable tasks share. Smaller shares would cut busy clients' batches, and so
+# make commits and writes small and many.
+ROUND = 2 * TIME_SLICE
 # Work on no more items than this is not worth cutting into steps.
 FEW = 64
 # A loop whose steps are all cheap looks at the clock only once in this many.
@@ -227,7 +230,10 @@ class Agenda:
         if self._unflushed:
             unflushed, self._unflushed = self._unflushed, {}
             for outlet in unflushed:
-                self._attempt(outlet.flush)
+                try:
+                    outlet.flush()
+                except Exception as error:
+                    self.on_failure(error)
         for callback in self._turn_endings:
             try:
                 callback()
@@ -236,20 +242,21 @@ class Agenda:
         return in_time
 
     def _serve_runnable(self, end: float) -> bool:
-        tasks, self._runnable = self._runnable, {}
-        share = TIME_SLICE if len(tasks) == 1 else max(SHORTEST_SHARE, TIME_SLICE / len(tasks))
+        tasks = self._runnable
+        scheduled = self._runnable = {}
+        share = TIME_SLICE if len(tasks) <= 2 else max(SHORTEST_SHARE, ROUND / len(tasks))
         waiting, now = iter(tasks), self._now()
         for task in waiting:
             if task in self._interrupted:
                 continue
             self._deadline = now + share
-            allowed = len(self._runnable) + ORDINARY_TASKS
+            before = len(scheduled)
             try:
                 task.serve()
             except Exception as error:
                 self.on_failure(error)
-            if len(self._runnable) > allowed:
-                self._defer_excess(allowed, length_hint(waiting))
+            if len(scheduled) - before > ORDINARY_TASKS:
+                self._defer_excess(before + ORDINARY_TASKS, length_hint(waiting))
             if (now := self._now()) > end:
                 self._runnable = dict.fromkeys(waiting) | self._runnable
                 return False

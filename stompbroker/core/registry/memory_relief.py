@@ -21,8 +21,11 @@ class MemoryRelief:
 
     def check(self) -> None:
         """Called at the end of every turn."""
-        over = self._memory.used - self._memory.spilling - self._memory.limit
-        if over <= 0:
+        memory = self._memory
+        if (
+            memory.used <= memory.limit
+            or (over := memory.used - memory.spilling - memory.limit) <= 0
+        ):
             self._tolerated = 0
         elif over > self._tolerated and not self._running:
             self._running = True

@@ -224,7 +224,10 @@ class Queue(Destination):
         if (message.trailer and message.trailer[-1] == _UNIQUE_KEY_END) or self.bounds is not None:
             self._count_in(message)
         if len(self.pending) == 1:
-            self.context.agenda.schedule(self)
+            if message.stored:
+                self._wake_after(message.ticket)
+            else:
+                self.context.agenda.schedule(self)
             for lane in self.consumers.merged_lanes:
                 lane.pool.note(lane)
 
