@@ -80,7 +80,8 @@ class Referee:
         if len(sending) == 1:
             for delivery in client.deliveries_from(queue):
                 answer = delivery.answer
-                if answer and answer.verb == "ack" and answer.request in sending:
+                counts = answer and answer.verb == "ack" and delivery.lapse is None
+                if counts and answer.request in sending:
                     copies = [copy for copy in copies if copy is not delivery.copy]
         returning = [copy for copy in self._ledger.dead_letters.copies if copy.chances]
         if self._profile.has("drop oldest"):

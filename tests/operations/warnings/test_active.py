@@ -85,7 +85,7 @@ def test_new_settings_apply_to_the_checks(world, tmp_path):
 
 
 def test_a_round_gives_way_when_its_time_is_up(world, monkeypatch):
-    """Each queue is made to take 1 ms, so a slice of 4 ms has room for five at most."""
+    """Each queue is made to take 1 ms, so a slice has room for only a few."""
     for n in range(60):
         world.fill(1, f"/queue/q{n}", persistent="false")
     check, runs = monitor.Monitor._check_queue, [0]
