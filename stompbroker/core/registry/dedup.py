@@ -1,6 +1,6 @@
 """The dedup ids of the sends that were accepted within their destinations' windows.
 
-Every id is in the store, as a digest. Ids are written in generations of a few thousand, so that a
+Every id is in the store, as a digest. Ids are written in generations of a thousand, so that a
 commit touches few pages however many there are, and a generation's number is the time at which all
 of it has expired. Memory has the latest ids whole, and a filter over the others, so only a likely
 duplicate costs a read.
@@ -20,12 +20,12 @@ from stompbroker.core.engine.context import Context
 from stompbroker.core.ports.store import ID_SIZE
 from stompbroker.core.registry.id_filter import IdFilter, Segment
 
-GENERATION_SIZE = 4096
+GENERATION_SIZE = 1024
 # A generation takes ids for this share of the window, and so outlives its first by as much.
 GENERATION_SPAN = 1 / 16
 # The filter has this many ids for each of `max_dedup_ids`, which is less memory than those take.
 FILTERED_PER_ID = 20
-GENERATIONS_DROPPED_AT_ONCE = 16
+GENERATIONS_DROPPED_AT_ONCE = 64
 
 
 @dataclass(slots=True)

@@ -3,7 +3,7 @@
 from stompbroker.core.ports.store import ID_PREFIX
 
 BUCKETS = 4096
-LARGEST_SEGMENT = 1 << 19
+LARGEST_SEGMENT = 1 << 18
 
 
 class Segment:
