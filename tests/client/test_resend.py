@@ -148,7 +148,7 @@ class TestWhereItCannotBeSure:
         with pytest.raises(ConnectionLost):
             receipt.wait()
         assert_nothing_is_repeated(peer, connection)
-        assert "does not detect duplicates" in caplog.text
+        assert wait_until(lambda: "does not detect duplicates" in caplog.text)
 
     @pytest.mark.parametrize(
         ("clock", "seconds", "windows"),
