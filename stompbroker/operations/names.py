@@ -90,7 +90,7 @@ def find_connection(broker: Broker, connection_id: str) -> Connection:
 
 
 def consumer_id(subscription: Subscription) -> str:
-    return f"{subscription.connection.id}.{subscription.number}"
+    return subscription.name
 
 
 def find_consumer(broker: Broker, identifier: str) -> Subscription:

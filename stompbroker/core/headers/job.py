@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple, cast, get_args
 
 from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.headers.schedule import FAR_FUTURE
 from stompbroker.core.headers.values import flag, milliseconds, optional, without_null
 
 DEDUP_ID = "stompbroker.dedup-id"
@@ -15,7 +16,6 @@ FAILURE_REASON = "stompbroker.failure-reason"
 # In bytes. A longer id or key is refused, and a longer reason is cut.
 LONGEST_KEY = 512
 LONGEST_REASON = 1024
-_FAR_FUTURE = 2**47
 
 UniqueMode = Literal["replace", "keep", "cancel"]
 
@@ -35,7 +35,7 @@ def read_rejection(headers: dict[str, str]) -> Rejection:
         flag("requeue", optional(headers, "requeue", "true")),
         reason or None,
         # A delay that was computed as "due minus now" is negative once the time has passed.
-        max(0, milliseconds(DELAY, delay, most=_FAR_FUTURE)) / 1000 if delay else None,
+        max(0, milliseconds(DELAY, delay, most=FAR_FUTURE)) / 1000 if delay else None,
     )
 
 

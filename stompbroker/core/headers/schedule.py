@@ -21,7 +21,7 @@ DELAY, TIME, PERIOD, REPEAT, CRON = (
 _FIRED, _REPEATED = "AMQ_SCHEDULED_FIRED", "AMQ_SCHEDULED_REPEATED"
 HEADERS = (DELAY, TIME, PERIOD, REPEAT, CRON, _FIRED, _REPEATED)
 
-_FAR_FUTURE = 2**47  # about 4,000 years; sums of these stay within the store's columns
+FAR_FUTURE = 2**47  # about 4,000 years; sums of these stay within the store's columns
 _FOR_EVER = -1
 # With no PERIOD between them, repeats are copies made as fast as the store can take them.
 _MOST_REPEATS_AT_ONCE = 1000
@@ -39,11 +39,11 @@ def check(headers: dict[str, str]) -> bool:
     for name in (DELAY, TIME):
         if name in headers:
             # A delay that was computed as "due minus now" is negative once the time has passed.
-            headers[name] = str(max(0, milliseconds(name, headers[name], most=_FAR_FUTURE)))
+            headers[name] = str(max(0, milliseconds(name, headers[name], most=FAR_FUTURE)))
     if PERIOD in headers:
-        headers[PERIOD] = str(milliseconds(PERIOD, headers[PERIOD], 0, _FAR_FUTURE))
+        headers[PERIOD] = str(milliseconds(PERIOD, headers[PERIOD], 0, FAR_FUTURE))
     if REPEAT in headers:
-        headers[REPEAT] = str(whole_number(REPEAT, headers[REPEAT], _FOR_EVER, _FAR_FUTURE))
+        headers[REPEAT] = str(whole_number(REPEAT, headers[REPEAT], _FOR_EVER, FAR_FUTURE))
     repeat = _number(headers, REPEAT)
     if not _number(headers, PERIOD) and not 0 <= repeat <= _MOST_REPEATS_AT_ONCE:
         raise Refused(f"{REPEAT} of {repeat} needs an {PERIOD}")
