@@ -11,14 +11,14 @@ from flask_wtf.csrf import CSRFProtect
 from werkzeug.exceptions import HTTPException, InternalServerError, default_exceptions
 
 from stompbroker.admin.access import Gate, is_for_programs, only_reads
-from stompbroker.admin.api import create_api
+from stompbroker.admin.api.routes import create_api
 from stompbroker.admin.archive import archive_api, archive_pages
 from stompbroker.admin.charts import chart
 from stompbroker.admin.cookies import SessionCookies
 from stompbroker.admin.forgery import refuse_forgeries
 from stompbroker.admin.formats import FILTERS
 from stompbroker.admin.forms import forms
-from stompbroker.admin.metrics import create_metrics
+from stompbroker.admin.metrics.routes import create_metrics
 from stompbroker.admin.pages import pages
 from stompbroker.admin.parameters import NotingRequest, warn_of_unknown_parameters
 from stompbroker.admin.routing import NameConverter, came_from

@@ -5,8 +5,8 @@ from typing import Any
 from flask import Blueprint, Response, g
 from flask.typing import ResponseReturnValue
 
-from stompbroker.admin.api import SEARCH_PATIENCE
-from stompbroker.admin.api_json import Fields, body_fields, parameters, plain
+from stompbroker.admin.api.routes import SEARCH_PATIENCE
+from stompbroker.admin.api.values import Fields, body_fields, parameters, plain
 from stompbroker.admin.archive.query import epoch_seconds, filter_in_query
 from stompbroker.admin.views import operations
 from stompbroker.operations import Invalid

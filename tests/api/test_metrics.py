@@ -1,7 +1,7 @@
 from flask import Flask
 from prometheus_client.parser import text_string_to_metric_families
 
-from stompbroker.admin.metrics import create_metrics
+from stompbroker.admin.metrics.routes import create_metrics
 from stompbroker.config import Settings
 from stompbroker.operations import Operations
 from tests.support import wait_until

@@ -5,7 +5,7 @@ from typing import Any
 from flask import Blueprint, Response, g, request
 from flask.typing import ResponseReturnValue
 
-from stompbroker.admin.api_json import SELECTION_FIELDS, Fields, body_fields, parameters, plain
+from stompbroker.admin.api.values import SELECTION_FIELDS, Fields, body_fields, parameters, plain
 from stompbroker.operations import Invalid, Operations
 from stompbroker.operations.actions.limits import checked_cap
 from stompbroker.operations.snapshots import Action
