@@ -1,18 +1,17 @@
 """Starts the other servers: ActiveMQ and RabbitMQ through the `peer` script, and PostgreSQL."""
 
 import os
-import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from benchmarks.bulk import dial
 from tests.postgres import PostgresServer
-from tests.support import free_port
+from tests.support.other_broker import three_free_ports
 
 START_SECONDS = 120
 
@@ -20,7 +19,7 @@ START_SECONDS = 120
 @contextmanager
 def peer_broker(kind: str, folder: Path) -> Iterator[int]:
     """Run ActiveMQ or RabbitMQ, and yield its STOMP port."""
-    port = _three_free_ports()
+    port = three_free_ports()
     log_file = folder / f"{kind}.log"
     command = [str(Path(__file__).with_name("peer")), kind, str(port), str(folder / kind)]
     with (
@@ -58,13 +57,3 @@ def _answers(port: int) -> bool:
     except (OSError, AssertionError):
         return False
     return True
-
-
-def _three_free_ports() -> int:
-    """The first of three free ports in a row, because RabbitMQ also uses the next two."""
-    while True:
-        first: int = free_port()
-        with suppress(OSError, OverflowError), ExitStack() as stack:
-            for port in range(first, first + 3):
-                stack.enter_context(socket.create_server(("127.0.0.1", port)))
-            return first

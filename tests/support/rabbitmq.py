@@ -1,0 +1,36 @@
+"""RabbitMQ in a child process. Connect with `other_broker.GUEST`."""
+
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support import unavailable
+from tests.support.other_broker import OtherBroker
+
+# Erlang's schedulers would otherwise spin while idle. Nothing here is measured.
+ERLANG_OPTIONS = "+S 1 +sbwt none +sbwtdcpu none +sbwtdio none"
+
+
+class RabbitMQ(OtherBroker):
+    """`kind` is `rabbitmq` for Debian's, or `rabbitmq4` or `quorum` for the one in `$RABBITMQ4`."""
+
+    def __init__(self, folder, kind="rabbitmq"):
+        if kind == "rabbitmq":
+            if not Path("/usr/lib/rabbitmq/bin/rabbitmq-server").exists():
+                unavailable("Debian's rabbitmq-server")
+        elif "RABBITMQ4" not in os.environ:
+            pytest.skip("needs RABBITMQ4, as benchmarks/peer describes")
+        super().__init__(kind, folder, {"ERL_FLAGS": ERLANG_OPTIONS})
+        self._pid_file = folder / "pid"
+
+    def kill(self):
+        """`kill -9` for the Erlang machine. The launcher then ends its helpers."""
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if self._process.poll() is None:
+                os.kill(int(self._pid_file.read_text()), signal.SIGKILL)
+                self._process.wait()
+        self.stop()
+        self._pid_file.unlink(missing_ok=True)
