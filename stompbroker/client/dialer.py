@@ -93,7 +93,8 @@ class Dialer:
             raise BrokerError(headers.get("message", "the broker refused the connection"))
         if command != "CONNECTED" or headers.get("version") != VERSION:
             raise ConnectionError(f"the server does not speak STOMP {VERSION}")
-        link.native = headers.get("server", "").startswith("stompbroker/")
+        link.server = headers.get("server", "")
+        link.native = link.server.startswith("stompbroker/")
         link.has_jobs = headers.get("stompbroker.jobs") == "true"
         link.dedup_window = int(headers.get("stompbroker.dedup-window", "0")) / 1000 or None
         link.negotiate_heartbeats(self.heartbeat_ms, headers.get("heart-beat", "0,0"))

@@ -34,6 +34,7 @@ class Link:
     def __init__(self, sock: socket.socket, address: str) -> None:
         sock.setblocking(False)
         self.address = address
+        self.server = ""  # This is CONNECTED's header, such as "ActiveMQ/5.17.2".
         self.native = False  # This is true if the broker is stompbroker.
         self.has_jobs = False  # It knows dedup ids, unique keys and leases.
         self.dedup_window: float | None = None  # It knows a repeated send for this many seconds.
@@ -46,6 +47,19 @@ class Link:
         self._abort_reason: str | None = None
         self._last_read = self._last_write = time.monotonic()
         self._beat_after = self._dead_after = math.inf
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    @property
+    def writing(self) -> bool:
+        """Whether something waits for the socket to take it."""
+        return bool(self._outbox)
+
+    @property
+    def mid_frame(self) -> bool:
+        """Whether a frame has begun to arrive."""
+        return self._reader.buffered > 0
 
     def negotiate_heartbeats(self, offered_ms: int, answer: str) -> None:
         """Set both intervals from our offer and CONNECTED's `heart-beat`."""
