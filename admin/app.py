@@ -11,6 +11,7 @@ from flask_wtf.csrf import CSRFProtect
 from werkzeug.exceptions import HTTPException, InternalServerError, default_exceptions
 
 from stompbroker.admin.access import Gate, is_for_programs, only_reads
+from stompbroker.admin.api.openapi import openapi
 from stompbroker.admin.api.routes import create_api
 from stompbroker.admin.archive import archive_api, archive_pages
 from stompbroker.admin.charts import chart
@@ -78,6 +79,7 @@ def create_app(settings: Settings, operations: Operations) -> Flask:
     app.register_blueprint(forms)
     app.register_blueprint(archive_pages)
     app.register_blueprint(archive_api)
+    app.register_blueprint(openapi)
     app.register_blueprint(create_api(operations))
     app.register_blueprint(create_metrics(operations))
     return app

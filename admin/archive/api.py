@@ -1,36 +1,51 @@
 """The API's routes for search, timelines and the archive."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from flask import Blueprint, Response, g
 from flask.typing import ResponseReturnValue
 
+from stompbroker.admin.api.description import BODY, DOWNLOAD, JOB, JOB_ENDS, PAGING, described
 from stompbroker.admin.api.routes import SEARCH_PATIENCE
+from stompbroker.admin.api.schemas import fields_of
 from stompbroker.admin.api.values import Fields, body_fields, parameters, plain
 from stompbroker.admin.archive.query import epoch_seconds, filter_in_query
 from stompbroker.admin.views import operations
 from stompbroker.operations import Invalid
 from stompbroker.operations.archive.jobs import Change
-from stompbroker.operations.archive.snapshots import ArchiveSelection, Filter
+from stompbroker.operations.archive.snapshots import (
+    ArchiveInfo,
+    ArchiveSelection,
+    Filter,
+    SearchPage,
+    Timeline,
+)
 from stompbroker.operations.snapshots import Job
 
 archive_api = Blueprint("archive_api", __name__, url_prefix="/api/v1")
 
 _CHOICE = ("selector", "ids", "keys", "all", "text", "state", "since", "until", "wait")
+_TIME = Annotated[float | str, "Epoch seconds, or ISO 8601."]
+_FILTER = {"text": str, "selector": str, "state": str, "since": _TIME, "until": _TIME}
+_QUEUE = {"queue": str}
+_COUNT = {name: (JOB | _FILTER)[name] for name in _CHOICE}
 
 
 @archive_api.get("/search")
+@described("Search live and archived messages.", SearchPage, query=PAGING | _FILTER | _QUEUE)
 def search() -> Any:
     return plain(operations().search(filter_in_query(), **parameters(), patience=SEARCH_PATIENCE))
 
 
 @archive_api.get("/messages/<identifier>/timeline")
+@described("Say what happened to a message.", fields_of(Timeline) | BODY)
 def timeline(identifier: str) -> Any:
     found = operations().timeline(identifier)
     return plain(found) | body_fields(found.body, found.cut)
 
 
 @archive_api.get("/messages/<identifier>/body")
+@described("Download a live or archived message's body.", DOWNLOAD)
 def body(identifier: str) -> Response:
     # The sender's content-type is not used, because a browser might run such a body.
     return Response(
@@ -41,11 +56,13 @@ def body(identifier: str) -> Response:
 
 
 @archive_api.get("/archive")
+@described("Get the archive's size and reach.", ArchiveInfo)
 def archive() -> Any:
     return plain(operations().archive())
 
 
 @archive_api.post("/archive/count")
+@described("Count archived messages.", Job, body=_COUNT | _QUEUE, also=JOB_ENDS)
 def count() -> ResponseReturnValue:
     given = Fields(*_CHOICE, "queue")
     wait = given.get("wait", bool)
@@ -53,12 +70,14 @@ def count() -> ResponseReturnValue:
 
 
 @archive_api.post("/archive/erase")
+@described("Erase archived messages.", Job, body=JOB | _FILTER | _QUEUE, also=JOB_ENDS)
 def erase() -> ResponseReturnValue:
     given = Fields(*_CHOICE, "queue", "as_of")
     return _start("erase", given, _selection(given))
 
 
 @archive_api.post("/queues/<name>/replay")
+@described("Send archived messages again.", Job, body=JOB | _FILTER | {"to": str}, also=JOB_ENDS)
 def replay(name: str) -> ResponseReturnValue:
     given = Fields(*_CHOICE, "to", "as_of")
     return _start("replay", given, _selection(given, name))

@@ -7,6 +7,7 @@ from itertools import chain
 from flask import Blueprint, Response
 from flask.typing import ResponseReturnValue
 
+from stompbroker.admin.api.description import described
 from stompbroker.config.warning_kinds import KINDS
 from stompbroker.operations import Operations, Unavailable
 from stompbroker.operations.archive.snapshots import ArchiveInfo
@@ -68,6 +69,7 @@ def create_metrics(operations: Operations) -> Blueprint:
     blueprint = Blueprint("metrics", __name__)
 
     @blueprint.get("/metrics")
+    @described("Get the metrics, in Prometheus's text format.", "text/plain")
     def metrics() -> Response:
         try:
             text = chain(_text(operations.census()), _archive(operations.archive()))
@@ -76,6 +78,12 @@ def create_metrics(operations: Operations) -> Blueprint:
         return Response(text, content_type=CONTENT_TYPE)
 
     @blueprint.get("/healthz")
+    @described(
+        "Say whether this broker serves.",
+        {"status": str},
+        also={503: {"status": str}},
+        sign_in=False,
+    )
     def health() -> ResponseReturnValue:
         return ({"status": "serving"}, 200) if operations.serving else ({"status": "standby"}, 503)
 
