@@ -29,7 +29,11 @@ def _summary(settings: Settings) -> Iterator[tuple[str, object]]:
     yield "console", f"{scheme}://{admin.listen}" if admin.listen else "off"
     # A PostgreSQL URL can carry a password in several places, so none of it is shown.
     yield "store", url if url.startswith(SQLITE) else "PostgreSQL"
+    if len(settings.hosts) > 1:
+        yield "hosts", ", ".join(settings.hosts)
+    if settings.cluster.listen:
+        yield "cluster", settings.cluster.listen
     yield "users", ", ".join(settings.users) or "none"
     yield "anonymous clients", "allowed" if settings.anonymous_allowed else "refused"
-    rules = (f"[{rule.kind}:{rule.pattern}]" for rule in settings.rules)
+    rules = (rule.header for rule in settings.rules)
     yield "policies", ", ".join(rules) or "none"

@@ -14,10 +14,11 @@ from stompbroker.config.sections import (
 )
 from stompbroker.config.settings import PolicyRule, Settings
 from stompbroker.config.tls_files import load_for_serving
-from stompbroker.config.values import AUTO, Grant, Kind
+from stompbroker.config.values import AUTO, DEFAULT_HOST, Grant, Kind
 
 __all__ = [
     "AUTO",
+    "DEFAULT_HOST",
     "AdminSettings",
     "BrokerSettings",
     "ConfigError",

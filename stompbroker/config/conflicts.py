@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stompbroker.config.host_port import HostPort
 from stompbroker.config.settings import Settings
+from stompbroker.config.values import DEFAULT_HOST, EVERY_HOST, SQLITE
 
 _ADD_A_USER = "add a [user:NAME] section with a password_hash from `stompbroker hash-password`"
 
@@ -16,11 +17,14 @@ class Conflict(NamedTuple):
     section: str
     key: str
     cause: str
+    name: str = ""  # of the section
 
 
 def conflicts(settings: Settings) -> Iterator[Conflict]:
     yield from _listeners(settings)
     yield from _tls(settings)
+    yield from _hosts(settings)
+    yield from _cluster(settings)
     if not settings.users:
         yield from _without_users(settings)
 
@@ -36,6 +40,8 @@ def _listeners(settings: Settings) -> Iterator[Conflict]:
         )
     if settings.admin.listen:
         bound.append(("admin", "listen", settings.admin.listen))
+    if settings.cluster.listen:
+        bound.append(("cluster", "listen", settings.cluster.listen))
     for (section, key, first), (later_section, later_key, second) in combinations(bound, 2):
         if _overlap(first, second):
             cause = f"[{section}] {key} and [{later_section}] {later_key} share port {first.port}"
@@ -58,6 +64,34 @@ def _tls(settings: Settings) -> Iterator[Conflict]:
     ):
         if wanted and missing:
             yield Conflict(section, key, f"[{section}] {key} needs {missing} in [broker]")
+
+
+def _hosts(settings: Settings) -> Iterator[Conflict]:
+    if settings.hosts[DEFAULT_HOST].url:
+        yield Conflict("host", "url", "the default host's store is [store] url", DEFAULT_HOST)
+    keepers: dict[str, str] = {}
+    for name in settings.hosts:
+        other = keepers.setdefault(settings.store_url(name), name)
+        if other != name:
+            yield Conflict("host", "url", f"the hosts {other} and {name} have one store", name)
+    for user in settings.users.values():
+        for name in user.hosts:
+            if name != EVERY_HOST and name not in settings.hosts:
+                yield Conflict("user", "hosts", f"there is no [host:{name}] section", user.name)
+
+
+def _cluster(settings: Settings) -> Iterator[Conflict]:
+    listen, advertise = settings.cluster.listen, settings.cluster.advertise
+    if listen is None:
+        return
+    if settings.store.url.startswith(SQLITE):
+        yield Conflict("cluster", "listen", "nodes share a PostgreSQL database; set [store] url")
+    for name in settings.hosts:
+        if settings.store_url(name).startswith(SQLITE):
+            yield Conflict("host", "url", "nodes cannot share a SQLite file", name)
+    if (advertise or listen).host in ("0.0.0.0", "::"):
+        cause = f"the other nodes cannot connect to {advertise or listen}; set advertise"
+        yield Conflict("cluster", "advertise" if advertise else "listen", cause)
 
 
 def _without_users(settings: Settings) -> Iterator[Conflict]:

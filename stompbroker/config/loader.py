@@ -11,13 +11,11 @@ from typing import Any
 from stompbroker.config import ini, values
 from stompbroker.config.conflicts import conflicts
 from stompbroker.config.errors import ConfigError, nearest, quote, suggest
-from stompbroker.config.sections import SECTIONS, SINGLE_SECTIONS, User, declarations
+from stompbroker.config.sections import SECTIONS, SINGLE_SECTIONS, HostSettings, User, declarations
 from stompbroker.config.settings import PolicyRule, Settings
 from stompbroker.patterns import Pattern
 
 _LARGEST_FILE = 16 * 1024 * 1024
-# These are escaped in a folder's name, or the store's URL would read them as a query or an escape.
-_URL_SYNTAX = re.compile(r"\?|%(?=[0-9A-Fa-f]{2})")
 _VARIABLE = re.compile(rf"STOMPBROKER_({'|'.join(SINGLE_SECTIONS).upper()}|QUEUE|TOPIC)_(\w+)")
 # Kubernetes sets these for a service with a name such as stompbroker-admin.
 _SERVICE_LINK = re.compile(r"PORT(_\d+_\w+)?|SERVICE_(HOST|PORT\w*)")
@@ -54,7 +52,9 @@ class _Draft:
     places: dict[str, str] = field(default_factory=dict)
 
 
+# By kind and name. A policy for one host has a kind such as `shop/queue`.
 _Drafts = dict[tuple[str, str], _Draft]
+_PER_HOST = ("queue", "topic")
 
 
 def _load(text: str, source: str, folder: Path, environ: Mapping[str, str]) -> Settings:
@@ -66,7 +66,8 @@ def _load(text: str, source: str, folder: Path, environ: Mapping[str, str]) -> S
         _apply(section, drafts, folder, override=True)
     settings = _assemble(drafts, folder)
     for conflict in conflicts(settings):
-        place = drafts[conflict.section, ""].places.get(conflict.key, source)
+        draft = drafts[conflict.section, conflict.name]
+        place = draft.places.get(conflict.key, draft.place)
         raise ConfigError(f"{place}: {conflict.cause}")
     return settings
 
@@ -80,13 +81,16 @@ def _overrides(environ: Mapping[str, str]) -> Iterator[ini.Section]:
 
 
 def _apply(section: ini.Section, drafts: _Drafts, folder: Path, *, override: bool) -> None:
+    host, kind = _split_kind(section.kind)
     try:
-        name = _name(section)
+        name = _name(kind, section.name)
+        if host is not None and kind not in _PER_HOST:
+            raise ValueError(f"[{kind}] cannot be for one host; see what [host:NAME] takes")
     except ValueError as error:
         raise ConfigError(f"{section.place}: {error}") from None
     draft = drafts.setdefault((section.kind, name), _Draft(section.place))
     for entry in section.entries:
-        value = _value(section.kind, entry)
+        value = _value(kind, entry)
         if isinstance(value, Path):
             value = folder / value
         if not override and draft.values.get(entry.key, value) != value:
@@ -96,11 +100,15 @@ def _apply(section: ini.Section, drafts: _Drafts, folder: Path, *, override: boo
         draft.places[entry.key] = entry.place
 
 
-def _name(section: ini.Section) -> str:
-    kind, name = section.kind, section.name
+def _split_kind(text: str) -> tuple[str | None, str]:
+    found = re.fullmatch(rf"([^/]+?) */ *({'|'.join(SECTIONS)})", text)
+    return (found[1], found[2]) if found and found[1] not in _PER_HOST else (None, text)
+
+
+def _name(kind: str, name: str | None) -> str:
     if kind not in SECTIONS:
         word, *rest = re.split(r"[\s./]+", kind.lstrip("/"), maxsplit=1)
-        if rest and word in ("queue", "topic", "user"):
+        if rest and word in ("queue", "topic", "user", "host"):
             raise ValueError(f"a colon comes before the name, as in [{word}:NAME]")
         raise ValueError(f"unknown section {quote(kind)}; {suggest(kind, SECTIONS)}")
     if kind in SINGLE_SECTIONS:
@@ -111,6 +119,8 @@ def _name(section: ini.Section) -> str:
         if not name or ":" in name:  # HTTP Basic ends the name at the first colon.
             raise ValueError("a user needs a name with no colon in it, as in [user:alice]")
         return name
+    if kind == "host":
+        return values.host_name(name or "")
     if name is None:
         return ">"
     name = name.removeprefix(f"/{kind}/")
@@ -140,14 +150,16 @@ def _advise(kind: str, key: str) -> str:
 
 def _assemble(drafts: _Drafts, folder: Path) -> Settings:
     parts = {kind: make(**drafts[kind, ""].values) for kind, make in SINGLE_SECTIONS.items()}
-    url = parts["store"].url
-    if url.startswith(values.SQLITE):
-        escaped = _URL_SYNTAX.sub(lambda sign: f"%{ord(sign[0]):02X}", str(folder))
-        file = Path(escaped, url.removeprefix(values.SQLITE))
-        parts["store"] = replace(parts["store"], url=f"{values.SQLITE}{file}")
-    rules, users = [], {}
-    for (kind, name), draft in drafts.items():
-        if kind == "user":
+    parts["store"] = replace(parts["store"], url=_in_folder(parts["store"].url, folder))
+    rules, users, hosts = [], {}, {values.DEFAULT_HOST: HostSettings()}
+    for (scoped_kind, name), draft in drafts.items():
+        host, kind = _split_kind(scoped_kind)
+        if host not in (None, values.DEFAULT_HOST) and ("host", host) not in drafts:
+            raise ConfigError(f"{draft.place}: there is no [host:{host}] section")
+        if kind == "host":
+            own = HostSettings(**draft.values)
+            hosts[name] = replace(own, url=own.url and _in_folder(own.url, folder))
+        elif kind == "user":
             users[name] = User(name, **draft.values)
             if not users[name].password_hash:
                 raise ConfigError(
@@ -156,5 +168,11 @@ def _assemble(drafts: _Drafts, folder: Path) -> Settings:
                 )
         elif kind in ("queue", "topic"):
             rule_kind: values.Kind = "queue" if kind == "queue" else "topic"
-            rules.append(PolicyRule(rule_kind, Pattern(name), draft.values))
-    return Settings(**parts, rules=tuple(rules), users=users)
+            rules.append(PolicyRule(rule_kind, Pattern(name), draft.values, host))
+    return Settings(**parts, rules=tuple(rules), users=users, hosts=hosts)
+
+
+def _in_folder(url: str, folder: Path) -> str:
+    if not url.startswith(values.SQLITE):
+        return url
+    return f"{values.SQLITE}{folder / url.removeprefix(values.SQLITE)}"

@@ -13,7 +13,16 @@ from typing import Any, Literal
 from stompbroker.config import values
 from stompbroker.config.host_port import HostPort
 from stompbroker.config.quantities import count, duration, rate, size, timeout
-from stompbroker.config.values import Grant, Kind, boolean, choice, listed, optional
+from stompbroker.config.values import (
+    DEFAULT_HOST,
+    EVERY_HOST,
+    Grant,
+    Kind,
+    boolean,
+    choice,
+    listed,
+    optional,
+)
 from stompbroker.config.warning_kinds import DESTINATION_KINDS
 from stompbroker.patterns import Pattern
 
@@ -24,12 +33,18 @@ class Declaration:
     parse: Callable[[str], Any]
     explanation: str
     secret: bool
+    restart: bool  # A reload cannot apply it.
 
 
 def setting(
-    default: str, parse: Callable[[str], Any], explanation: str, *, secret: bool = False
+    default: str,
+    parse: Callable[[str], Any],
+    explanation: str,
+    *,
+    secret: bool = False,
+    restart: bool = False,
 ) -> Any:
-    declaration = Declaration(default, parse, explanation, secret)
+    declaration = Declaration(default, parse, explanation, secret, restart)
     return field(default=parse(default), repr=not secret, metadata={"setting": declaration})
 
 
@@ -44,16 +59,16 @@ _file = optional(values.path)
 @dataclass(frozen=True)
 class BrokerSettings:
     listen: HostPort | None = setting(
-        "127.0.0.1:61613", _listener, "HOST:PORT for STOMP over TCP. Empty: off."
+        "127.0.0.1:61613", _listener, "HOST:PORT for STOMP over TCP. Empty: off.", restart=True
     )
     websocket_listen: HostPort | None = setting(
-        "", _listener, "HOST:PORT for STOMP over WebSocket. Empty: off."
+        "", _listener, "HOST:PORT for STOMP over WebSocket. Empty: off.", restart=True
     )
     tls_listen: HostPort | None = setting(
-        "", _listener, "HOST:PORT for STOMP over TLS. Empty: off."
+        "", _listener, "HOST:PORT for STOMP over TLS. Empty: off.", restart=True
     )
     websocket_tls_listen: HostPort | None = setting(
-        "", _listener, "HOST:PORT for STOMP over WebSocket with TLS. Empty: off."
+        "", _listener, "HOST:PORT for STOMP over WebSocket with TLS. Empty: off.", restart=True
     )
     websocket_origins: tuple[str, ...] = setting(
         "",
@@ -75,6 +90,9 @@ class BrokerSettings:
     memory_limit: int = setting(
         "128MB", size(), "Memory for messages, over all destinations. The rest wait in the store."
     )
+    drain_timeout: float = setting(
+        "0", duration, "At a stop, how long to wait for the ACKs of the messages in flight."
+    )
 
     @property
     def listeners(self) -> dict[str, HostPort]:
@@ -89,6 +107,7 @@ class StoreSettings:
         values.store_url,
         "sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.",
         secret=True,
+        restart=True,
     )
     max_size: int | None = setting(
         "", optional(size()), "Size of the store at which sends are refused. Empty: no limit."
@@ -101,12 +120,47 @@ class StoreSettings:
 @dataclass(frozen=True)
 class AdminSettings:
     listen: HostPort | None = setting(
-        "127.0.0.1:8161", _listener, "HOST:PORT for the console, API and metrics. Empty: off."
+        "127.0.0.1:8161",
+        _listener,
+        "HOST:PORT for the console, API and metrics. Empty: off.",
+        restart=True,
     )
-    tls: bool = setting("no", boolean, "Serve them over HTTPS, with the broker's certificate.")
+    tls: bool = setting(
+        "no", boolean, "Serve them over HTTPS, with the broker's certificate.", restart=True
+    )
     warn_after: float = setting(
         "10s", duration, "How long a condition must hold before it becomes a warning."
     )
+
+
+@dataclass(frozen=True)
+class ClusterSettings:
+    listen: HostPort | None = setting(
+        "",
+        _listener,
+        "HOST:PORT for the other nodes on this PostgreSQL. Empty: one serves, the rest stand by.",
+        restart=True,
+    )
+    advertise: HostPort | None = setting(
+        "", _listener, "HOST:PORT by which they reach it. Empty: as listen.", restart=True
+    )
+    node: str = setting("", values.node_name, "Its name. Empty: that address.", restart=True)
+
+
+@dataclass(frozen=True)
+class HostSettings:
+    """What one virtual host has of its own."""
+
+    url: str | None = setting(
+        "",
+        optional(values.store_url),
+        "Its store. Empty: a file beside the main one, or a schema in the same database.",
+        secret=True,
+        restart=True,
+    )
+    memory_limit: int | None = setting("", optional(size()), "Empty: as in [broker].")
+    max_size: int | None = setting("", optional(size()), "Empty: as in [store].")
+    max_connections: int | None = setting("", optional(count()), "Empty: as in [limits].")
 
 
 @dataclass(frozen=True)
@@ -287,6 +341,14 @@ class User:
         choice("none", "read", "admin"),
         "Use of the console and API: none, read, or admin, which may also change things.",
     )
+    hosts: tuple[str, ...] = setting(
+        DEFAULT_HOST,
+        values.host_names,
+        "The virtual hosts in which those rights hold, or * for all. The first is the usual one.",
+    )
+
+    def has_host(self, name: str) -> bool:
+        return name in self.hosts or EVERY_HOST in self.hosts
 
     def may_send(self, kind: Kind, name: str) -> bool:
         return _granted(self.send, kind, name)
@@ -305,7 +367,14 @@ SINGLE_SECTIONS: dict[str, type] = {
     "broker": BrokerSettings,
     "store": StoreSettings,
     "admin": AdminSettings,
+    "cluster": ClusterSettings,
     "log": LogSettings,
     "limits": Limits,
 }
-SECTIONS: dict[str, type] = {**SINGLE_SECTIONS, "queue": Policy, "topic": Policy, "user": User}
+SECTIONS: dict[str, type] = {
+    **SINGLE_SECTIONS,
+    "queue": Policy,
+    "topic": Policy,
+    "user": User,
+    "host": HostSettings,
+}

@@ -1,19 +1,22 @@
 """All the settings of one broker."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from stompbroker.config.sections import (
     AdminSettings,
     BrokerSettings,
+    ClusterSettings,
+    HostSettings,
     Limits,
     LogSettings,
     Policy,
     StoreSettings,
     User,
 )
-from stompbroker.config.values import Kind
+from stompbroker.config.store_urls import host_store_url
+from stompbroker.config.values import DEFAULT_HOST, EVERY_HOST, Kind
 from stompbroker.patterns import Pattern
 
 _DEFAULT_POLICY = Policy()
@@ -26,6 +29,11 @@ class PolicyRule:
     kind: Kind
     pattern: Pattern
     values: Mapping[str, Any]
+    host: str | None = None  # None if it is for all
+
+    @property
+    def header(self) -> str:
+        return f"[{f'{self.host}/' if self.host else ''}{self.kind}:{self.pattern.text}]"
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,49 @@ class Settings:
     limits: Limits = field(default_factory=Limits)
     rules: tuple[PolicyRule, ...] = ()
     users: Mapping[str, User] = field(default_factory=dict)
+    cluster: ClusterSettings = field(default_factory=ClusterSettings)
+    hosts: Mapping[str, HostSettings] = field(
+        default_factory=lambda: {DEFAULT_HOST: HostSettings()}
+    )
+    host: str = DEFAULT_HOST  # the one that `for_host` made these for
+
+    def for_host(self, name: str) -> "Settings":
+        """What a broker would be given that served only this host."""
+        own = self.hosts[name]
+        rules = [rule for rule in self.rules if rule.host in (None, name)]
+        return replace(
+            self,
+            host=name,
+            hosts={name: own},
+            broker=replace(
+                self.broker,
+                allow_anonymous=name in self.hosts_of(None),
+                memory_limit=own.memory_limit or self.broker.memory_limit,
+            ),
+            store=replace(
+                self.store,
+                url=self.store_url(name),
+                max_size=own.max_size or self.store.max_size,
+            ),
+            limits=replace(
+                self.limits, max_connections=own.max_connections or self.limits.max_connections
+            ),
+            # Of two rules that are equally specific the later wins, so the host's own go last.
+            rules=tuple(sorted(rules, key=lambda rule: rule.host is not None)),
+            users={login: user for login, user in self.users.items() if user.has_host(name)},
+        )
+
+    def store_url(self, host: str) -> str:
+        return self.hosts[host].url or host_store_url(self.store.url, host)
+
+    def hosts_of(self, user: User | None) -> list[str]:
+        """Those that a user or an anonymous client may use, the usual one first."""
+        if user is not None:
+            named = [name for name in user.hosts if name != EVERY_HOST]
+            return list(dict.fromkeys([*named, *self.hosts] if EVERY_HOST in user.hosts else named))
+        if not self.anonymous_allowed:
+            return []
+        return [name for name in self.hosts if name == DEFAULT_HOST or not self.users]
 
     @property
     def anonymous_allowed(self) -> bool:

@@ -17,6 +17,8 @@ Kind = Literal["queue", "topic"]
 
 AUTO: Final = "auto"
 SQLITE: Final = "sqlite:///"
+DEFAULT_HOST: Final = "default"
+EVERY_HOST: Final = "*"
 
 _TRUTH = dict.fromkeys(("yes", "on", "true", "y", "1"), True)
 _TRUTH |= dict.fromkeys(("no", "off", "false", "n", "0"), False)
@@ -139,6 +141,24 @@ def queue_name(text: str) -> str:
     if not name or "," in name or is_wildcard(name) or elsewhere:
         raise ValueError("expected the name of one queue, with no wildcard or comma")
     return name
+
+
+def host_name(text: str) -> str:
+    """It becomes part of the name of a file or a schema."""
+    if not re.fullmatch(r"[a-z0-9_]{1,32}", text):
+        raise ValueError("a host's name has up to 32 lower-case letters, digits and _")
+    return text
+
+
+def host_names(text: str) -> tuple[str, ...]:
+    names = listed(lambda name: name if name == EVERY_HOST else host_name(name))(text)
+    return names or (DEFAULT_HOST,)
+
+
+def node_name(text: str) -> str:
+    if len(text) > 100 or not text.isprintable():
+        raise ValueError("expected up to 100 printable characters")
+    return text
 
 
 def password_hash(text: str) -> str:

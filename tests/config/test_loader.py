@@ -2,9 +2,9 @@ from itertools import permutations
 from pathlib import Path
 
 import pytest
-from sqlalchemy import make_url
 
 from stompbroker.config import ConfigError, Policy, load, loads
+from stompbroker.store import Database
 from tests.config.support import ALICE, HASH, read, refusal
 
 
@@ -22,10 +22,12 @@ def test_paths_are_relative_to_the_file(tmp_path, monkeypatch):
     assert settings.store.url == f"sqlite:///{tmp_path}/etc/stompbroker.db"
 
 
-@pytest.mark.parametrize("folder", ["/a b", "/why?", "/a%20b", "/100%", "/a#b@c:é"])
-def test_the_store_stays_in_a_folder_of_any_name(folder):
-    url = loads("", folder=Path(folder)).store.url
-    assert make_url(url).database == f"{folder}/stompbroker.db"
+@pytest.mark.parametrize("folder", ["a b", "why?", "a%20b", "100%", "a#b@c:é"])
+def test_the_store_stays_in_a_folder_of_any_name(tmp_path, folder):
+    (tmp_path / folder).mkdir()
+    Database.open(loads("", folder=tmp_path / folder).store.url, None).close()
+    assert [path.name for path in tmp_path.iterdir()] == [folder]
+    assert (tmp_path / folder / "stompbroker.db").stat().st_size
 
 
 @pytest.mark.parametrize(("name", "cause"), [("gone.ini", "No such file"), ("", "Is a directory")])
