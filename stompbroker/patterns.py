@@ -38,6 +38,14 @@ class Pattern:
         """Whether this pattern matches every name that `other` can match."""
         return (self._open_ended or not other._open_ended) and self._admits(other._parts)
 
+    def overlaps(self, other: "Pattern") -> bool:
+        """Whether some name matches both."""
+        shorter, longer = sorted((self, other), key=lambda pattern: len(pattern._parts))
+        if len(shorter._parts) < len(longer._parts) and not shorter._open_ended:
+            return False
+        pairs = zip(self._parts, other._parts, strict=False)
+        return all(mine == theirs or "*" in (mine, theirs) for mine, theirs in pairs)
+
     @property
     def specificity(self) -> tuple[int, ...]:
         """A sort key, greater for the narrower of two patterns that match one name.

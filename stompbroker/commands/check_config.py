@@ -1,6 +1,7 @@
 """`stompbroker check-config`: check the settings without opening a port or the store."""
 
 import argparse
+import sys
 from collections.abc import Iterator
 
 from stompbroker.commands.common import add_config_argument, fail, print_lines
@@ -17,6 +18,8 @@ def run(arguments: argparse.Namespace) -> int:
         settings = load_for_serving(arguments.config)
     except ConfigError as error:
         return fail(str(error))
+    for warning in settings.warnings:
+        print(f"stompbroker: warning: {warning}", file=sys.stderr)
     summary = (f"  {label:<22}{value}" for label, value in _summary(settings))
     print_lines([f"{arguments.config or 'default settings'}: OK", *summary])
     return 0

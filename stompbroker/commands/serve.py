@@ -30,6 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
     except ConfigError as error:
         return fail(str(error))
     logs.configure(settings.log.format, settings.log.level)
+    for warning in settings.warnings:
+        log.warning("%s", warning)
     _log_twisted_faults()
     _tune_process()
     if settings.broker.tls_certificate is None:

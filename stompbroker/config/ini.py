@@ -28,6 +28,7 @@ class Entry:
     key: str
     value: str
     place: str
+    secret: bool = False  # No error may quote the value, whatever its key.
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ def decode(data: bytes) -> str:
 
 def parse(text: str, source: str) -> list[Section]:
     sections: list[Section] = []
-    lines = _LINE_BREAK.split(text.translate(_INVISIBLE).removesuffix("\x1a"))
-    for number, line in enumerate(map(str.strip, lines), start=1):
+    for number, line in enumerate(_lines(text), start=1):
         if not line or line[0] in ";#":
             continue
         place = f"{source}, line {number}"
@@ -63,6 +63,19 @@ def parse(text: str, source: str) -> list[Section]:
         except ValueError as error:
             raise ConfigError(f"{place}: {error}") from None
     return sections
+
+
+def lone_value(text: str) -> str:
+    """The only value in a file. A secret may hold #, so nothing is a comment."""
+    lines = [line for line in _lines(text) if line]
+    if len(lines) > 1:
+        raise ValueError(f"expected only the value, on one line, but there are {len(lines)} lines")
+    return unquote(_checked("".join(lines)))
+
+
+def _lines(text: str) -> list[str]:
+    lines = _LINE_BREAK.split(text.translate(_INVISIBLE).removesuffix("\x1a"))
+    return [line.strip() for line in lines]
 
 
 def unquote(text: str) -> str:

@@ -6,41 +6,35 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, cast
 
-from stompbroker.config import ini, values
+from stompbroker.config import environment, files, ini, values
 from stompbroker.config.conflicts import conflicts
 from stompbroker.config.errors import ConfigError, nearest, quote, suggest
+from stompbroker.config.ineffective import why_ineffective
 from stompbroker.config.sections import SECTIONS, SINGLE_SECTIONS, HostSettings, User, declarations
 from stompbroker.config.settings import PolicyRule, Settings
+from stompbroker.logs import printable
 from stompbroker.patterns import Pattern
-
-_LARGEST_FILE = 16 * 1024 * 1024
-_VARIABLE = re.compile(rf"STOMPBROKER_({'|'.join(SINGLE_SECTIONS).upper()}|QUEUE|TOPIC)_(\w+)")
-# Kubernetes sets these for a service with a name such as stompbroker-admin.
-_SERVICE_LINK = re.compile(r"PORT(_\d+_\w+)?|SERVICE_(HOST|PORT\w*)")
 
 
 def load(path: Path | None = None, environ: Mapping[str, str] | None = None) -> Settings:
-    """The defaults, overridden by the file if there is one, and then by the environment."""
+    """The defaults, overridden by the files if there are any, and then by the environment."""
     environ = os.environ if environ is None else environ
     if path is None:
         return loads("", folder=Path.cwd(), environ=environ)
     try:
-        with path.open("rb") as file:
-            data = file.read(_LARGEST_FILE + 1)
-    except OSError as error:
-        raise ConfigError(f"{path}: cannot read the settings: {error.strerror}") from None
-    if len(data) > _LARGEST_FILE:
-        raise ConfigError(f"{path}: too large to be a settings file")
-    return _load(ini.decode(data), str(path), path.parent, environ)
+        text = files.read_text(path)
+    except ValueError as error:
+        raise ConfigError(f"{path}: cannot read the settings: {error}") from None
+    return _load(text, path, path.parent, environ)
 
 
 def loads(
     text: str, *, folder: Path, environ: Mapping[str, str] = MappingProxyType({})
 ) -> Settings:
     """Like `load`, for the text of a file that would be in `folder`."""
-    return _load(text, "settings", folder, environ)
+    return _load(text, None, folder, environ)
 
 
 @dataclass
@@ -57,27 +51,54 @@ _Drafts = dict[tuple[str, str], _Draft]
 _PER_HOST = ("queue", "topic")
 
 
-def _load(text: str, source: str, folder: Path, environ: Mapping[str, str]) -> Settings:
-    folder = folder.absolute()
+def _load(text: str, path: Path | None, folder: Path, environ: Mapping[str, str]) -> Settings:
+    source = str(path or "settings")
     drafts: _Drafts = {(kind, ""): _Draft(source) for kind in SINGLE_SECTIONS}
     for section in ini.parse(text, source):
         _apply(section, drafts, folder, override=False)
-    for section in _overrides(environ):
+    overrides = list(environment.overrides(environ))
+    for section in overrides:
+        if section.entries[0].key == "include":
+            _apply(section, drafts, folder, override=True)
+    _include(drafts, folder, path)
+    for section in overrides:
         _apply(section, drafts, folder, override=True)
     settings = _assemble(drafts, folder)
     for conflict in conflicts(settings):
         draft = drafts[conflict.section, conflict.name]
         place = draft.places.get(conflict.key, draft.place)
         raise ConfigError(f"{place}: {conflict.cause}")
-    return settings
+    warnings = [*_ineffective(drafts, settings), *environment.unknown_variables(environ)]
+    return replace(settings, warnings=tuple(map(printable, warnings)))
 
 
-def _overrides(environ: Mapping[str, str]) -> Iterator[ini.Section]:
-    for variable, text in sorted(environ.items()):
-        found = _VARIABLE.fullmatch(variable)
-        if found and not _SERVICE_LINK.fullmatch(found[2]):
-            entry = ini.Entry(found[2].lower(), ini.unquote(text.strip()), variable)
-            yield ini.Section(found[1].lower(), None, variable, [entry])
+def _include(drafts: _Drafts, folder: Path, main: Path | None) -> None:
+    broker = drafts["broker", ""]
+    place = broker.places.get("include")
+    try:
+        paths = list(files.included(broker.values.get("include", ()), folder, main))
+    except ValueError as error:
+        raise ConfigError(f"{place}: {error}") from None
+    for path in paths:
+        try:
+            text = files.read_text(path)
+        except ValueError as error:
+            raise ConfigError(f"{place}: cannot read {path}: {error}") from None
+        for section in ini.parse(text, str(path)):
+            for entry in section.entries:
+                if entry.key == "include":
+                    raise ConfigError(f"{entry.place}: only the main file may include others")
+            _apply(section, drafts, path.parent, override=False)
+
+
+def _ineffective(drafts: _Drafts, settings: Settings) -> Iterator[str]:
+    rules = {(rule.host, rule.kind, rule.pattern.text): rule for rule in settings.rules}
+    for (scoped_kind, name), draft in drafts.items():
+        host, kind = _split_kind(scoped_kind)
+        rule = rules[host, cast(values.Kind, kind), name] if kind in _PER_HOST else None
+        for key, value in draft.values.items():
+            if cause := why_ineffective(settings, kind, key, value, rule):
+                yield f"{draft.places[key]}: {cause}"
 
 
 def _apply(section: ini.Section, drafts: _Drafts, folder: Path, *, override: bool) -> None:
@@ -92,9 +113,12 @@ def _apply(section: ini.Section, drafts: _Drafts, folder: Path, *, override: boo
     for entry in section.entries:
         value = _value(kind, entry)
         if isinstance(value, Path):
-            value = folder / value
+            value = folder.absolute() / value
+        elif entry.key == "url" and value:
+            value = _in_folder(value, folder)
         if not override and draft.values.get(entry.key, value) != value:
-            first = draft.places[entry.key].rpartition(", ")[2]
+            file = entry.place.rpartition(", ")[0]
+            first = draft.places[entry.key].removeprefix(f"{file}, ")
             raise ConfigError(f"{entry.place}: {entry.key} already has another value, on {first}")
         draft.values[entry.key] = value
         draft.places[entry.key] = entry.place
@@ -137,7 +161,7 @@ def _value(kind: str, entry: ini.Entry) -> Any:
     try:
         return declaration.parse(entry.value)
     except ValueError as error:
-        shown = "" if declaration.secret else f" {quote(entry.value)}"
+        shown = "" if declaration.secret or entry.secret else f" {quote(entry.value)}"
         raise ConfigError(f"{entry.place}: bad value{shown} for {entry.key}: {error}") from None
 
 
@@ -157,8 +181,7 @@ def _assemble(drafts: _Drafts, folder: Path) -> Settings:
         if host not in (None, values.DEFAULT_HOST) and ("host", host) not in drafts:
             raise ConfigError(f"{draft.place}: there is no [host:{host}] section")
         if kind == "host":
-            own = HostSettings(**draft.values)
-            hosts[name] = replace(own, url=own.url and _in_folder(own.url, folder))
+            hosts[name] = HostSettings(**draft.values)
         elif kind == "user":
             users[name] = User(name, **draft.values)
             if not users[name].password_hash:
@@ -175,4 +198,4 @@ def _assemble(drafts: _Drafts, folder: Path) -> Settings:
 def _in_folder(url: str, folder: Path) -> str:
     if not url.startswith(values.SQLITE):
         return url
-    return f"{values.SQLITE}{folder / url.removeprefix(values.SQLITE)}"
+    return f"{values.SQLITE}{folder.absolute() / url.removeprefix(values.SQLITE)}"

@@ -34,6 +34,7 @@ class Declaration:
     explanation: str
     secret: bool
     restart: bool  # A reload cannot apply it.
+    only: Kind | None  # The one kind of policy in which it has an effect.
 
 
 def setting(
@@ -43,8 +44,9 @@ def setting(
     *,
     secret: bool = False,
     restart: bool = False,
+    only: Kind | None = None,
 ) -> Any:
-    declaration = Declaration(default, parse, explanation, secret, restart)
+    declaration = Declaration(default, parse, explanation, secret, restart, only)
     return field(default=parse(default), repr=not secret, metadata={"setting": declaration})
 
 
@@ -58,6 +60,9 @@ _file = optional(values.path)
 
 @dataclass(frozen=True)
 class BrokerSettings:
+    include: tuple[Path, ...] = setting(
+        "", listed(values.path), "More settings files, such as conf.d/*.ini."
+    )
     listen: HostPort | None = setting(
         "127.0.0.1:61613", _listener, "HOST:PORT for STOMP over TCP. Empty: off.", restart=True
     )
@@ -311,11 +316,14 @@ class Policy:
         listed(choice(*DESTINATION_KINDS)),
         "Kinds of warning that are not raised here, such as no-consumer.",
     )
-    max_lag: int = setting("32MB", size(), "How far a plain topic subscriber may fall behind.")
+    max_lag: int = setting(
+        "32MB", size(), "How far a plain topic subscriber may fall behind.", only="topic"
+    )
     slow_subscriber: Literal["drop", "disconnect"] = setting(
         "drop",
         choice("drop", "disconnect"),
         "Past max_lag: drop the subscriber's oldest messages, or disconnect it.",
+        only="topic",
     )
 
 

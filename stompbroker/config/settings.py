@@ -50,6 +50,8 @@ class Settings:
         default_factory=lambda: {DEFAULT_HOST: HostSettings()}
     )
     host: str = DEFAULT_HOST  # the one that `for_host` made these for
+    # What is valid but cannot have been meant. Each is one line that starts with where it was set.
+    warnings: tuple[str, ...] = field(default=(), compare=False)
 
     def for_host(self, name: str) -> "Settings":
         """What a broker would be given that served only this host."""

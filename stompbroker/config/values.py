@@ -19,6 +19,7 @@ AUTO: Final = "auto"
 SQLITE: Final = "sqlite:///"
 DEFAULT_HOST: Final = "default"
 EVERY_HOST: Final = "*"
+OFF: Final = ("off", "none", "no", "false")
 
 _TRUTH = dict.fromkeys(("yes", "on", "true", "y", "1"), True)
 _TRUTH |= dict.fromkeys(("no", "off", "false", "n", "0"), False)
@@ -33,7 +34,7 @@ class Grant:
 
 def optional(parse: Callable[[str], T]) -> Callable[[str], T | None]:
     def parse_optional(text: str) -> T | None:
-        if text.lower() in ("", "off", "none", "no", "false"):
+        if text.lower() in ("", *OFF):
             return None
         try:
             return parse(text)

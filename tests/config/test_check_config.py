@@ -84,3 +84,9 @@ def test_an_unusable_tls_file_is_named(check_tls, key, name, cause):
     assert err.startswith(f"stompbroker: {key}: ")
     assert name in err
     assert cause in err
+
+
+def test_a_warning_goes_to_stderr_and_leaves_the_status_at_0(check):
+    status, out, err = check("[queue]\ndead_letter_queue = off")
+    assert (status, out.splitlines()[0]) == (0, "broker.ini: OK")
+    assert err.startswith("stompbroker: warning: broker.ini, line 2: dead_letter_queue cannot be")

@@ -27,13 +27,14 @@ def test_example_gives_every_setting_with_its_default_and_explanation():
         (kind, key): (declaration.default, declaration.explanation)
         for kind, section in SECTIONS.items()
         for key, declaration in declarations(section).items()
-        if kind != "topic"
+        if (kind == "topic") == (declaration.only == "topic")
     }
 
 
 def test_example_loads_as_the_defaults():
     settings = load(EXAMPLE, {})
-    assert settings.policy("queue", "any") == Policy()
+    assert settings.policy("queue", "any") == settings.policy("topic", "any") == Policy()
+    assert settings.warnings == ()
     assert settings.store.url == f"sqlite:///{ROOT}/stompbroker.db"
     assert replace(settings, rules=(), store=Settings().store) == Settings()
 
