@@ -52,6 +52,7 @@ class Console:
         self._port = listen(self._reactor, admin.listen, build, "[admin] listen", CONSOLE_RESERVE)
         self._workers.start()
         compile_ahead(app.jinja_env)
+        app.extensions["process"].watch(self._reactor)
         bound = HostPort(admin.listen.host, self._port.getHost().port)
         # Browsers share cookies between the ports of a host, which may run several brokers.
         app.config["SESSION_COOKIE_NAME"] = f"stompbroker-{bound.port}"

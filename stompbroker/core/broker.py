@@ -53,6 +53,7 @@ class Broker:
             sweeper.tick,
             relief.try_again,
             context.keep_epoch_ahead,
+            context.latencies.begin_second,
             self.dedup.drop_expired,
             self._retention.tick,
             Reaper(context, self.directory).tick,

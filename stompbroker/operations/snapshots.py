@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
+from stompbroker.core.engine.latencies import Distribution
+
 Item = TypeVar("Item", covariant=True)
 
 QueueKind = Literal["queue", "virtual", "durable", "temporary", "schedule", "pattern"]
@@ -427,3 +429,6 @@ class Census:
     queues: Figures
     topics: Figures
     warnings: tuple[WarningInfo, ...]
+    commit: Distribution
+    queue_wait: Distribution
+    time_to_ack: Distribution

@@ -33,7 +33,8 @@ def test_metrics_show_queues_and_warnings_whatever_their_names(api, peer):
     assert found["stompbroker_warnings", "unmatched-messages"] >= 1
     assert found["stompbroker_warnings", "slow-subscriber"] == 0
     assert found["stompbroker_serving",] == 1
-    assert all(key[0].startswith("stompbroker_") and "replies" not in key[-1] for key in found)
+    assert all(key[0].startswith(("stompbroker_", "process_")) for key in found)
+    assert not any("replies" in key[-1] for key in found)
 
 
 def test_a_serving_broker_is_healthy(api):
@@ -46,4 +47,7 @@ def test_a_standby_says_so():
     app.register_blueprint(create_metrics(Operations(Settings(), print)))
     health = app.test_client().get("/healthz")
     assert (health.status_code, health.json) == (503, {"status": "standby"})
-    assert samples(app.test_client().get("/metrics").data) == {("stompbroker_serving",): 0}
+    found = samples(app.test_client().get("/metrics").data)
+    of_the_process = "process_", "stompbroker_reactor_lag_", "stompbroker_build_info"
+    others = {key: value for key, value in found.items() if not key[0].startswith(of_the_process)}
+    assert others == {("stompbroker_serving",): 0}

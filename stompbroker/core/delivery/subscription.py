@@ -247,6 +247,10 @@ class Subscription(Reader):
         now, delivered_at = self.context.clock.monotonic(), oldest[1]
         took, average = now - delivered_at, self.time_to_ack
         self.time_to_ack = took if average is None else average + (took - average) / 8
+        times = self.context.latencies.time_to_ack
+        times.countdown -= 1
+        if not times.countdown:
+            times.sample(took)
         if self.auto is not None:
             self.auto.observe(max(0, now - max(delivered_at, self.last_ack_at)), count)
             self._set_prefetch()

@@ -6,6 +6,7 @@ from stompbroker.config import Settings
 from stompbroker.core.engine.agenda import Agenda
 from stompbroker.core.engine.archive import Archive
 from stompbroker.core.engine.journal import Journal
+from stompbroker.core.engine.latencies import Latencies
 from stompbroker.core.engine.memory import Memory
 from stompbroker.core.engine.reads import Reads
 from stompbroker.core.engine.timeline import Timeline
@@ -24,7 +25,8 @@ class Context:
         self.clock = clock
         self.timeline = Timeline(clock, opening.clock_skew)
         self.agenda = Agenda(clock)
-        self.journal = Journal(store, self.agenda)
+        self.latencies = Latencies(clock.monotonic)
+        self.journal = Journal(store, self.agenda, self.latencies.commit)
         self.reads = Reads(store, self.agenda)
         self.archive = Archive(self.journal, self.reads)
         self.memory = Memory(settings.broker.memory_limit)

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Sequence
 
 from stompbroker.core.engine.agenda import Agenda, Steps, Wait
+from stompbroker.core.engine.latencies import Stopwatch
 from stompbroker.core.errors import Full
 from stompbroker.core.ports.archive import ArchiveChanges
 from stompbroker.core.ports.clock import Timer
@@ -46,9 +47,10 @@ def repeats_body(seen: set[int], body: bytes | None, body_source: int) -> bool:
 
 
 class Journal:
-    def __init__(self, store: Store, agenda: Agenda) -> None:
+    def __init__(self, store: Store, agenda: Agenda, stopwatch: Stopwatch) -> None:
         self._store = store
         self._agenda = agenda
+        self._stopwatch = stopwatch
         # Is told why a commit failed, and takes back with `cancel_inserts` what clients sent.
         self.on_failure: Callable[[str], None] = lambda reason: None
         self._open = Batch()
@@ -267,6 +269,7 @@ class Journal:
         self._urgent = self.worth_starting = False
         self._submitted_changes = self.changes
         self.ticket += 1
+        self._stopwatch.start()
         self._store.commit(self._writing, self._agenda.event(self._finish))
         if self._paced:
             paced, self._paced = self._paced, []
@@ -280,6 +283,7 @@ class Journal:
     def _finish(self, failure: str | None) -> None:
         batch, self._writing = self._writing, None
         assert batch is not None
+        self._stopwatch.stop()
         if failure is None:
             self._succeed()
             if len(batch.inserts) > FREED_AT_ONCE:

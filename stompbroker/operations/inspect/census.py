@@ -56,7 +56,16 @@ def census(describer: Describer) -> Work[Census]:
         _OF_TOPICS,
         {"subscribers": lambda topic: len(topic.subscribers)},
     )
-    return Census(overview, queues, topics, describer.active_warnings.warnings)
+    latencies = broker.context.latencies
+    return Census(
+        overview,
+        queues,
+        topics,
+        describer.active_warnings.warnings,
+        commit=latencies.commit.snapshot(),
+        queue_wait=latencies.queue_wait.snapshot(),
+        time_to_ack=latencies.time_to_ack.snapshot(),
+    )
 
 
 def _figures(

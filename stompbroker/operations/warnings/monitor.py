@@ -37,6 +37,7 @@ class Monitor:
         self._history = history
         self._scans = scans
         self._ready_times = ReadyTimes(broker.context)
+        broker.context.latencies.ready_since = self._ready_times.of
         self._overdue = OverdueCheck(self._ready_times, scans, history)
         self._broker_checks = BrokerChecks(broker)
         self._topics = TopicChecks()

@@ -100,6 +100,10 @@ def _hand_over(message: Message, lane: Lane, consumer: QueueSubscription, now: f
     message.holder = consumer
     queue.in_flight += 1
     memory.in_flight += message.footprint
+    waits = queue.context.latencies.queue_wait
+    waits.countdown -= 1
+    if not waits.countdown:
+        waits.sample(max(0, now - queue.context.latencies.ready_since(message)))
     consumer.deliver(message, now)
     if queue.retains:
         history.delivered(message, consumer)
