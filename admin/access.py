@@ -12,7 +12,8 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import TooManyRequests, Unauthorized
 
 from stompbroker.admin.credentials import Credentials
-from stompbroker.admin.routing import came_from, local_url, own_url
+from stompbroker.admin.proxies import host_headers
+from stompbroker.admin.routing import came_from, front_page, local_url, own_url
 from stompbroker.config import User, is_loopback_url
 
 log = logging.getLogger("stompbroker.console")
@@ -131,7 +132,7 @@ class Gate:
 def _to_sign_in() -> ResponseReturnValue:
     """A form is not sent again after the sign-in, so the person is led back to it and told so."""
     back, undone = (own_url(), None) if only_reads() else (came_from(), "yes")
-    onward = None if back == "/" else back
+    onward = None if back == front_page() else back
     return redirect(url_for("access.sign_in", next=onward, undone=undone), 303)
 
 
@@ -143,8 +144,9 @@ def _check_host() -> None:
     """Stops DNS rebinding: any site can point its own name at 127.0.0.1 and then read our pages.
 
     A request with no Host header is not a browser's, and counts as one for the listening address.
+    Such a site can also set X-Forwarded-Host, and its browser may be at a trusted proxy's address.
     """
-    if not is_loopback_url(f"//{request.host}"):
+    if not all(is_loopback_url(f"//{host}") for host in host_headers()):
         abort(
             403,
             "with no users set up, the Host header must be localhost or a loopback address; "

@@ -22,8 +22,9 @@ from stompbroker.admin.forms import forms
 from stompbroker.admin.metrics.routes import create_metrics
 from stompbroker.admin.pages import pages
 from stompbroker.admin.parameters import NotingRequest, warn_of_unknown_parameters
+from stompbroker.admin.proxies import TrustedProxies
 from stompbroker.admin.routing import NameConverter, came_from
-from stompbroker.admin.views import this_page
+from stompbroker.admin.views import in_section, this_page
 from stompbroker.config import Settings
 from stompbroker.operations import OperationError, Operations
 from stompbroker.operations.wording import size
@@ -50,7 +51,6 @@ def create_app(settings: Settings, operations: Operations) -> Flask:
     app.config.update(
         SECRET_KEY=secrets.token_bytes(32),  # A new key at each start signs everyone out.
         SESSION_COOKIE_SAMESITE="Lax",
-        SESSION_COOKIE_SECURE=settings.admin.tls,
         MAX_CONTENT_LENGTH=MAX_REQUEST_BODY,
         MAX_FORM_MEMORY_SIZE=MAX_REQUEST_BODY,
         WTF_CSRF_TIME_LIMIT=None,  # A token lasts as long as its session.
@@ -61,9 +61,13 @@ def create_app(settings: Settings, operations: Operations) -> Flask:
     app.url_map.converters["default"] = NameConverter
     app.url_map.merge_slashes = False
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.jinja_env.globals.update(chart=chart, this_page=this_page, came_from=came_from)
+    app.jinja_env.globals.update(
+        chart=chart, in_section=in_section, this_page=this_page, came_from=came_from
+    )
     app.jinja_env.filters.update(FILTERS)
     app.extensions["operations"] = operations
+    proxies = TrustedProxies(app.wsgi_app, lambda: settings.admin.trusted_proxies)
+    app.wsgi_app = app.extensions["proxies"] = proxies  # type: ignore[method-assign]
 
     gate = Gate(settings.users)
     app.before_request(gate.admit)

@@ -122,6 +122,10 @@ class _Request(Request):
     def requestReceived(self, command: bytes, path: bytes, version: bytes) -> None:
         if self.channel.refused:
             return
+        # WSGI spells - as _, so a client's X_Forwarded_For could replace its proxy's header.
+        for name, _ in list(self.requestHeaders.getAllRawHeaders()):
+            if b"_" in name:
+                self.requestHeaders.removeHeader(name)
         # WSGI has no chunked bodies.
         self.requestHeaders.removeHeader(b"transfer-encoding")
         self.requestHeaders.setRawHeaders(b"content-length", [b"%d" % self.content.tell()])
@@ -177,10 +181,13 @@ class _Channel(HTTPChannel):
         if self.refused:
             return
         self.refused = True
-        if b"text/html" in (self.requests[-1].getHeader(b"accept") or b""):
+        header = self.requests[-1].getHeader
+        if b"text/html" in (header(b"accept") or b""):
+            claimed = (header(b"x-forwarded-prefix") or b"").decode("latin-1")
+            prefix = self.site.app.extensions["proxies"].prefix(self.getPeer().host, claimed)
             self.transport.write(
                 b"HTTP/1.1 303 See Other\r\nConnection: close\r\nContent-Length: 0\r\n"
-                b"Location: %s\r\n\r\n" % TOO_LARGE_PAGE.encode()
+                b"Location: %s\r\n\r\n" % (prefix + TOO_LARGE_PAGE).encode()
             )
             return
         cause = f"the request's body is larger than {MAX_REQUEST_BODY} bytes"
@@ -206,6 +213,7 @@ class _Site(Site):
         super().__init__(
             resource, timeout=REQUEST_PATIENCE, reactor=reactor, parsePOSTFormSubmission=False
         )
+        self.app = app
         self._workers = workers
         # A health check never waits for the broker, so it must not queue behind those that do.
         self._checker = _Workers(reactor, 1)

@@ -36,15 +36,21 @@ class NameConverter(BaseConverter):
 
 def own_url() -> str:
     """The path and query that were asked for."""
-    path = quote(request.path, safe="/%;")
+    path = quote(request.script_root + request.path, safe="/%;")
     query = quote(request.query_string, safe="%&=+")
     return f"{path}?{query}" if query else path
 
 
+def front_page() -> str:
+    return f"{request.script_root}/"
+
+
 def local_url(wanted: str | None) -> str:
-    """`wanted` if a browser can only take it for a path on this host, or else the front page."""
-    plain = wanted and wanted.isascii() and wanted.isprintable() and "\\" not in wanted
-    return wanted if wanted and plain and wanted[0] == "/" and wanted[:2] != "//" else "/"
+    """`wanted` if a browser can only take it for a path of ours, or else the front page."""
+    if not wanted or not wanted.startswith(front_page()) or wanted.startswith("//"):
+        return front_page()
+    plain = wanted.isascii() and wanted.isprintable() and "\\" not in wanted
+    return wanted if plain else front_page()
 
 
 def came_from() -> str:

@@ -29,6 +29,12 @@ def query(default_sort: str) -> dict[str, Any]:
     return {"search": request.args.get("search", ""), "sort": sort, **paging()}
 
 
+def in_section(endpoint: str) -> bool:
+    """Whether this page is the endpoint's, or one below it."""
+    here, section = request.script_root + request.path, url_for(endpoint)
+    return here == section or here.startswith(f"{section}/")
+
+
 def this_page(**changes: str | None) -> str:
     """The URL of this list with some of its parameters changed."""
     kept = {name: request.args.get(name) or None for name in _LIST_PARAMETERS}

@@ -133,6 +133,11 @@ class AdminSettings:
     tls: bool = setting(
         "no", boolean, "Serve them over HTTPS, with the broker's certificate.", restart=True
     )
+    trusted_proxies: tuple[values.Network, ...] = setting(
+        "",
+        listed(values.network),
+        "Addresses or networks of the proxies whose X-Forwarded- headers count. Empty: none.",
+    )
     warn_after: float = setting(
         "10s", duration, "How long a condition must hold before it becomes a warning."
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Final, Literal, TypeVar
 
@@ -14,6 +15,7 @@ from stompbroker.patterns import Pattern, is_wildcard
 
 T = TypeVar("T")
 Kind = Literal["queue", "topic"]
+Network = IPv4Network | IPv6Network
 
 AUTO: Final = "auto"
 SQLITE: Final = "sqlite:///"
@@ -114,6 +116,15 @@ def origin(text: str) -> str:
         raise ValueError("expected * or origins such as https://app.example.com, with no path")
     default_port = {"http": ":80", "https": ":443"}.get(text.partition(":")[0], "")
     return text.removesuffix(default_port)
+
+
+def network(text: str) -> Network:
+    try:
+        return ip_network(text.removeprefix("[").removesuffix("]"), strict=False)
+    except ValueError:
+        raise ValueError(
+            f"{quote(text)} is not an IP address or a network, such as 127.0.0.1 or 10.0.0.0/8"
+        ) from None
 
 
 def pattern(text: str) -> Pattern:
