@@ -10,6 +10,7 @@ from stompbroker.selector.errors import one_line, shown
 from stompbroker.selector.headers import DEFAULTS, JMS_NAMES, Headers, reader
 from stompbroker.selector.like import like
 from stompbroker.selector.spelling import misspelt
+from stompbroker.selector.tokens import is_bare_name
 
 # These bound the work, whatever the selector and the messages hold.
 _MAX_SAMPLES = 200
@@ -141,7 +142,8 @@ def _quoting_mistakes(tests: list[_Test], absent: list[tree.Header]) -> Iterator
                         )
             case tree.Comparison(_, tree.String(name), tree.String() | tree.Number()):
                 if any(JMS_NAMES.get(name, name) in sample for sample in samples):
-                    text = f"In quotes, {shown(name)} is text; for the header, leave them out."
+                    cure = "leave them out" if is_bare_name(name) else "use double quotes"
+                    text = f"In quotes, {shown(name)} is text; for the header, {cure}."
                     yield _Hint(text, text, _having(name, samples))
 
 
@@ -156,6 +158,9 @@ def _wrong_names(absent: list[tree.Header], samples: Sequence[Headers]) -> Itera
             if difference := _difference(read.name, name):
                 ours, theirs = _contrasted(read.name, name)
                 text = f"The selector reads {ours}, but the header is named {theirs}: {difference}."
+                yield _Hint(text, text, _having(name, samples))
+            elif name.startswith(f"{read.name}-") and not is_bare_name(name):
+                text = f"Without double quotes around it, {shown(name)} is a subtraction."
                 yield _Hint(text, text, _having(name, samples))
         if meant := misspelt(read.name, names):
             ending = f"; it may be a misspelling of {shown(meant)}."

@@ -7,7 +7,7 @@ from stompbroker.selector import tree
 from stompbroker.selector.errors import SelectorError, error_at, one_line, shown
 from stompbroker.selector.headers import JMS_NAMES
 from stompbroker.selector.regex.compiler import RegexCompiler
-from stompbroker.selector.tokens import Token, number_value, string_value, tokenize
+from stompbroker.selector.tokens import Token, number_value, quoted_name, string_value, tokenize
 from stompbroker.selector.tree import Kind, Node
 
 # Whatever the setting says: a deeper tree could exhaust Python's stack while it is matched.
@@ -22,6 +22,7 @@ _PRECEDENCE = {
     **dict.fromkeys("+-", _SUM),
     **dict.fromkeys("*/%", _PRODUCT),
 }
+_NOT_A_STRING = "strings take single quotes, not double quotes"
 
 N = TypeVar("N", bound=Node)
 
@@ -75,6 +76,8 @@ class Parser:
         match token.kind:
             case "name":
                 node = self._name()
+            case "quoted":
+                node = self._header(quoted_name(self._take()))
             case "string":
                 node = tree.String(string_value(self._take()))
             case "number":
@@ -111,6 +114,9 @@ class Parser:
             raise error_at(token.start, problem)
         if self._next.kind == "string" and name.upper() in ("XPATH", "XQUERY"):
             raise error_at(token.start, f"{name.upper()} is not supported; select on a header")
+        return self._header(name)
+
+    def _header(self, name: str) -> Node:
         header = tree.Header(name, JMS_NAMES.get(name, name))
         self.headers.append(header)
         return header
@@ -126,7 +132,12 @@ class Parser:
 
     def _predicate(self, left: Node) -> Node:
         if self._next.kind in _COMPARISONS:
-            return _comparison(self._take().kind, left, self._expression(_SUM))
+            operator = self._take().kind
+            # `color = "red"` is far more often a mistake than a comparison of two headers.
+            if self._next.kind == "quoted":
+                advice = "a header's name needs parentheses around it here"
+                raise error_at(self._next.start, f"{_NOT_A_STRING}; {advice}")
+            return _comparison(operator, left, self._expression(_SUM))
         node: Node
         if self._accept("IS"):
             negated = self._accept("NOT")
@@ -211,7 +222,8 @@ class Parser:
             found = "the end"
         else:
             found = one_line(token.text) if token.kind == "string" else shown(token.text)
-        return error_at(token.start, f"expected {wanted}, found {found}")
+        advice = f"; {_NOT_A_STRING}" if token.kind == "quoted" else ""
+        return error_at(token.start, f"expected {wanted}, found {found}{advice}")
 
     def _too_deep(self) -> SelectorError:
         problem = f"nested more than {self._max_depth} levels deep (max_selector_depth)"

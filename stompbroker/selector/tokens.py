@@ -21,6 +21,7 @@ _TOKEN = re.compile(
       (?P<name>    (?:[^\W\d]|\$) [\w$\u0300]* (?:[-.][^\W\d_][\w$\u0300]*)* )
     | (?P<skip>    \s+ | --[^\r\n]* | /\*.*?\*/ )
     | (?P<string>  '[^']*+ (?:''[^']*+)* '(?!') )
+    | (?P<quoted>  "[^"]*+ (?:""[^"]*+)* "(?!") )
     | (?P<number>  0[xX][\w.]* | \.?[0-9] (?:[eE][+-][0-9]|[\w.])* )
     | (?P<mistake> == | /\* | && | \|\| )
     | (?P<symbol>  <> | != | <= | >= | [-+*/%=<>(),] )
@@ -41,7 +42,7 @@ _DIGIT_SEPARATORS = re.compile(r"(?<=[0-9])_+(?=[0-9])")
 
 _ADVICE = {
     "'": "this string has no closing quote",
-    '"': "strings take single quotes, not double quotes",
+    '"': "this name has no closing quote, and strings take single quotes",
     "/*": "this comment has no closing */",
     "==": "write = instead of ==",
     "&&": "write AND instead of &&",
@@ -51,7 +52,8 @@ _ADVICE = {
 
 
 class Token(NamedTuple):
-    kind: str  # "name", "string", "number", "end", a symbol, or a keyword in capitals
+    # "name", "quoted" (a name too), "string", "number", "end", a symbol, or a keyword in capitals
+    kind: str
     text: str
     start: int
     end: int
@@ -79,6 +81,12 @@ def tokenize(text: str) -> list[Token]:
     return tokens
 
 
+def is_bare_name(name: str) -> bool:
+    """Whether a selector can name this header without double quotes."""
+    match = _TOKEN.fullmatch("".join(map(_stand_in, name)))
+    return bool(match and match.lastgroup == "name") and name.upper() not in KEYWORDS
+
+
 def _stand_in(character: str) -> str:
     category = "Mn" if character in _JOINERS else unicodedata.category(character)
     return _STAND_INS.get(category, character)
@@ -86,6 +94,12 @@ def _stand_in(character: str) -> str:
 
 def string_value(token: Token) -> str:
     return token.text[1:-1].replace("''", "'")
+
+
+def quoted_name(token: Token) -> str:
+    if len(token.text) == 2:
+        raise error_at(token.start, "this name is empty, and strings take single quotes")
+    return token.text[1:-1].replace('""', '"')
 
 
 def string_literal(value: str) -> str:
@@ -109,4 +123,5 @@ def number_value(token: Token) -> Decimal:
         return CONTEXT.create_decimal(int(digits, 8))
     if match := _FRACTION.fullmatch(text):
         return CONTEXT.create_decimal(match[1])
-    raise error_at(token.start, f"{shown(token.text)} is not a number; text needs single quotes")
+    advice = "text needs single quotes, and a header's name with it double quotes"
+    raise error_at(token.start, f"{shown(token.text)} is not a number; {advice}")
