@@ -7,6 +7,7 @@ from flask.typing import ResponseReturnValue
 
 from stompbroker.admin.api.description import BODY, DOWNLOAD, JOB, JOB_ENDS, PAGING, described
 from stompbroker.admin.api.schemas import fields_of
+from stompbroker.admin.api.transfer import add_transfer
 from stompbroker.admin.api.values import SELECTION_FIELDS, Fields, body_fields, parameters, plain
 from stompbroker.operations import Invalid, Operations
 from stompbroker.operations.actions.limits import checked_cap
@@ -46,7 +47,7 @@ _MOVE = JOB | {"to": Required[str]}
 
 def create_api(operations: Operations) -> Blueprint:
     api = Blueprint("api", __name__, url_prefix="/api/v1")
-    for add_routes in (_broker, _destinations, _clients, _messages, _actions):
+    for add_routes in (_broker, _destinations, _clients, _messages, _actions, add_transfer):
         add_routes(api, operations)
     return api
 

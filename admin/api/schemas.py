@@ -18,6 +18,7 @@ from typing import (
 
 Schema = dict[str, Any]
 # A type, or for an object that has no class, a dict from each field's name to its shape.
+# A list of one such dict is an array of those objects.
 Shape = object
 
 _SIMPLE: dict[Shape, str] = {
@@ -46,6 +47,8 @@ class Schemas:
         """`item` is what a generic class's type variable stands for."""
         if isinstance(shape, dict):
             return self._object(shape, item)
+        if isinstance(shape, list):
+            return {"type": "array", "items": self.of(shape[0], item)}
         origin, arguments = get_origin(shape), get_args(shape)
         if isinstance(shape, TypeVar):
             return self.of(item)

@@ -3,9 +3,9 @@
 import base64
 import codecs
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from flask import request
 
@@ -64,12 +64,22 @@ class Fields:
             given = json.loads(request.get_data().strip() or b"{}")
         except (ValueError, RecursionError) as error:
             raise Invalid(f"the request's body is not JSON: {error}") from None
+        self._take(given, "the request's body", known)
+
+    @classmethod
+    def of(cls, given: object, what: str, known: Sequence[str]) -> Self:
+        """For an object within the request's."""
+        inner = cls.__new__(cls)
+        inner._take(given, what, known)
+        return inner
+
+    def _take(self, given: object, what: str, known: Sequence[str]) -> None:
         if not isinstance(given, dict):
-            raise Invalid("the request's body must be a JSON object")
+            raise Invalid(f"{what} must be a JSON object")
         for name in given:
             if name not in known:
                 expected = ", ".join(known) or "none"
-                raise Invalid(f"unknown field {quoted(name)}; this request takes {expected}")
+                raise Invalid(f"unknown field {quoted(name)}; {what} takes {expected}")
         self._given = given
 
     def get(self, name: str, kind: type[Value]) -> Value | None:

@@ -1,7 +1,7 @@
 """What an operator can see and do. Other threads reach the broker only through `Operations`.
 
 Each floor imports only those before it: the shared modules, `statistics`, `warnings`, `inspect`,
-`actions`, `archive`, `state` and `facade`.
+`actions`, `archive` and `transfer`, `state` and `facade`.
 """
 
 from stompbroker.operations.errors import Conflict, Invalid, NotFound, OperationError, Unavailable

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from stompbroker.config import Settings
@@ -22,6 +22,7 @@ from stompbroker.operations.archive.snapshots import (
     SearchPage,
     Timeline,
 )
+from stompbroker.operations.errors import Invalid
 from stompbroker.operations.inspect import census, lists, messages, schedules, why_waiting
 from stompbroker.operations.inspect.messages import Lookup
 from stompbroker.operations.inspect.paging import Query, check_limit
@@ -53,6 +54,9 @@ from stompbroker.operations.snapshots import (
 )
 from stompbroker.operations.state import OperationsState
 from stompbroker.operations.thread_call import Answer, Post, ThreadCaller, Work
+from stompbroker.operations.transfer import importing
+from stompbroker.operations.transfer.records import ExportPage, Imported, Record
+from stompbroker.operations.transfer.uploads import Uploads
 
 Value = TypeVar("Value")
 
@@ -76,6 +80,7 @@ class Operations:
     def __init__(self, settings: Settings, call: Post) -> None:
         self._settings = settings
         self._caller: ThreadCaller[OperationsState] = ThreadCaller(call)
+        self._uploads = Uploads()
 
     def attach(self, broker: Broker) -> None:
         self.detach()
@@ -365,6 +370,38 @@ class Operations:
 
     def cancel_schedule(self, identifier: str, actor: str) -> ScheduleInfo:
         return self._compute(lambda state: simple.cancel_schedule(state.broker, identifier, actor))
+
+    # Export and import
+
+    def export(
+        self, queue: str, *, selector: str = "", after: str | None = None, limit: int = PAGE
+    ) -> ExportPage:
+        """Whole messages, in the order of `messages`. A cursor works once."""
+        check_limit(limit)
+        wanted = messages.parse_selector(selector, self._settings.limits)
+        return self._compute(
+            lambda state: state.exports.page(state.queue(queue), wanted, after, limit)
+        )
+
+    def import_(self, queue: str, records: Sequence[Record], actor: str) -> Imported:
+        """Add them up to the first that is refused."""
+        sound, error = [], None
+        try:
+            for record in records:
+                sound.append(importing.check(record, self._settings.limits))
+        except Invalid as refusal:
+            error = str(refusal)
+        outcome: Imported = self._ask(
+            lambda state, answer: importing.Import(queue, actor, answer).start(state.broker, sound)
+        )
+        return Imported(outcome.count, outcome.duplicates, outcome.error or error)
+
+    def upload(self, upload: str | None, part: bytes) -> str:
+        """Add to a body that `uploaded` will give once, or with None begin one."""
+        return self._uploads.add(upload, part, self._settings.limits.max_body)
+
+    def uploaded(self, upload: str) -> bytes:
+        return self._uploads.take(upload)
 
     # Live and archived messages
 

@@ -11,6 +11,7 @@ from stompbroker.operations.inspect.describe import Describer
 from stompbroker.operations.inspect.schedules import Schedules
 from stompbroker.operations.statistics.history import History
 from stompbroker.operations.statistics.scan_scheduler import ScanScheduler
+from stompbroker.operations.transfer.exporting import Exports
 from stompbroker.operations.warnings.monitor import Monitor
 
 
@@ -27,6 +28,7 @@ class OperationsState:
         self.schedules = Schedules(broker, self.timers)
         self.jobs = Jobs(broker, self.timers, self.scans)
         self.archive_jobs = ArchiveJobs(broker, self.jobs)
+        self.exports = Exports(self.timers)
         self.reach = Reach(broker, self.timers)
 
     def queue(self, name: str) -> Queue:

@@ -1,53 +1,25 @@
 """Numbers and names as an operator reads them."""
 
-from datetime import UTC, datetime
-
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.headers.flow import Refusal
 from stompbroker.operations.names import consumer_id
+from stompbroker.phrases import ago, counted, duration, moment, rate, size
 from stompbroker.selector.errors import one_line
 
-_YEAR_9999 = 253_402_000_000
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def duration(seconds: float) -> str:
-    seconds = max(0, seconds)
-    if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
-    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{seconds:.0f} s"
-
-
-def ago(seconds: float) -> str:
-    return "just now" if seconds < 1 else f"{duration(seconds)} ago"
-
-
-def rate(per_second: float) -> str:
-    return f"{per_second:,.0f}" if per_second >= 10 else f"{per_second:.2g}"
-
-
-def moment(time: float) -> str:
-    if time > _YEAR_9999:
-        return "after the year 9999"
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def size(amount: float) -> str:
-    """A number of bytes, with one decimal place where it would otherwise have a single digit."""
-    units = ["B", "KB", "MB", "GB", "TB"]
-    while amount >= 1024 and len(units) > 1:
-        amount /= 1024
-        del units[0]
-    digits = f"{amount:,.0f}" if amount >= 9.95 else f"{amount:.1f}".removesuffix(".0")
-    return f"{digits} {units[0]}"
+__all__ = [
+    "ago",
+    "counted",
+    "duration",
+    "line",
+    "moment",
+    "owes_oldest",
+    "rate",
+    "refusal",
+    "size",
+    "who",
+]
 
 
 def line(text: str) -> str:
@@ -100,7 +72,7 @@ def refusal(reason: Refusal, subscription: Subscription, queue: Queue | None = N
             return f"It holds {held}, which leaves too little of its {size(window)} window."
         case Refusal.RATE:
             own = subscription.refusal() is Refusal.RATE
-            rate = subscription.max_rate if own or queue is None else queue.policy.max_rate
-            return f"It is limited to {rate:g} a second." if rate else "A queue limits its rate."
+            most = subscription.max_rate if own or queue is None else queue.policy.max_rate
+            return f"It is limited to {most:g} a second." if most else "A queue limits its rate."
         case Refusal.SOCKET:
             return "It is not reading its socket fast enough."

@@ -91,4 +91,12 @@ def the_archive(api, peer):
     api.post("/archive/erase", queue="kept", text="absent")
 
 
-STOPS = [the_broker, destinations_and_clients, messages, schedules, actions, the_archive]
+def transfer(api, peer):
+    upload = api.post("/uploads", body_base64="/w==")["upload"]
+    given = [{"upload": upload}, {"body": "text", "headers": {"a": "b"}, "due": 4e9}]
+    assert api.post("/queues/moved/import", messages=given)["count"] == 2
+    assert api.post("/queues/moved/import", 409, messages=[{"headers": {"": ""}}])["error"]
+    assert len(api.items("/queues/moved/export")) == 2
+
+
+STOPS = [the_broker, destinations_and_clients, messages, schedules, actions, the_archive, transfer]

@@ -64,7 +64,8 @@ class Connection(Peer):
         self._ahead = ReadAhead(client.frames)
         self.forgiven = 0
         self.rights = Rights(self.id, user)
-        self.requests = Requests(broker, self, self.rights, self._ahead.header_values)
+        self.upcoming = self._ahead.header_values
+        self.requests = Requests(broker, self, self.rights, self.upcoming)
         self.subscriptions = self.requests.subscriptions.by_number
         self.transactions = self.requests.transactions
         self.connected_at = broker.clock.wall()

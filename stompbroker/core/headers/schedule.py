@@ -18,8 +18,8 @@ DELAY, TIME, PERIOD, REPEAT, CRON = (
     f"AMQ_SCHEDULED_{name}" for name in ("DELAY", "TIME", "PERIOD", "REPEAT", "CRON")
 )
 # The broker sets these two. They count all firings, and the repeats since CRON last matched.
-_FIRED, _REPEATED = "AMQ_SCHEDULED_FIRED", "AMQ_SCHEDULED_REPEATED"
-HEADERS = (DELAY, TIME, PERIOD, REPEAT, CRON, _FIRED, _REPEATED)
+FIRED, REPEATED = "AMQ_SCHEDULED_FIRED", "AMQ_SCHEDULED_REPEATED"
+HEADERS = (DELAY, TIME, PERIOD, REPEAT, CRON, FIRED, REPEATED)
 
 FAR_FUTURE = 2**47  # about 4,000 years; sums of these stay within the store's columns
 _FOR_EVER = -1
@@ -31,8 +31,8 @@ def check(headers: dict[str, str]) -> bool:
     """Whether a SEND asks for scheduling. Its numbers are rewritten as plain integers."""
     if not is_scheduled(headers):
         return False
-    headers.pop(_FIRED, None)
-    headers.pop(_REPEATED, None)
+    headers.pop(FIRED, None)
+    headers.pop(REPEATED, None)
     for name in (DELAY, TIME, PERIOD, REPEAT, CRON):
         if name in headers and not without_null(headers[name]):
             del headers[name]
@@ -65,14 +65,14 @@ def first_due(headers: dict[str, str], now: int) -> int:
 
 def follows_wall_clock(headers: dict[str, str], now: int) -> bool:
     """Whether the next firing is at a point in time, rather than at the end of an interval."""
-    if _number(headers, _REPEATED):
+    if _number(headers, REPEATED):
         return False
     return CRON in headers or _number(headers, TIME) > now
 
 
 def firing(headers: dict[str, str], enqueued: int, now: int) -> dict[str, str | None]:
     """The header changes for the copy that is delivered. Its lifetime starts now."""
-    job, fired, expires = headers["message-id"], _number(headers, _FIRED), int(headers["expires"])
+    job, fired, expires = headers["message-id"], _number(headers, FIRED), int(headers["expires"])
     return {
         **dict.fromkeys(HEADERS),
         "message-id": f"{job}-{fired}" if fired else job,
@@ -84,18 +84,18 @@ def firing(headers: dict[str, str], enqueued: int, now: int) -> dict[str, str | 
 
 def following(headers: dict[str, str], due: int, now: int) -> tuple[dict[str, str], int] | None:
     """The header changes and the time for the next firing, if there is one."""
-    repeat, repeated = _number(headers, REPEAT), _number(headers, _REPEATED)
-    changes = {_FIRED: str(_number(headers, _FIRED) + 1)}
+    repeat, repeated = _number(headers, REPEAT), _number(headers, REPEATED)
+    changes = {FIRED: str(_number(headers, FIRED) + 1)}
     if repeat == _FOR_EVER or repeated < repeat:
         period = _number(headers, PERIOD)
         # Times missed while the broker was down are put off, not fired in a burst.
         again = due + period if due + period > now else now + period
-        return {**changes, _REPEATED: str(repeated + 1)}, again
+        return {**changes, REPEATED: str(repeated + 1)}, again
     if CRON not in headers:
         return None
     delay = _number(headers, DELAY)
     try:
-        return {**changes, _REPEATED: "0"}, _next_match(headers[CRON], now - delay) + delay
+        return {**changes, REPEATED: "0"}, _next_match(headers[CRON], now - delay) + delay
     except Refused:
         return None
 

@@ -73,7 +73,9 @@ def send(
     target = _send_target(broker, destination)
     destination = target.address if target else destination
     frame = {**headers, "destination": destination}
-    _check_frame(frame, body, broker.settings.limits)
+    if destination == pull.DESTINATION:
+        raise Invalid(f"{pull.DESTINATION} is for pulls, and takes no messages")
+    check_content(frame, body, broker.settings.limits)
     _check_temporary(broker, destination)
 
     def done(error: Refused | None) -> None:
@@ -121,10 +123,8 @@ def _check_temporary(broker: Broker, destination: str) -> None:
             raise Invalid(f"destination {quoted(str(name))} has gone with its owner's connection")
 
 
-def _check_frame(headers: dict[str, str], body: bytes, limits: Limits) -> None:
+def check_content(headers: dict[str, str], body: bytes, limits: Limits) -> None:
     """Apply the limits that the frame reader applies to a SEND from a socket."""
-    if headers["destination"] == pull.DESTINATION:
-        raise Invalid(f"{pull.DESTINATION} is for pulls, and takes no messages")
     if len(body) > limits.max_body:
         raise Invalid(f"the body is larger than max_body ({limits.max_body} bytes)")
     if len(headers) > limits.max_headers:
@@ -133,7 +133,8 @@ def _check_frame(headers: dict[str, str], body: bytes, limits: Limits) -> None:
         line = f"{name}:{value}"
         if not name or "\0" in line:
             raise Invalid(f"header {quoted(name)} needs a name, and cannot hold a NUL")
-        if len(encoded(line, f"header {quoted(name)}")) > limits.max_header_size:
+        size = len(line if line.isascii() else encoded(line, f"header {quoted(name)}"))
+        if size > limits.max_header_size:
             most = limits.max_header_size
             raise Invalid(f"header {quoted(name)} is longer than max_header_size ({most} bytes)")
 

@@ -1,0 +1,1 @@
+"""Export and import: a queue's messages out of the broker and into it, a page at a time."""
