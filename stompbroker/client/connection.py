@@ -39,6 +39,7 @@ class Connection:
         timeout: float = 30.0,
         reconnect_timeout: float = 60.0,
         resend: bool = False,
+        vhost: str | None = None,
     ) -> None:
         texts = addresses.split(",") if isinstance(addresses, str) else addresses
         if not texts:
@@ -53,7 +54,7 @@ class Connection:
             raise ValueError(f"reconnect_timeout must be 0 or more, not {reconnect_timeout!r}")
         if resend and not reconnect_timeout:
             raise ValueError("resend needs a reconnect_timeout above 0")
-        identity = {"login": login, "passcode": passcode, "client-id": client_id}
+        identity = {"login": login, "passcode": passcode, "client-id": client_id, "host": vhost}
         dialer = Dialer(
             addresses=list(dict.fromkeys(map(Endpoint.parse, texts))),
             identity={name: value for name, value in identity.items() if value is not None},

@@ -28,6 +28,12 @@ def fail(message: str) -> int:
     return 1
 
 
+def positive_number(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
 def ask_passcode(flag: str) -> str:
     """Reads the environment, or prompts. Raises `ValueError` if there is no terminal."""
     if PASSCODE_VARIABLE in os.environ:
@@ -45,11 +51,15 @@ def print_lines(lines: Iterable[str]) -> None:
 
 
 def write_line(data: bytes) -> None:
-    """Returns once the line has left this process. If it cannot, the command ends."""
+    write(data, b"\n")
+
+
+def write(*parts: bytes) -> None:
+    """Returns once the bytes have left this process. If it cannot, the command ends."""
     if sys.stdout is None:
         sys.exit(fail("cannot write the output: it is closed"))
     try:
-        sys.stdout.buffer.writelines((data, b"\n"))
+        sys.stdout.buffer.writelines(parts)
         sys.stdout.buffer.flush()
     except BaseException as error:
         # Output now goes to /dev/null, or Python would retry the write at exit and fail again.

@@ -2,12 +2,11 @@
 
 import argparse
 import logging
-import ssl
 
 from stompbroker.client import Connection
 from stompbroker.client.connection import DEFAULT_ADDRESS
-from stompbroker.client.dialer import describe
 from stompbroker.commands.common import PASSCODE_VARIABLE, ask_passcode, fail
+from stompbroker.commands.tls import add_certificate_arguments, client_context, names_certificates
 
 RECONNECT_TIMEOUT = 60.0
 
@@ -20,13 +19,12 @@ def add_connection_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="HOST:PORT",
         help="several, with commas between, for failover (default: %(default)s)",
     )
+    group.add_argument("--vhost", metavar="NAME", help="a host other than the default")
     group.add_argument(
         "--login", metavar="NAME", help=f"the passcode comes from ${PASSCODE_VARIABLE} or a prompt"
     )
     group.add_argument("--tls", action="store_true", help="use TLS; the flags below imply it")
-    group.add_argument("--tls-ca", metavar="FILE", help="trust these authorities only")
-    group.add_argument("--tls-certificate", metavar="FILE", help="a client certificate")
-    group.add_argument("--tls-key", metavar="FILE", help="its key, unless that file holds it")
+    add_certificate_arguments(group)
 
 
 def add_header_argument(parser: argparse.ArgumentParser, frame: str) -> None:
@@ -55,9 +53,10 @@ def connect(
         login=arguments.login,
         passcode=ask_passcode("--login") if arguments.login is not None else None,
         client_id=client_id,
-        tls=_tls_context(arguments),
+        tls=client_context(arguments) if arguments.tls or names_certificates(arguments) else None,
         reconnect_timeout=reconnect_timeout,
         resend=resend,
+        vhost=arguments.vhost,
     )
 
 
@@ -71,20 +70,3 @@ def _header(text: str) -> tuple[str, str]:
     if not (name and colon):
         raise argparse.ArgumentTypeError(f"expected NAME:VALUE, not {text!r}")
     return name, value.lstrip(" ")
-
-
-def _tls_context(arguments: argparse.Namespace) -> ssl.SSLContext | None:
-    if arguments.tls_key and not arguments.tls_certificate:
-        raise ValueError("--tls-key needs --tls-certificate")
-    if not (arguments.tls or arguments.tls_ca or arguments.tls_certificate):
-        return None
-    try:
-        context = ssl.create_default_context(cafile=arguments.tls_ca)
-    except OSError as error:
-        raise ValueError(f"cannot use --tls-ca {arguments.tls_ca}: {describe(error)}") from None
-    if arguments.tls_certificate:
-        try:
-            context.load_cert_chain(arguments.tls_certificate, arguments.tls_key)
-        except OSError as error:
-            raise ValueError(f"cannot use the client certificate: {describe(error)}") from None
-    return context

@@ -11,7 +11,7 @@ from functools import partial
 
 from stompbroker.client import Connection, Consumer, Message, StompError
 from stompbroker.client.errors import NoPull
-from stompbroker.commands.common import fail, write_line
+from stompbroker.commands.common import fail, positive_number, write
 from stompbroker.commands.connecting import (
     RECONNECT_TIMEOUT,
     add_connection_arguments,
@@ -29,14 +29,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("destination", metavar="DESTINATION", help="such as /queue/orders")
     parser.add_argument("--selector", help="take only the messages that match")
     parser.add_argument("--tags", metavar="'A || B'", help="take only messages with these tags")
-    parser.add_argument("--count", type=_count, metavar="N", help="stop after N messages")
+    parser.add_argument("--count", type=positive_number, metavar="N", help="stop after N messages")
     parser.add_argument(
         "--timeout",
         type=_seconds,
         metavar="SECONDS",
         help=f"stop when nothing comes for this long; exit {TIMED_OUT} if short of --count",
     )
-    parser.add_argument("--json", action="store_true", help="print headers and body as JSON Lines")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print headers and body as JSON Lines")
+    form.add_argument(
+        "--raw", action="store_true", help="write each body's exact bytes, with no line break after"
+    )
     parser.add_argument("--durable", metavar="NAME", help="a durable subscription to a topic")
     parser.add_argument("--client-id", metavar="ID", help="whose it is (default: its name)")
     add_header_argument(parser, "the subscription")
@@ -77,11 +81,12 @@ def _subscribe(connection: Connection, arguments: argparse.Namespace) -> Consume
 def _print_messages(consumer: Consumer, arguments: argparse.Namespace) -> int:
     on_terminal = sys.stdout and sys.stdout.isatty()
     render = _as_json if arguments.json else _for_terminal if on_terminal else _as_sent
+    ending = b"" if arguments.raw and not on_terminal else b"\n"
     for number in itertools.count(1):
         message = consumer.receive(arguments.timeout)
         if message is None or _ends_browsing(message):
             return TIMED_OUT if arguments.count else 0
-        write_line(render(message))
+        write(render(message), ending)
         message.ack()
         if number == arguments.count:
             break
@@ -107,12 +112,6 @@ def _as_json(message: Message) -> bytes:
     except UnicodeDecodeError:
         body = {"body_base64": base64.b64encode(message.body).decode()}
     return json.dumps({"headers": message.headers, **body}).encode()
-
-
-def _count(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and int(text) > 0):
-        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
-    return int(text)
 
 
 def _seconds(text: str) -> float:
