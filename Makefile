@@ -1,13 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+# .venv runs the source as it is. With this before a command, it runs the compiled copy instead.
+FAST := PYTHONPATH=$(CURDIR)/build/fast
+SOURCE := $(shell find stompbroker admin migrations templates -name __pycache__ -prune -o -print)
 
-run: .venv/installed
-	$(BIN)/stompbroker serve
+.PHONY: run test test-compiled lint
+
+run: build/fast
+	$(FAST) $(BIN)/stompbroker serve
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n 2
+
+# pytest would otherwise put the checkout, and so its source, first on the path.
+COMPILED_TESTS ?= tests/protocol tests/compat tests/simulation tests/faults tests/wire
+test-compiled: .venv/installed-dev build/fast
+	$(FAST) $(BIN)/pytest -n 2 --import-mode=append --compiled $(COMPILED_TESTS)
+
+build/fast: setup.cfg setup.py $(SOURCE) | .venv/installed
+	@echo "Building. Compiling the hot path takes a few minutes." >&2
+	@rm -rf $@
+	@$(BIN)/pip install --quiet --no-deps --target $@ .
 
 # mypy and import-linter do not follow setup.cfg's package_dir, so they read links laid out as the
 # wheel is.
@@ -38,8 +52,8 @@ compat: .venv/installed-dev
 .PHONY: bench crash-test
 
 # For example: make bench ARGS="throughput --rounds 5"
-bench: .venv/installed-dev
-	@$(BIN)/python -m benchmarks $(ARGS)
+bench: .venv/installed-dev build/fast
+	@$(FAST) $(BIN)/python -m benchmarks $(ARGS)
 
 CRASH_ROUNDS ?= 200
 

@@ -17,6 +17,8 @@ from tests.faults.support import MB, memory
 
 Name = TypeVar("Name")
 
+# `make bench` puts the compiled build on the path, where it would hide another commit's broker.
+OWN_PACKAGES = {"PYTHONPATH": ""}
 BUILD = Path(__file__).parent.parent / "build"
 DEEP_QUEUE = "/queue/deep"
 STORE_FILE = "stompbroker.db"
@@ -63,7 +65,9 @@ class Bench:
         self, settings: str = "", *, deep: bool = False, python: str | Path = sys.executable
     ) -> Iterator[BrokerProcess]:
         """A running broker. With `deep`, its store starts as a copy of the deep backlog."""
-        process = BrokerProcess(self.folder / self.unique("broker"), settings, python=python)
+        folder = self.folder / self.unique("broker")
+        environment = {} if python == sys.executable else OWN_PACKAGES
+        process = BrokerProcess(folder, settings, environment=environment, python=python)
         if deep:
             shutil.copy(self.backlog.file, process.folder)
             os.sync()  # Otherwise the broker's first commit would wait for the copy.

@@ -1,12 +1,13 @@
 """Throughput of the working tree against another commit, in paired runs that take turns."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-from benchmarks.bench import BUILD, Bench
+from benchmarks.bench import BUILD, OWN_PACKAGES, Bench
 from benchmarks.load import Load
 from benchmarks.report import Table, at_least, figure
 from benchmarks.servers import postgres
@@ -51,7 +52,10 @@ def install(commit: str) -> Path:
 
 
 def _run(*command: str | Path) -> bytes:
-    return subprocess.run(command, cwd=BUILD.parent, stdout=subprocess.PIPE, check=True).stdout
+    done = subprocess.run(
+        command, cwd=BUILD.parent, env=os.environ | OWN_PACKAGES, stdout=subprocess.PIPE, check=True
+    )
+    return done.stdout
 
 
 def on_sqlite(bench: Bench, commit: str) -> Table:

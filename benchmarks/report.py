@@ -5,12 +5,11 @@ import platform
 import re
 import sqlite3
 import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
-
-from stompbroker import __version__
 
 
 def figure(value: float, unit: str = "") -> str:
@@ -67,7 +66,7 @@ def conditions(folder: Path, rounds: int, scale: float) -> str:
     listing = "--showformat=${Package} ${Version}\n"
     packages = _output("dpkg-query", "--show", listing, "activemq", "rabbitmq-server", "postgresql")
     return (
-        f"# stompbroker {__version__}\n\n"
+        f"# {_output(sys.executable, '-P', '-m', 'stompbroker', '--version')}\n\n"
         f"- {len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()},"
         f" {memory:.0f} GB of memory, stores on {disk}, Linux {platform.release()}.\n"
         f"- Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, {packages}.\n"

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from stompbroker import __version__
+from stompbroker.extensions import BUILD
 
 # Each is a module in `commands`.
 COMMANDS = {
@@ -67,7 +68,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="stompbroker", description="A STOMP message broker.")
-    parser.add_argument("--version", action="version", version=f"stompbroker {__version__}")
+    version = f"stompbroker {__version__} ({BUILD})"
+    parser.add_argument("--version", action="version", version=version)
     subcommands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         subcommand = subcommands.add_parser(name, help=summary, description=summary)

@@ -5,7 +5,17 @@ from itertools import count
 import pytest
 
 from stompbroker._process import BrokerProcess
+from stompbroker.extensions import BUILD
 from tests.support.peer import Peer
+
+
+def pytest_addoption(parser):
+    parser.addoption("--compiled", action="store_true", help="stop unless the build is compiled")
+
+
+def pytest_configure(config):
+    if config.getoption("compiled") and BUILD != "compiled":
+        raise pytest.UsageError(f"the build under test is {BUILD}")
 
 
 @pytest.fixture

@@ -22,11 +22,14 @@ from tests.support import PATIENCE, need_program, unavailable
 ROOT = Path(__file__).parents[1]
 FOLDERS = {name: f"stompbroker/{name}" for name in ("admin", "migrations", "templates")}
 FOLDERS["stompbroker"] = "stompbroker"
+COMPILED = "wire/headers.py"
 
 
 def run(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = subprocess.run(
+        command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    assert done.returncode == 0, done.stdout
     return done.stdout
 
 
@@ -47,13 +50,17 @@ def source(project_files, tmp_path):
     for name in project_files:
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, copy / name)
+    # The whole hot path takes minutes, and `make test-compiled` builds that.
+    extensions = copy / "stompbroker" / "extensions.py"
+    narrowed = f"\nHOT_PATH = [{COMPILED!r}]\nSTAMP = "
+    extensions.write_text(extensions.read_text().replace("\nSTAMP = ", narrowed))
     return copy
 
 
-def wheel_from_sdist(source):
-    run(sys.executable, "-m", "build", cwd=source)
-    [wheel] = (source / "dist").glob("*.whl")
-    return wheel
+def sdist(source):
+    run(sys.executable, "-m", "build", "--sdist", cwd=source)
+    [archive] = (source / "dist").glob("*.tar.gz")
+    return archive
 
 
 def git_url(source):
@@ -69,16 +76,32 @@ def fetch(url):
         return response.read()
 
 
-@pytest.mark.parametrize("package", [wheel_from_sdist, git_url])
+def check_that_an_edit_wins_over_its_extension(python, package):
+    module = package / COMPILED
+    where = "from stompbroker.wire import headers; print(headers.__file__)"
+    assert run(python, "-c", where, cwd=package.parent).strip().endswith(".so")
+    module.write_text(module.read_text() + "# An edit.\n")
+    assert run(python, "-c", where, cwd=package.parent).strip() == str(module)
+    assert "has changed" in run(python, "-m", "stompbroker", "--version", cwd=package.parent)
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(("package", "build"), [(sdist, "compiled"), (git_url, "pure Python")])
 def test_install_runs_the_broker_and_the_console(
-    package, source, project_files, tmp_path, connect, monkeypatch
+    package, build, source, project_files, tmp_path, connect, monkeypatch
 ):
     monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.delenv("STOMPBROKER_BUILD", raising=False)
+    if build == "compiled":
+        need_program("cc")
+    else:
+        monkeypatch.setenv("CC", str(tmp_path / "no-such-compiler"))
     home = tmp_path / "environment"
     venv.create(home, symlinks=True)
     python = home / "bin" / "python"
     pip = sys.executable, "-m", "pip", "--python", python
-    run(*pip, "install", "--no-deps", "--no-compile", package(source), cwd=tmp_path)
+    said = run(*pip, "install", "-v", "--no-deps", "--no-compile", package(source), cwd=tmp_path)
+    assert ("no C compiler" in said) == (build != "compiled")
     shutil.rmtree(source)
 
     [site] = home.glob("lib/python*/site-packages")
@@ -108,3 +131,9 @@ def test_install_runs_the_broker_and_the_console(
         for path, name in assets:
             expected = (ROOT / "admin" / "static" / name).read_bytes()
             assert fetch(urljoin(broker.console_url, path)) == expected
+
+        assert f"{__version__}, {build}" in fetch(broker.console_url).decode()
+        assert f"this build is {build}" in broker.log()
+    assert f"({build})" in run(python, "-m", "stompbroker", "--version", cwd=tmp_path)
+    if build == "compiled":
+        check_that_an_edit_wins_over_its_extension(python, site / "stompbroker")

@@ -13,6 +13,7 @@ from twisted.logger import LogLevel, STDLibLogObserver, globalLogBeginner
 from stompbroker import __version__, logs
 from stompbroker.commands.common import add_config_argument, fail
 from stompbroker.config import ConfigError, load_for_serving
+from stompbroker.extensions import BUILD
 from stompbroker.server import descriptors
 from stompbroker.server.clock import install_reactor
 from stompbroker.service import Service
@@ -41,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     reactor = install_reactor()
     signal.signal(signal.SIGHUP, lambda *_: reactor.callFromThread(_on_hangup))
     _announce(f"stompbroker {__version__}")
+    log.info("this build is %s", BUILD)
     service = Service(settings, reactor, _announce)
     reactor.callWhenRunning(_handle_stop_signals, lambda: reactor.callFromThread(service.stop))
     reactor.callWhenRunning(service.start)

@@ -63,6 +63,7 @@ class BrokerPoint(Point):
 @dataclass(frozen=True, slots=True)
 class Overview:
     version: str
+    build: str
     now: float
     started_at: float
     queues: int

@@ -88,7 +88,12 @@ class Writer:
 
 def _queue_columns(record: QueueRecord) -> dict[str, object]:
     """The counts are used only if the queue is new."""
-    return vars(record) | {
+    return {
+        "id": record.id,
+        "kind": record.kind,
+        "paused": record.paused,
+        "dead_letters": record.dead_letters,
+        "no_local": record.no_local,
         "depth": 0,
         "delayed": 0,
         "address": record.address.encode(),

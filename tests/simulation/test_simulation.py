@@ -1,6 +1,7 @@
 import pytest
 
 from stompbroker.core.delivery.message import Message
+from stompbroker.extensions import BUILD
 from tests.simulation.runner import Runner
 from tests.simulation.scenario import FEATURES, Scenario
 
@@ -23,6 +24,7 @@ def test_the_seeds_have_every_pair_of_features():
     assert len(together) == len(FEATURES) ** 2
 
 
+@pytest.mark.skipif(BUILD == "compiled", reason="a compiled method cannot be replaced")
 def test_a_fault_is_found_and_shown_in_a_few_frames(tmp_path, monkeypatch):
     monkeypatch.setattr(Message, "mark_redelivered", lambda message: None)
     runner = Runner(tmp_path)

@@ -7,7 +7,7 @@ from typing import Protocol, cast
 from stompbroker.config import User
 from stompbroker.core.broker import Broker
 from stompbroker.core.connection.read_ahead import ReadAhead
-from stompbroker.core.connection.receipts import Receipt, Receipts
+from stompbroker.core.connection.receipts import Receipts, receipt_with
 from stompbroker.core.connection.requests import Requests
 from stompbroker.core.connection.rights import Rights
 from stompbroker.core.delivery.message import Message
@@ -228,7 +228,7 @@ class Connection(Peer):
         if requests.publisher.duplicate:
             headers, requests.publisher.duplicate = {"duplicate": "true"}, False
         if self._receipt is not None:
-            receipt = Receipt(self._receipt, headers) if headers else self._receipt
+            receipt = receipt_with(self._receipt, headers) if headers else self._receipt
             self._receipts.earned.append(receipt)
         if requests.after_receipt is not None:
             step, requests.after_receipt = requests.after_receipt, None

@@ -1,5 +1,7 @@
 """From the headers of a SEND to those of a MESSAGE."""
 
+from typing import Final
+
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.errors import Refused
@@ -24,7 +26,7 @@ _DROPPED = frozenset(
         "original-subscription",
     }
 )
-_DURABILITIES = {"true": PERSISTENT_BY_REQUEST, "false": TRANSIENT}
+_DURABILITIES: Final = {"true": PERSISTENT_BY_REQUEST, "false": TRANSIENT}
 _MARKERS = ("pull", "browser")
 _ALIASES = {
     "JMSType": "type",
@@ -38,7 +40,7 @@ _NUMBERS = {
     "JMSXGroupSeq": whole_number,
 }
 _OTHERS = ("JMSDeliveryMode", "JMSXGroupID", "amq-msg-type")
-_NEED_CARE = _DROPPED.union(
+_NEED_CARE: Final = _DROPPED.union(
     _MARKERS, _ALIASES, _NUMBERS, _OTHERS, schedule.HEADERS, (job.UNIQUE_KEY, job.UNIQUE_MODE)
 )
 

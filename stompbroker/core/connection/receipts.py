@@ -7,21 +7,25 @@ changed is committed. Receipts keep their order, and an ERROR comes after them.
 from collections import deque
 from collections.abc import Callable
 
+from mypy_extensions import mypyc_attr
+
 from stompbroker.core.engine.journal import Journal
 
 # The ids of some receipts, or an action that must keep its place among the receipts.
 Confirmation = list[str] | Callable[[], None]
 
 
+@mypyc_attr(native_class=False)
 class Receipt(str):
     """The id of a receipt that has more to say. Any other is a plain string."""
 
     headers: dict[str, str]
 
-    def __new__(cls, receipt_id: str, headers: dict[str, str]) -> "Receipt":
-        receipt = super().__new__(cls, receipt_id)
-        receipt.headers = headers
-        return receipt
+
+def receipt_with(receipt_id: str, headers: dict[str, str]) -> Receipt:
+    receipt = Receipt(receipt_id)
+    receipt.headers = headers
+    return receipt
 
 
 class Receipts:

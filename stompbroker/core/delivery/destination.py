@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import TYPE_CHECKING
 
+from mypy_extensions import mypyc_attr, trait
+
 from stompbroker.config import Policy
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.engine.context import Context
@@ -41,6 +43,7 @@ def milliseconds_kept(policy: Policy) -> int:
     return ceil((policy.retain or 0) * 1000)
 
 
+@mypyc_attr(weakrefs=True)
 class Destination(ABC):
     """A message is first accepted, and released once the commit that it needs is done.
 
@@ -164,6 +167,7 @@ class Destination(ABC):
         return withdrawn
 
 
+@trait
 class Reader(ABC):
     """Joined to every destination that its addresses name or match, now or later."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from stompbroker.core.engine.journal import ROW_OVERHEAD
 from stompbroker.core.ports.store import Row
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from stompbroker.core.delivery.subscription import Subscription
 
 # A larger stored body is loaded for delivery, and not kept while it waits for its ACK.
-SMALL_BODY = 16 * 1024
+SMALL_BODY: Final = 16 * 1024
 # The object, its header dictionary and its entries in the backlog, as tracemalloc sees them.
-OVERHEAD = 1100
+OVERHEAD: Final = 1100
 
 _ID_START = len("message-id:")
 _GROUP_LINE = b"\nJMSXGroupID:"

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
+from mypy_extensions import mypyc_attr
+
 from stompbroker.config import User
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.headers.address import Address
@@ -31,6 +33,7 @@ class MessageOutlet(Protocol):
         """Write an empty MESSAGE that needs no ACK: the end of a pull or of browsing."""
 
 
+@mypyc_attr(weakrefs=True)
 class Peer(ABC):
     def __init__(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.flow import Refusal
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from stompbroker.core.delivery.subscription import Subscription
     from stompbroker.core.ports.clock import Timer
 
-DESTINATION = "/pull"
+DESTINATION: Final = "/pull"
 DEFAULT_TIMEOUT = 15_000
 _LONGEST_TIMEOUT = 2**40
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator
 from functools import partial
 from itertools import islice
 from operator import length_hint
-from typing import ParamSpec, Protocol, TypeVar
+from typing import Final, ParamSpec, Protocol, TypeVar
 
 from stompbroker.core.ports.clock import Clock, Timer
 
@@ -21,11 +21,11 @@ Arguments = ParamSpec("Arguments")
 Reply = TypeVar("Reply")
 
 # Seconds of work between two looks at the sockets, and the least that one task gets of them.
-TIME_SLICE = 0.008
-SHORTEST_SHARE = 0.0002
+TIME_SLICE: Final = 0.008
+SHORTEST_SHARE: Final = 0.0002
 # Seconds that the runnable tasks share. Smaller shares would cut busy clients' batches, and so
 # make commits and writes small and many.
-ROUND = 2 * TIME_SLICE
+ROUND: Final = 2 * TIME_SLICE
 # Work on no more items than this is not worth cutting into steps.
 FEW = 64
 # A loop whose steps are all cheap looks at the clock only once in this many.
@@ -33,7 +33,7 @@ STRIDE = 8
 # Once this many tasks are runnable, each task may add only the few that an ordinary frame needs.
 # The others are deferred, so that whoever comes next never stands behind thousands.
 FEW_TASKS = 32
-ORDINARY_TASKS = 2
+ORDINARY_TASKS: Final = 2
 # Interrupted tasks get at least one slice in this many.
 RESUME_EVERY = 4
 

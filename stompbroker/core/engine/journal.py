@@ -7,6 +7,7 @@ by tickets, and whoever must wait for the disk waits for a ticket.
 import logging
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
+from typing import Final
 
 from stompbroker.core.engine.agenda import Agenda, Steps, Wait
 from stompbroker.core.engine.latencies import Stopwatch
@@ -21,14 +22,14 @@ log = logging.getLogger("stompbroker.store")
 LINGER = 0.04
 RETRY_AFTER = 1.0
 # An idle store is given this many rows at once, to write while the rest of a read is parsed.
-EARLY_START = 50
+EARLY_START: Final = 50
 # Producers are not read from while this many bytes wait for the disk.
 CONGESTED_AT = 8 * 1024 * 1024
-ROW_OVERHEAD = 100
+ROW_OVERHEAD: Final = 100
 # Moving a message writes its copy before its old row is freed. Even a full store has this much
 # in reserve for that. A batch that could not fit would hold up every ACK behind it.
-ALWAYS_MOVABLE = 512 * 1024
-NEVER_CONGESTED = ALWAYS_MOVABLE // 2
+ALWAYS_MOVABLE: Final = 512 * 1024
+NEVER_CONGESTED: Final = ALWAYS_MOVABLE // 2
 # A batch takes this many bytes of the work that need not be atomic, which is about 10 ms for the
 # store. Changing a row costs as much as PACED_ROW bytes of its body.
 PACED_BYTES = 2 * 1024 * 1024

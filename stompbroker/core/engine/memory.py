@@ -2,7 +2,10 @@
 
 from weakref import WeakSet, WeakValueDictionary
 
+from mypy_extensions import mypyc_attr
 
+
+@mypyc_attr(weakrefs=True)
 class SharedBody:
     """A large body on its way to sockets. It is counted for as long as one of them refers to it."""
 

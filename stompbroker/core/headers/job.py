@@ -1,12 +1,12 @@
 """The headers that make a message a job: its dedup id and unique key, and why it failed."""
 
-from typing import Literal, NamedTuple, cast, get_args
+from typing import Final, Literal, NamedTuple, cast, get_args
 
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.schedule import FAR_FUTURE
 from stompbroker.core.headers.values import flag, milliseconds, optional, without_null
 
-DEDUP_ID = "stompbroker.dedup-id"
+DEDUP_ID: Final = "stompbroker.dedup-id"
 UNIQUE_KEY = "stompbroker.unique-key"
 UNIQUE_MODE = "stompbroker.unique-mode"
 REASON = "stompbroker.reason"

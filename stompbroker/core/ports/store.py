@@ -6,22 +6,22 @@ stale only by the changes that the journal still holds.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from dataclasses import dataclass, field, fields
+from typing import Final, Literal, NamedTuple, Protocol
 
 from stompbroker.core.ports.archive import ArchiveChanges, ArchiveLimits, ArchivePage, ArchiveScan
 from stompbroker.selector import Term
 
 # Row.durability
-TRANSIENT = 0  # spilled or delayed; ignored once its epoch is over, and never counted
-PERSISTENT = 1  # by the destination's setting
-PERSISTENT_BY_REQUEST = 2  # sent with persistent:true, so dead-lettered if it expires
+TRANSIENT: Final = 0  # spilled or delayed; ignored once its epoch is over, and never counted
+PERSISTENT: Final = 1  # by the destination's setting
+PERSISTENT_BY_REQUEST: Final = 2  # sent with persistent:true, so dead-lettered if it expires
 
 ANY_BODY = 2**31 - 1  # as a read's max_body: leave none out
 ANY_TIME = (0, 1 << 62)
 # Rows with the same `bytes` object of at least this size, or with the same body source, share it.
-SHARED_BODY = 2048
-UNCOUNTED = 0  # in place of a queue's id, for the delete of a transient row
+SHARED_BODY: Final = 2048
+UNCOUNTED: Final = 0  # in place of a queue's id, for the delete of a transient row
 # Bytes of a dedup id's digest, and of the start of it that the core's filter needs.
 ID_SIZE = 16
 ID_PREFIX = 6
@@ -104,7 +104,7 @@ class Batch:
     clock_skew: int | None = None  # milliseconds by which the wall clock has stepped in all
 
     def __bool__(self) -> bool:
-        return any(vars(self).values()) or self.clock_skew is not None
+        return any(getattr(self, each.name) for each in fields(self)) or self.clock_skew is not None
 
 
 class Scan(NamedTuple):

@@ -39,6 +39,8 @@ class Directory:
         self.patterns = ConsumerPatterns()
         self._idle: dict[Destination, int] = {}  # at the last look, with its count of messages
         self._pins = 0
+        self._tombstone = Queue(context, services, QueueRecord(0, "temporary", ""), None, Policy())
+        self._tombstone.gone = True
 
     def restore(self, opening: Opening) -> None:
         """Patterns come last, or they would make queues that are still to be restored."""
@@ -228,7 +230,7 @@ class Directory:
         self.patterns.discard(destination)
         if destination.feed is not None:
             self._stop_feeding(destination, destination.feed)
-        destination.clear()
+        destination.clear(self._tombstone)
         self._context.journal.drop_queue(destination.id)
         if staying and destination.name is not None:
             successor = self._make_queue(destination.name)

@@ -18,6 +18,7 @@ from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.topic import Topic
 from stompbroker.core.delivery.topic_subscription import TopicSubscription
 from stompbroker.core.headers.address import split_durable_address
+from stompbroker.extensions import BUILD
 from stompbroker.operations import names
 from stompbroker.operations.inspect import leases, readers
 from stompbroker.operations.inspect.consumer_state import ConsumerStates
@@ -135,6 +136,7 @@ class Describer:
         traffic = self.history.traffic.recent(broker, now)
         return Overview(
             version=__version__,
+            build=BUILD,
             now=self._clock.wall(),
             started_at=broker.started_at,
             queues=len(broker.directory.queues),

@@ -191,5 +191,5 @@ class Consumers:
             queue.resume_dispatch()
         self.wake()
 
-    def refer_weakly(self, weak_queue: Queue) -> None:
-        self._queue = weak_queue
+    def refer_to(self, tombstone: Queue) -> None:
+        self._queue = tombstone

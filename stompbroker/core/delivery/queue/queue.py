@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
-from weakref import proxy
 
 from stompbroker.config import AUTO, Policy
 from stompbroker.core.delivery import history
@@ -514,8 +513,8 @@ class Queue(Destination):
                 lane.agenda.schedule(lane)
             self._suspended_lanes.clear()
 
-    def clear(self) -> None:
-        """It has been deleted, and has no readers left."""
+    def clear(self, tombstone: Queue) -> None:
+        """It has been deleted, and has no readers left. `tombstone` is as gone and as empty."""
         for isolation in list(self.isolations.values()):
             isolation.cancel()
         for lane in self.set_aside.values():
@@ -523,9 +522,9 @@ class Queue(Destination):
         self.set_aside.clear()
         self.backlog.clear()
         if self.idle:
-            # Parts that refer to it weakly form no cycle with it. It is then freed at once, and
+            # Parts that refer to the tombstone form no cycle with it. It is then freed at once, and
             # not with thousands of others in one long pause of the garbage collector.
-            weak = proxy(self)
-            self.backlog, self.pager, self.groups = Backlog(weak), Pager(weak), Groups(weak)
-            self.consumers.refer_weakly(weak)
+            self.backlog, self.pager = Backlog(tombstone), Pager(tombstone)
+            self.groups = Groups(tombstone)
+            self.consumers.refer_to(tombstone)
         self.depth = self.in_flight = self.delayed = 0
