@@ -23,6 +23,7 @@ from benchmarks import (
     report,
     selecting,
     throughput,
+    transfer,
 )
 from benchmarks.bench import BUILD, Bench
 
@@ -33,6 +34,7 @@ SUITES: dict[str, Callable[[Bench], report.Table]] = {
     "selectors": selecting.run,
     "jobs": jobs.run,
     "archive": archive.run,
+    "transfer": transfer.run,
     "prefetch": prefetch.run,
     "console": console.run,
     "footprint": footprint.run,
