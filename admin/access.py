@@ -4,7 +4,7 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from flask import Blueprint, abort, flash, g, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
@@ -12,6 +12,7 @@ from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import TooManyRequests, Unauthorized
 
 from stompbroker.admin.credentials import Credentials
+from stompbroker.admin.probes import PROBES
 from stompbroker.admin.proxies import host_headers
 from stompbroker.admin.routing import came_from, front_page, local_url, own_url
 from stompbroker.config import User, is_loopback_url
@@ -24,8 +25,8 @@ _OPEN_ENDPOINTS = {"static", "access.sign_in", "access.sign_out"}
 
 
 def is_for_programs() -> bool:
-    """Whether this is the API, the metrics or the health check, and not a page."""
-    return request.path in ("/api", "/metrics", "/healthz") or request.path.startswith("/api/")
+    """Whether this is the API, the metrics or a probe, and not a page."""
+    return request.path in ("/api", "/metrics", *PROBES) or request.path.startswith("/api/")
 
 
 def only_reads() -> bool:
@@ -35,15 +36,19 @@ def only_reads() -> bool:
 class Gate:
     """Sets `g.actor` and `g.may_change`, or turns the request away."""
 
-    def __init__(self, users: Mapping[str, User]) -> None:
-        self._users = users
-        self._credentials = Credentials(users)
+    def __init__(self, users: Callable[[], Mapping[str, User]]) -> None:
+        self._current_users = users
+        self._credentials = Credentials(users())
         self._lock = threading.Lock()
         # The cookie holds only a key to this table, so signing out voids every copy of the cookie.
         self._sign_ins: dict[str, tuple[User, float]] = {}
 
+    @property
+    def _users(self) -> Mapping[str, User]:
+        return self._current_users()
+
     def admit(self) -> ResponseReturnValue | None:
-        if request.path == "/healthz":
+        if request.path in PROBES:
             return None
         if not self._users:
             _check_host()
@@ -61,7 +66,11 @@ class Gate:
 
     def _signed_in(self) -> User | None:
         user, until = self._sign_ins.get(session.get("sign_in", ""), (None, 0))
-        return user if time.monotonic() < until else None
+        if user is None or time.monotonic() >= until:
+            return None
+        now = self._users.get(user.name)
+        holds = now is not None and now.password_hash == user.password_hash
+        return now if holds and now is not None and now.console != "none" else None
 
     def _api_user(self) -> User:
         given = request.authorization
@@ -81,6 +90,7 @@ class Gate:
 
     def _verify(self, name: str, password: str) -> User | None:
         address = request.remote_addr or "0.0.0.0"
+        self._credentials.reconfigure(self._users)
         user = self._credentials.check(name, password, address)
         if user is None:
             # An unknown name is not logged: it is often a password typed into the wrong field.

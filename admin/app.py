@@ -11,6 +11,7 @@ from flask_wtf.csrf import CSRFProtect
 from werkzeug.exceptions import HTTPException, InternalServerError, default_exceptions
 
 from stompbroker.admin.access import Gate, is_for_programs, only_reads
+from stompbroker.admin.api.node import create_node_api
 from stompbroker.admin.api.openapi import openapi
 from stompbroker.admin.api.routes import create_api
 from stompbroker.admin.archive import archive_api, archive_pages
@@ -22,11 +23,13 @@ from stompbroker.admin.forms import forms
 from stompbroker.admin.metrics.routes import create_metrics
 from stompbroker.admin.pages import pages
 from stompbroker.admin.parameters import NotingRequest, warn_of_unknown_parameters
+from stompbroker.admin.probes import create_probes
 from stompbroker.admin.proxies import TrustedProxies
 from stompbroker.admin.routing import NameConverter, came_from
 from stompbroker.admin.views import in_section, this_page
-from stompbroker.config import Settings
-from stompbroker.operations import OperationError, Operations
+from stompbroker.config import DEFAULT_HOST
+from stompbroker.operations import OperationError
+from stompbroker.operations.node import Node
 from stompbroker.operations.wording import size
 
 log = logging.getLogger("stompbroker.console")
@@ -46,7 +49,8 @@ _HEADERS = {
 }
 
 
-def create_app(settings: Settings, operations: Operations) -> Flask:
+def create_app(node: Node) -> Flask:
+    operations = node.operations(DEFAULT_HOST)
     app = Flask("stompbroker.admin", template_folder=str(files("stompbroker.templates")))
     app.config.update(
         SECRET_KEY=secrets.token_bytes(32),  # A new key at each start signs everyone out.
@@ -65,11 +69,12 @@ def create_app(settings: Settings, operations: Operations) -> Flask:
         chart=chart, in_section=in_section, this_page=this_page, came_from=came_from
     )
     app.jinja_env.filters.update(FILTERS)
+    app.extensions["node"] = node
     app.extensions["operations"] = operations
-    proxies = TrustedProxies(app.wsgi_app, lambda: settings.admin.trusted_proxies)
+    proxies = TrustedProxies(app.wsgi_app, lambda: node.settings.admin.trusted_proxies)
     app.wsgi_app = app.extensions["proxies"] = proxies  # type: ignore[method-assign]
 
-    gate = Gate(settings.users)
+    gate = Gate(lambda: node.settings.users)
     app.before_request(gate.admit)
     app.before_request(partial(refuse_forgeries, CSRFProtect(app)))
     app.after_request(_add_headers)
@@ -85,7 +90,9 @@ def create_app(settings: Settings, operations: Operations) -> Flask:
     app.register_blueprint(archive_api)
     app.register_blueprint(openapi)
     app.register_blueprint(create_api(operations))
+    app.register_blueprint(create_node_api(node))
     app.register_blueprint(create_metrics(operations))
+    app.register_blueprint(create_probes(node))
     return app
 
 

@@ -68,11 +68,17 @@ class Credentials:
         self._remembered: dict[Hashable, float] = {}
         self._waiting: Counter[str] = Counter()
 
+    def reconfigure(self, users: Mapping[str, User]) -> None:
+        self._users = users
+
     def check(self, name: str, password: str, address: str) -> User | None:
         """Raises TooManyRequests without looking at the password, when it is too soon to try."""
         source = _source(address)
         user = self._users.get(name)
-        name_key, password_key = self._digest(source, name), self._digest(source, name, password)
+        name_key, password_key = (
+            self._digest(source, name),
+            self._digest(source, name, password, user.password_hash if user else ""),
+        )
         if self._is_remembered(source, name_key, password_key):
             return user
         with self._hashing_slot(source, name_key):

@@ -5,7 +5,7 @@
 import json
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from twisted.python.threadpool import ThreadPool
@@ -14,11 +14,13 @@ from twisted.web.server import Request, Site
 from twisted.web.wsgi import WSGIResource
 
 from stompbroker.admin.app import MAX_REQUEST_BODY, TOO_LARGE_PAGE, create_app
+from stompbroker.admin.probes import PROBES
 from stompbroker.admin.routing import path_segments
 from stompbroker.admin.warm_up import compile_ahead
-from stompbroker.config import HostPort, Settings
-from stompbroker.operations import Operations
+from stompbroker.config import HostPort
 from stompbroker.operations.actions.jobs import MOST_RUNNING
+from stompbroker.operations.node import Node
+from stompbroker.server.certificates import Certificates
 from stompbroker.server.descriptors import CONSOLE_RESERVE
 from stompbroker.server.listeners import BuildProtocol, listen
 
@@ -29,24 +31,25 @@ MAX_CONNECTIONS = 512
 REQUEST_PATIENCE = 30
 # A download is given up if it is slower than this many bytes a second.
 SLOWEST_READER = 50_000
+_PROBES = {path.encode() for path in PROBES}
 
 
 class Console:
     """Listens from start to stop, whether the broker serves or stands by."""
 
-    def __init__(self, settings: Settings, reactor: Any) -> None:
-        self._settings = settings
+    def __init__(self, node: Node, certificates: Certificates, reactor: Any) -> None:
+        self._node = node
+        self._certificates = certificates
         self._reactor = reactor
         self._workers = _Workers(reactor, THREADS)
         self._port: Any = None
-        self.operations = Operations(settings, reactor.callFromThread)
 
     def open(self) -> str | None:
         """Returns the console's URL, unless it is switched off."""
-        admin = self._settings.admin
+        admin = self._node.settings.admin
         if admin.listen is None:
             return None
-        app = create_app(self._settings, self.operations)
+        app = create_app(self._node)
         site = _Site(app, self._workers, self._reactor)
         build = self._with_tls(site) if admin.tls else site.buildProtocol
         self._port = listen(self._reactor, admin.listen, build, "[admin] listen", CONSOLE_RESERVE)
@@ -61,12 +64,17 @@ class Console:
     def _with_tls(self, site: Any) -> BuildProtocol:
         from twisted.protocols.tls import TLSMemoryBIOFactory
 
-        from stompbroker.server.transport.tls import server_context
+        @lru_cache(1)
+        def factory(context: Any) -> Any:
+            return TLSMemoryBIOFactory(context, False, site)
 
-        context: Any = server_context(self._settings.broker)
-        factory: Any = TLSMemoryBIOFactory(context, False, site)
-        # Twisted's wrapper does not expect the site to refuse a connection, so this asks first.
-        return lambda address: None if site.is_full() else factory.buildProtocol(address)
+        def build(address: Any) -> Any:
+            # Twisted's wrapper does not expect the site to refuse a connection, so this asks first.
+            if site.is_full():
+                return None
+            return factory(self._certificates.for_clients).buildProtocol(address)
+
+        return build
 
     def close(self) -> None:
         """Requests under way go on; `when_idle` says when they have been answered."""
@@ -222,7 +230,7 @@ class _Site(Site):
         self.connections = 0
 
     def getResourceFor(self, request: Any) -> Any:
-        return self._health if request.path == b"/healthz" else self.resource
+        return self._health if request.path in _PROBES else self.resource
 
     def is_full(self) -> bool:
         # A request whose client has left still waits for a thread, so those count too.

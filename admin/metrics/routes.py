@@ -1,10 +1,9 @@
-"""`/metrics` for Prometheus, and `/healthz` for a load balancer."""
+"""`/metrics` for Prometheus."""
 
 from collections.abc import Callable, Mapping
 from itertools import chain
 
 from flask import Blueprint, Response, current_app
-from flask.typing import ResponseReturnValue
 
 from stompbroker.admin.api.description import described
 from stompbroker.admin.metrics.exposition import CONTENT_TYPE, gathered
@@ -27,15 +26,5 @@ def create_metrics(
         snapshots = {name: snapshot_of(each) for name, each in hosts.items()}
         text = chain(current_app.extensions["process"].text(), hosts_text(snapshots))
         return Response(gathered(text), content_type=CONTENT_TYPE)
-
-    @blueprint.get("/healthz")
-    @described(
-        "Say whether this broker serves.",
-        {"status": str},
-        also={503: {"status": str}},
-        sign_in=False,
-    )
-    def health() -> ResponseReturnValue:
-        return ({"status": "serving"}, 200) if operations.serving else ({"status": "standby"}, 503)
 
     return blueprint

@@ -6,6 +6,7 @@ import logging
 import signal
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from twisted.logger import LogLevel, STDLibLogObserver, globalLogBeginner
@@ -13,7 +14,6 @@ from twisted.logger import LogLevel, STDLibLogObserver, globalLogBeginner
 from stompbroker import __version__, logs
 from stompbroker.commands.common import add_config_argument, fail
 from stompbroker.config import ConfigError, load_for_serving
-from stompbroker.extensions import BUILD
 from stompbroker.server import descriptors
 from stompbroker.server.clock import install_reactor
 from stompbroker.service import Service
@@ -35,30 +35,25 @@ def run(arguments: argparse.Namespace) -> int:
         log.warning("%s", warning)
     _log_twisted_faults()
     _tune_process()
-    if settings.broker.tls_certificate is None:
+    if settings.broker.tls_certificate is None and settings.cluster.listen is None:
         # Twisted's reactor loads pyOpenSSL if it can, at some 12 MB, and does well without.
         sys.modules.setdefault("OpenSSL", None)  # type: ignore[arg-type]
 
     reactor = install_reactor()
-    signal.signal(signal.SIGHUP, lambda *_: reactor.callFromThread(_on_hangup))
     _announce(f"stompbroker {__version__}")
-    log.info("this build is %s", BUILD)
-    service = Service(settings, reactor, _announce)
-    reactor.callWhenRunning(_handle_stop_signals, lambda: reactor.callFromThread(service.stop))
+    service = Service(settings, partial(load_for_serving, arguments.config), reactor, _announce)
+    signal.signal(signal.SIGHUP, lambda *_: reactor.callFromThread(service.hang_up))
+    reactor.callWhenRunning(_handle_stop_signal, signal.SIGINT, reactor, service.interrupt)
+    reactor.callWhenRunning(_handle_stop_signal, signal.SIGTERM, reactor, service.stop)
     reactor.callWhenRunning(service.start)
     reactor.run()
     return fail(service.failure) if service.failure else 0
 
 
-def _on_hangup() -> None:
-    log.warning("SIGHUP changes nothing: restart the broker to apply new settings")
-
-
-def _handle_stop_signals(stop: Callable[[], None]) -> None:
-    """These replace Twisted's handlers, which log a traceback at a second Ctrl-C."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, lambda *_: stop())
+def _handle_stop_signal(number: int, reactor: Any, stop: Callable[[], None]) -> None:
+    """This replaces Twisted's handler, which logs a traceback at a second Ctrl-C."""
+    if signal.getsignal(number) is not signal.SIG_IGN:
+        signal.signal(number, lambda *_: reactor.callFromThread(stop))
 
 
 def _announce(line: str) -> None:

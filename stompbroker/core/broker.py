@@ -4,7 +4,7 @@ from stompbroker.config import Settings
 from stompbroker.core.delivery.destination import Services
 from stompbroker.core.delivery.peer import Peer
 from stompbroker.core.delivery.queue.unique_keys import UniqueKeys
-from stompbroker.core.engine.agenda import Steps
+from stompbroker.core.engine.agenda import Budget, Steps
 from stompbroker.core.engine.context import Context
 from stompbroker.core.ports.clock import Clock
 from stompbroker.core.ports.store import Opening, Store
@@ -21,8 +21,15 @@ HOUSEKEEPING_INTERVAL = 1.0
 
 
 class Broker:
-    def __init__(self, settings: Settings, store: Store, opening: Opening, clock: Clock) -> None:
-        context = self.context = Context(settings, store, opening, clock)
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        opening: Opening,
+        clock: Clock,
+        budget: Budget | None = None,
+    ) -> None:
+        context = self.context = Context(settings, store, opening, clock, budget)
         self.store, self.clock = store, clock
         self.agenda, self.journal, self.memory = context.agenda, context.journal, context.memory
         self.started_at = clock.wall()
@@ -67,20 +74,24 @@ class Broker:
     def settings(self) -> Settings:
         return self.context.settings
 
-    def reconfigure(self, settings: Settings) -> None:
-        """Whoever keeps a copy of a setting is told here. All others read it when they need it."""
+    def reconfigure(self, settings: Settings, then: Steps | None = None) -> None:
+        """Whoever keeps a copy of a setting is told here. All others read it when they need it.
+
+        The steps `then` follow once all have been told.
+        """
         self.context.settings = settings
         self.memory.limit = settings.broker.memory_limit
         self._idle_timer.cancel()
         self._forget_idle_later()
-        self.agenda.spawn(self._spread_settings())
+        self.agenda.spawn(self._spread_settings(then))
 
-    def _spread_settings(self) -> Steps:
+    def _spread_settings(self, then: Steps | None) -> Steps:
         """Destinations come first, because subscriptions read their policies."""
         yield from self.directory.reconfigure()
         self.agenda.spawn(self._retention.reconfigure())
         for peer in list(self.peers.values()):
             yield from peer.reconfigure()
+        yield from then or ()
 
     def _forget_idle_later(self) -> None:
         timeout = self.settings.limits.idle_destination_timeout

@@ -67,7 +67,7 @@ LOOK_AHEAD = 0.05
 
 
 class Operations:
-    """`attach` and `detach` are for the broker's thread; all else is for other threads, and waits.
+    """`attach`, `reconfigure` and `detach` are for the broker's thread. All else is for others.
 
     `call` runs a function on the broker's thread. Pass `reactor.callFromThread`, and detach before
     the reactor stops: that releases every waiting thread with `Unavailable`.
@@ -85,6 +85,9 @@ class Operations:
     def attach(self, broker: Broker) -> None:
         self.detach()
         self._caller.open(OperationsState(broker))
+
+    def reconfigure(self, settings: Settings) -> None:
+        self._settings = settings
 
     def detach(self) -> None:
         if (state := self._caller.target) is not None:

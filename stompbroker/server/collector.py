@@ -20,8 +20,11 @@ INTERVAL = 0.5
 YOUNG_SECONDS = 0.008
 # If that takes longer than this, what survives it is frozen.
 FREEZE_SECONDS = 0.015
-# Up to this many departed connections and destinations, of some 6 KB each, are not worth a thaw.
+# A connection or a destination takes about this much, and a broker without any this.
+OBJECT_BYTES, BROKER_BYTES = 6000, 1_000_000
+# Up to this many departed connections and destinations are not worth a thaw.
 FEW_DEPARTED = 10_000
+MOST_ABANDONED = FEW_DEPARTED * OBJECT_BYTES
 # While more than this many leave in an interval, it is better to wait and thaw once.
 MASS_DEPARTURE = 200
 _NEVER = 2**31 - 1
@@ -30,7 +33,8 @@ _NEVER = 2**31 - 1
 class Collector:
     def __init__(self, reactor: Any) -> None:
         self._reactor = reactor
-        self._broker: Broker | None = None
+        self._brokers: set[Broker] = set()
+        self._abandoned = 0  # bytes, roughly, of brokers that have closed since the last thaw
         self._began = self._young_seconds = 0.0
         self._departed = 0
 
@@ -41,14 +45,17 @@ class Collector:
         self._tick()
 
     def attach(self, broker: Broker) -> None:
-        """Call it before clients come, while a pause holds nobody up."""
-        self._broker = broker
+        self._brokers.add(broker)
         gc.freeze()
 
-    def detach(self) -> None:
-        """The broker has lost its store. It is freed once its sockets have closed."""
-        self._broker = None
-        self._reactor.callLater(INTERVAL, self._thaw)
+    def detach(self, broker: Broker) -> None:
+        """A thaw frees it, but holds up the other hosts, so beside those it must be worth it."""
+        self._brokers.discard(broker)
+        objects = _living(broker) + len(broker.memory.departed)
+        self._abandoned += BROKER_BYTES + broker.memory.used + objects * OBJECT_BYTES
+        if not self._brokers or self._abandoned > MOST_ABANDONED:
+            self._abandoned = 0
+            self._reactor.callLater(INTERVAL, self._thaw)
 
     def _time_young(self, phase: str, details: dict[str, int]) -> None:
         """It runs on whichever thread the collection does."""
@@ -69,24 +76,29 @@ class Collector:
     def _tick(self) -> None:
         self._reactor.callLater(INTERVAL, self._tick)
         gc.collect(0)
-        if self._broker is not None:
-            self._free_departed(self._broker)
+        self._free_departed()
 
-    def _free_departed(self, broker: Broker) -> None:
+    def _count_departed(self) -> int:
+        return sum(len(broker.memory.departed) for broker in self._brokers)
+
+    def _free_departed(self) -> None:
         """A thaw is the one long pause. It waits until it frees more than it has to keep."""
-        departed, directory = broker.memory.departed, broker.directory
-        living = len(broker.peers) + len(directory.queues) + len(directory.topics)
-        most = max(FEW_DEPARTED, living)
-        before, self._departed = self._departed, len(departed)
+        most = max(FEW_DEPARTED, sum(map(_living, self._brokers)))
+        before, self._departed = self._departed, self._count_departed()
         settled = self._departed < before + MASS_DEPARTURE
         if self._departed > (most if settled else 10 * most):
             self._collect_survivors()
-            if len(departed) > most:
+            if self._count_departed() > most:
                 self._thaw()
                 # What is left is still in use somewhere, and must not cause one thaw after another.
-                departed.clear()
+                for broker in self._brokers:
+                    broker.memory.departed.clear()
 
     def _thaw(self) -> None:
         gc.unfreeze()
         gc.collect()
         gc.freeze()
+
+
+def _living(broker: Broker) -> int:
+    return len(broker.peers) + len(broker.directory.queues) + len(broker.directory.topics)

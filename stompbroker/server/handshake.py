@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from stompbroker import __version__
+from stompbroker.config import Limits, Settings, User
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.values import flag, optional
 from stompbroker.server.heartbeat import negotiate
-from stompbroker.wire import encode_frame
+from stompbroker.wire import FrameLimits, encode_frame
 
 VERSIONS = ("1.0", "1.1", "1.2")
 # stomp-php picks its dialect by finding "activemq" here.
@@ -33,6 +34,29 @@ def agree(headers: dict[str, str]) -> Agreement:
         *negotiate(optional(headers, "heart-beat") or "0,0"),
         flag(TELL_DEDUP_WINDOW, optional(headers, TELL_DEDUP_WINDOW)),
     )
+
+
+def choose_host(settings: Settings, user: User | None, headers: dict[str, str]) -> str:
+    """Most clients put the machine's name or a slash in `host`, which names no virtual host."""
+    allowed, wanted = settings.hosts_of(user), headers.get("host", "").removeprefix("/")
+    if wanted in allowed:
+        return wanted
+    if wanted in settings.hosts or not allowed:
+        who = f"user {quoted(user.name)}" if user else "an anonymous client"
+        raise Refused(f"{who} may not use the host {quoted(wanted)}")
+    return allowed[0]
+
+
+def frame_limits(limits: Limits) -> FrameLimits:
+    return FrameLimits(limits.max_body, limits.max_headers, limits.max_header_size)
+
+
+def refusal(reason: str, receipt: str | None) -> bytes:
+    """The client's version is unsettled, and all can read 1.0."""
+    headers = {"message": reason}
+    if receipt is not None:
+        headers["receipt-id"] = receipt
+    return encode_frame("ERROR", headers | {"version": ",".join(VERSIONS)}, version="1.0")
 
 
 def connected(

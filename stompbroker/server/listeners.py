@@ -3,15 +3,15 @@
 import logging
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import Factory, Protocol
 
-from stompbroker.config import BrokerSettings, HostPort
+from stompbroker.config import HostPort
 from stompbroker.server import descriptors
-from stompbroker.server.sessions import Sessions
+from stompbroker.server.certificates import Certificates
+from stompbroker.server.reception import Reception
 from stompbroker.server.transport.layers import Layer, LayeredLink, Send
 from stompbroker.server.transport.stream import StreamLink
 
@@ -75,39 +75,50 @@ class _Acceptor(Factory):
 class Listeners:
     """They are open only while this broker serves, and reopen on the same port numbers."""
 
-    def __init__(self, settings: BrokerSettings, reactor: Any) -> None:
-        self._settings = settings
+    def __init__(self, reception: Reception, certificates: Certificates, reactor: Any) -> None:
+        self._reception = reception
+        self._certificates = certificates
         self._reactor = reactor
-        self._addresses = settings.listeners
+        self._addresses = reception.settings.broker.listeners
         self._ports: list[Any] = []
 
-    def open(self, sessions: Sessions) -> dict[str, str]:
-        """Returns where each listens, by its name in the start-up banner."""
-        opened = {}
+    @property
+    def is_open(self) -> bool:
+        return bool(self._ports)
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        """Where each listens, by its name in the start-up banner."""
+        known = self._addresses
+        return {kind: str(known[setting]) for setting, kind in _KINDS.items() if setting in known}
+
+    def open(self) -> None:
+        if self._ports:
+            return
         for setting, kind in _KINDS.items():
             if (address := self._addresses.get(setting)) is not None:
-                build = self._link_builder(sessions, kind)
+                build = self._link_builder(kind)
                 port = listen(self._reactor, address, build, setting, descriptors.STOMP_RESERVE)
                 self._ports.append(port)
                 self._addresses[setting] = HostPort(address.host, port.getHost().port)
-                opened[kind] = str(self._addresses[setting])
-        return opened
 
-    def _link_builder(self, sessions: Sessions, kind: str) -> BuildProtocol:
+    def _link_builder(self, kind: str) -> BuildProtocol:
         """A layer's library is imported only if it is used, to keep an idle broker small."""
+        reception, certificates = self._reception, self._certificates
         layers: list[Callable[[Send], Layer]] = []
         if "tls" in kind:
-            from stompbroker.server.transport.tls import TlsLayer, server_context
+            from stompbroker.server.transport.tls import TlsLayer
 
-            layers.append(partial(TlsLayer, server_context(self._settings)))
+            layers.append(lambda below: TlsLayer(certificates.for_clients, below))
         if "websocket" in kind:
             from stompbroker.server.transport.websocket import WebSocketLayer
 
-            layers.append(partial(WebSocketLayer, self._settings.websocket_origins))
-        context = sessions.broker.context
+            layers.append(
+                lambda below: WebSocketLayer(reception.settings.broker.websocket_origins, below)
+            )
         if layers:
-            return lambda _: LayeredLink(sessions.open, context, kind, layers)
-        return lambda _: StreamLink(sessions.open, context, kind)
+            return lambda _: LayeredLink(reception.open, reception.lobby, kind, layers)
+        return lambda _: StreamLink(reception.open, reception.lobby, kind)
 
     def close(self) -> None:
         while self._ports:

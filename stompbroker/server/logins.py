@@ -31,16 +31,28 @@ ANSWER_BATCH = 100
 
 class Logins:
     def __init__(self, settings: Settings, post: Post) -> None:
-        self._settings = settings
         self._post = post
         self._checker = ThreadPoolExecutor(1, "logins")
         self._key = secrets.token_bytes(32)
-        self._hashes = [user.password_hash for user in settings.users.values()] or [""]
         # An attempt is a keyed digest of a login and a passcode. Each user's last right one is
         # remembered, and clients that make the same attempt wait together.
         self._verified: dict[str, bytes] = {}
         self._waiting: dict[bytes, list[Done]] = {}
         self._waiting_from: Counter[str] = Counter()
+        self._settings = settings
+        self.reconfigure(settings)
+
+    def reconfigure(self, settings: Settings) -> None:
+        before, self._settings = self._settings.users, settings
+        self._hashes = [user.password_hash for user in settings.users.values()] or [""]
+        self._verified = {
+            name: attempt for name, attempt in self._verified.items() if self._holds(before[name])
+        }
+
+    def _holds(self, user: User) -> bool:
+        """Whether a password that was right for this user still is."""
+        now = self._settings.users.get(user.name)
+        return now is not None and now.password_hash == user.password_hash
 
     def admits_anonymously(self, headers: dict[str, str]) -> bool:
         return self._settings.anonymous_allowed and self._user(headers) is None
@@ -95,7 +107,7 @@ class Logins:
     def _checked(self, attempt: bytes, host: str, user: User | None, right: bool) -> None:
         self._waiting_from -= Counter([host])
         waiting = self._waiting.pop(attempt)
-        if user is not None and right:
+        if user is not None and right and self._holds(user):
             self._verified[user.name] = attempt
             self._answer(waiting, user)
         else:

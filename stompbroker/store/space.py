@@ -69,6 +69,11 @@ class Space:
         self._stale_at = now + MEASURE_SECONDS
         self._stale_below = self.free - self.free // 8
 
+    def limit(self, max_size: int | None) -> bool:
+        self._max_size = max_size
+        self.refresh()
+        return True
+
     def refresh_if_stale(self) -> None:
         if self._clock() >= self._stale_at:
             self.refresh()

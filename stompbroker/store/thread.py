@@ -119,6 +119,9 @@ class StoreThread:
     def limit_archive(self, limits: ArchiveLimits) -> None:
         self._limits.append(limits)
 
+    def limit_size(self, max_size: int | None, done: Callable[[bool], None]) -> None:
+        self._ask(self._reads, (self._space.limit, max_size, done))
+
     def close(self) -> None:
         """Finishes the commits that wait, drops the reads, and closes the database."""
         self._closing = True

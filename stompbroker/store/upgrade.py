@@ -1,11 +1,15 @@
 """Recognising a store, and bringing its schema up to date."""
 
+import threading
+
 from sqlalchemy import column, select, table
 
 from stompbroker.store import schema
 from stompbroker.store.backend import Backend
 from stompbroker.store.errors import StoreError
 
+# Alembic keeps its context in a module, so the hosts of one process take turns.
+_ALEMBIC = threading.Lock()
 _READ_REVISION = select(table(schema.VERSION_TABLE, column("version_num")))
 
 
@@ -49,4 +53,5 @@ def upgrade(backend: Backend) -> None:
         if revision is not None:
             backend.begin_upgrade()
         config.attributes.update(connection=connection, version_table=schema.VERSION_TABLE)
-        command.upgrade(config, "head")
+        with _ALEMBIC:
+            command.upgrade(config, "head")

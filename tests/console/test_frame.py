@@ -2,17 +2,16 @@
 
 # ruff: noqa: F811
 from stompbroker.admin import warm_up
-from stompbroker.admin.app import create_app
 from stompbroker.config import loads
-from stompbroker.operations import Operations
 from stompbroker.passwords import hash_password
 from tests.support.browser import browser, page  # noqa: F401
+from tests.support.idle_node import standby_app
 
 
 def test_every_template_is_compiled_ahead_and_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(warm_up, "PAUSE", 0)
     settings = loads("", folder=tmp_path)
-    templates = create_app(settings, Operations(settings, lambda call: call())).jinja_env
+    templates = standby_app(settings).jinja_env
     warm_up.compile_ahead(templates).join()
     kept = {template.name for template in templates.cache.values()}
     assert kept == set(templates.list_templates(["html"])) > {"overview.html", "actions/job.html"}

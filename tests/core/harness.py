@@ -225,6 +225,9 @@ class RecordingLink:
     def __init__(self):
         self._reader = FrameReader(FrameLimits(2**30, 100, 2**20))
 
+    def attach(self, receiver, home):
+        self.receiver = receiver
+
     def write(self, frames):
         self._reader.feed(b"".join(frames))
 

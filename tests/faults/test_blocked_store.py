@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import psycopg
 import pytest
 
-from stompbroker import service
+from stompbroker.node import host
 from tests.faults.group import Member
 from tests.support import wait_until
 
@@ -13,9 +13,9 @@ from tests.support import wait_until
 @pytest.fixture
 def impatient(tmp_path, postgres_store, monkeypatch):
     """A broker whose waits at a stop are cut to a second, so that the tests stay quick."""
-    assert service.CLOSE_PATIENCE <= service.COMMIT_PATIENCE == 20
+    assert host.CLOSE_PATIENCE <= host.COMMIT_PATIENCE == 20
     (tmp_path / "sitecustomize.py").write_text(
-        "from stompbroker import service\nservice.COMMIT_PATIENCE = service.CLOSE_PATIENCE = 1\n"
+        "from stompbroker.node import host\nhost.COMMIT_PATIENCE = host.CLOSE_PATIENCE = 1\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     return lambda: Member(tmp_path / "broker", postgres_store)

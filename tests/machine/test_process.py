@@ -47,11 +47,11 @@ def allow_many_files():
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-def test_sighup_is_logged_and_changes_nothing(start_broker, connect, queue):
+def test_sighup_reloads_and_drops_nobody(start_broker, connect, queue):
     broker = start_broker()
     peer = connect(broker)
     broker.send_signal(signal.SIGHUP)
-    wait_until(lambda: "SIGHUP" in broker.log())
+    wait_until(lambda: "reloaded (SIGHUP): no setting has changed" in broker.log())
     peer.send(queue)
     assert broker.stop() == 0
 

@@ -6,16 +6,9 @@ from urllib.parse import urlencode
 from jsonschema import Draft202012Validator
 from werkzeug.routing import Map, Rule
 
-from stompbroker.admin.app import create_app
-from stompbroker.config import Settings
-from stompbroker.operations import Operations
 from tests.api.support import Api
 
 V1 = "/api/v1"
-
-
-def standby_app():
-    return create_app(Settings(), Operations(Settings(), print))
 
 
 def closed(schema):

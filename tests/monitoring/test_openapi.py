@@ -13,7 +13,8 @@ from stompbroker.admin.app import MAX_REQUEST_BODY
 from stompbroker.passwords import hash_password
 from tests.api.support import Api
 from tests.monitoring import tour
-from tests.monitoring.contract import CheckedApi, Contract, standby_app
+from tests.monitoring.contract import CheckedApi, Contract
+from tests.support.idle_node import standby_app
 from tests.support.peer import Peer
 
 

@@ -24,6 +24,8 @@ def the_broker(api, peer):
         api.get(path)
     api.fetch("/metrics", root="")
     api.fetch("/healthz", root="")
+    api.fetch("/livez", root="")
+    assert api.post("/reload")["applied"] == []
 
 
 def destinations_and_clients(api, peer):

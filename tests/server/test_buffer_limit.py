@@ -4,10 +4,9 @@ import pytest
 
 from stompbroker.config import loads
 from stompbroker.server.buffer_limit import PATIENCE
-from stompbroker.server.logins import Logins
-from stompbroker.server.sessions import Sessions
 from tests.core.conftest import make_world  # noqa: F401
 from tests.core.harness import RecordingLink
+from tests.support.front_door import FrontDoor
 
 MB = 1024 * 1024
 SETTINGS = "[limits]\nmax_buffered = 5MB\n[queue:timed]\nack_timeout = 5s\n"
@@ -52,7 +51,7 @@ def world(make_world):  # noqa: F811
 
 @pytest.fixture
 def dial(world):
-    sessions = Sessions(world.broker, Logins(world.settings, None))
+    sessions = FrontDoor(world.broker)
     return lambda headers="": Socket(world, sessions, headers)
 
 

@@ -7,11 +7,10 @@ import pytest
 
 from stompbroker.server import collector
 from stompbroker.server.collector import INTERVAL, Collector
-from stompbroker.server.logins import Logins
-from stompbroker.server.sessions import Sessions
 from tests.core.conftest import make_world, world  # noqa: F401
 from tests.core.harness import RecordingLink
 from tests.support.clock import ManualClock
+from tests.support.front_door import FrontDoor
 
 
 class Reactor(ManualClock):
@@ -33,7 +32,7 @@ def reactor(world, monkeypatch):  # noqa: F811
 
 
 def open_sessions(broker, count):
-    sessions = Sessions(broker, Logins(broker.settings, None))
+    sessions = FrontDoor(broker)
     opened = [sessions.open(RecordingLink()) for _ in range(count)]
     for session in opened:
         session.receive(b"CONNECT\n\n\0")

@@ -61,7 +61,7 @@ def crash(world, random):
         world.archive.send_follower_away()
         for client in world.clients:
             client.left = client.left or "orderly"
-        for session in world.rig.sessions:
+        for session in world.rig.door.sessions:
             session.shut_down()
         world.rig.agenda.advance()
         world.audit()

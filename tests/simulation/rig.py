@@ -12,12 +12,11 @@ from stompbroker.core.engine import agenda
 from stompbroker.operations import Operations
 from stompbroker.operations.thread_call import Answer
 from stompbroker.server import outbox
-from stompbroker.server.logins import Logins
-from stompbroker.server.sessions import Sessions
 from stompbroker.store import Database
 from stompbroker.wire import FrameLimits, FrameReader
 from tests.core.harness import START, LateStore
 from tests.support.clock import ManualClock
+from tests.support.front_door import FrontDoor
 
 MOST_MOVES = 50_000
 PLENTY = 2**60
@@ -34,7 +33,10 @@ class Socket:
         self.room = None  # for this many more frames, and then it is backed up
         self._events = rig.events
         self._reader = FrameReader(FrameLimits(2**30, 100, 2**20))
-        self.session = rig.sessions.open(self)
+        self.session = rig.door.open(self)
+
+    def attach(self, receiver, home):
+        self.receiver = receiver
 
     def write(self, frames):
         self._reader.feed(b"".join(frames))
@@ -108,7 +110,7 @@ class Rig:
         if self._slowness:
             self.agenda.few = self.agenda.stride = 1
             self.agenda._now = self._read_work_time
-        self.sessions = Sessions(broker, Logins(self._settings, None))
+        self.door = FrontDoor(broker)
         self.operations = Operations(self._settings, lambda call: call())
         self.operations.attach(broker)
         self.agenda.advance()

@@ -74,6 +74,7 @@ class Connection(Peer):
         self._work: Resumable | None = None
         self._blocked = False  # by back-pressure
         self.suspended = False  # because the client does not read
+        self._draining = False
         self._drains = 0  # how often the socket has drained since all subscriptions were woken
         self._reading_paused = False  # because of `max_buffered`
         self._delayed_since: float | None = None  # while the broker keeps its frames waiting
@@ -118,6 +119,17 @@ class Connection(Peer):
             subscription.reconfigure()
             yield None
 
+    def change_user(self, user: User | None) -> Steps:
+        """Raises `Refused` if it has lost the right to something that it is subscribed to."""
+        if user != self.user and not self.closed:
+            self.user = self.rights.user = user
+            self.requests.routes.forget()
+            yield from self.requests.subscriptions.check_rights()
+
+    def drain(self) -> None:
+        """Nothing more is delivered to it, while its frames are still acted on."""
+        self._draining = self.backed_up = True
+
     # From the client
 
     def wake(self) -> None:
@@ -125,7 +137,8 @@ class Connection(Peer):
         self._agenda.schedule(self)
 
     def socket_drained(self) -> None:
-        self.backed_up, self.suspended = self._input_ending == "orderly" or self.closed, False
+        self.backed_up = self._draining or self._input_ending == "orderly" or self.closed
+        self.suspended = False
         self.wake()
         if len(self.subscriptions) <= self._agenda.few:
             for subscription in self.subscriptions.values():

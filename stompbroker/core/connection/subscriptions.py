@@ -79,6 +79,19 @@ class SubscriptionTable:
             self._by_id[options.id] = subscription
         return subscription
 
+    def check_rights(self) -> Steps:
+        """Raises `Refused` for a subscription that could not be made now."""
+        for subscription in list(self.by_number.values()):
+            for name in subscription.options.addresses:
+                self._rights.check_subscribe(name)
+                yield None
+            # A virtual topic's queue takes a right that the wildcard for it does not show.
+            pools = subscription.pools if isinstance(subscription, QueueSubscription) else ()
+            for queue in [queue for pool in pools for queue in pool.joined]:
+                if queue.name is not None:
+                    self._rights.check_subscribe(queue.name)
+                yield None
+
     def unsubscribe(self, headers: dict[str, str]) -> Steps:
         name = durable_name(headers)
         everyone = self.by_number.values()

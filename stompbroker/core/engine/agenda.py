@@ -23,6 +23,8 @@ Reply = TypeVar("Reply")
 # Seconds of work between two looks at the sockets, and the least that one task gets of them.
 TIME_SLICE: Final = 0.008
 SHORTEST_SHARE: Final = 0.0002
+# However many hosts are busy, each gets this much at a time.
+SHORTEST_SLICE: Final = 0.001
 # Seconds that the runnable tasks share. Smaller shares would cut busy clients' batches, and so
 # make commits and writes small and many.
 ROUND: Final = 2 * TIME_SLICE
@@ -56,11 +58,19 @@ def _log_failure(error: Exception) -> None:
     log.error("a task failed", exc_info=error)
 
 
+class Budget:
+    """The agendas of one process divide a slice among those that are busy."""
+
+    def __init__(self) -> None:
+        self.busy = 0
+
+
 class Agenda:
     """Interrupted tasks wait in a line of their own, so long work does not delay short work."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, budget: Budget | None = None) -> None:
         self._clock = clock
+        self._budget = budget or Budget()
         self._now = clock.monotonic
         self.few = FEW
         self.stride = STRIDE
@@ -73,7 +83,7 @@ class Agenda:
         self._every_turn: dict[Task, None] = {}
         self._unflushed: dict[Flushable, None] = {}
         self._turn_endings: list[Callable[[], None]] = []
-        self._time_left = TIME_SLICE
+        self._slice = self._time_left = TIME_SLICE
         self._deadline = 0.0
         self._slices_skipped = 0
         self._advancing = False
@@ -138,7 +148,7 @@ class Agenda:
             if self.stopped:
                 return
             began = self._now()
-            self._deadline = began + TIME_SLICE
+            self._deadline = began + self._slice
             try:
                 callback(*arguments, **keywords)
             finally:
@@ -183,22 +193,25 @@ class Agenda:
                 self._time_left = end - self._now()
         unfinished = self._runnable or self._interrupted or self._deferred or self._time_left <= 0
         if unfinished and self._next_slice is None:
+            self._budget.busy += 1
             self._next_slice = self._clock.call_later(0, self._begin_slice)
 
     def _begin_slice(self) -> None:
         self._next_slice = None
+        self._slice = max(TIME_SLICE / self._budget.busy, SHORTEST_SLICE)
+        self._budget.busy -= 1
         self._slices_skipped = (self._slices_skipped + 1) % RESUME_EVERY if self.behind else 0
         if self._interrupted and not self._slices_skipped and not self.stopped:
             self._advancing = True
-            self._resume_interrupted(self._now() + TIME_SLICE)
+            self._resume_interrupted(self._now() + self._slice)
             self._advancing = False
-        self._time_left = TIME_SLICE
+        self._time_left = self._slice
         self._admit_deferred()
         self.advance()
 
     def _resume_interrupted(self, end: float) -> None:
-        share = max(SHORTEST_SHARE, TIME_SLICE / len(self._interrupted))
-        for task in list(islice(self._interrupted, round(TIME_SLICE / share))):
+        share = max(SHORTEST_SHARE, self._slice / len(self._interrupted))
+        for task in list(islice(self._interrupted, round(self._slice / share))):
             del self._interrupted[task]
             self._deadline = self._now() + share
             allowed = len(self._runnable) + ORDINARY_TASKS
@@ -244,7 +257,7 @@ class Agenda:
     def _serve_runnable(self, end: float) -> bool:
         tasks = self._runnable
         scheduled = self._runnable = {}
-        share = TIME_SLICE if len(tasks) <= 2 else max(SHORTEST_SHARE, ROUND / len(tasks))
+        share = min(self._slice, max(SHORTEST_SHARE, ROUND / len(tasks)))
         waiting, now = iter(tasks), self._now()
         for task in waiting:
             if task in self._interrupted:

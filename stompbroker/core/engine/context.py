@@ -3,7 +3,7 @@
 from itertools import count
 
 from stompbroker.config import Settings
-from stompbroker.core.engine.agenda import Agenda
+from stompbroker.core.engine.agenda import Agenda, Budget
 from stompbroker.core.engine.archive import Archive
 from stompbroker.core.engine.journal import Journal
 from stompbroker.core.engine.latencies import Latencies
@@ -19,12 +19,19 @@ EPOCH_MARGIN = 1 << 32
 
 
 class Context:
-    def __init__(self, settings: Settings, store: Store, opening: Opening, clock: Clock) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        opening: Opening,
+        clock: Clock,
+        budget: Budget | None,
+    ) -> None:
         self.settings = settings  # replaced at a reload, so read it here and keep no copy
         self.store = store
         self.clock = clock
         self.timeline = Timeline(clock, opening.clock_skew)
-        self.agenda = Agenda(clock)
+        self.agenda = Agenda(clock, budget)
         self.latencies = Latencies(clock.monotonic)
         self.journal = Journal(store, self.agenda, self.latencies.commit)
         self.reads = Reads(store, self.agenda)

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from twisted.internet.protocol import connectionDone
 from twisted.python.failure import Failure
 
-from stompbroker.core.engine.context import Context
 from stompbroker.server.transport.large_frame import LargeFrame
-from stompbroker.server.transport.link import OpenSession
+from stompbroker.server.transport.link import Home, OpenSession
 from stompbroker.server.transport.stream import StreamLink
 
 Send = Callable[[list[bytes]], None]
@@ -54,12 +53,12 @@ class LayeredLink(StreamLink):
     def __init__(
         self,
         open_session: OpenSession,
-        context: Context,
+        home: Home,
         kind: str,
         makers: Sequence[Callable[[Send], Layer]],
     ) -> None:
         """`makers` go from the socket upwards."""
-        super().__init__(open_session, context, kind)
+        super().__init__(open_session, home, kind)
         self._layers: list[Layer] = []
         self._send: Send = self._send_bytes
         for make in makers:

@@ -3,7 +3,18 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from stompbroker.core.engine.agenda import Agenda
+from stompbroker.core.engine.memory import Memory
+from stompbroker.core.ports.clock import Clock
 from stompbroker.server.transport.large_frame import LargeFrame
+
+
+class Home(Protocol):
+    """Whose time and memory a link uses."""
+
+    clock: Clock
+    agenda: Agenda
+    memory: Memory
 
 
 class Link(Protocol):
@@ -20,6 +31,9 @@ class Link(Protocol):
     @property
     def unsent(self) -> int:
         """Bytes written that have not reached the client's machine."""
+
+    def attach(self, receiver: "Receiver", home: Home) -> None:
+        """From now on it reports to this receiver, beginning with a backed-up socket."""
 
     def write(self, frames: list[bytes]) -> None:
         """Each item is one whole frame, or one heart-beat."""

@@ -11,12 +11,11 @@ from twisted.python.failure import Failure
 from zope.interface import implementer
 
 from stompbroker.config import HostPort
-from stompbroker.core.engine.context import Context
 from stompbroker.core.ports.clock import Timer
 from stompbroker.keepalive import enable_keepalive
 from stompbroker.server.transport import tcp
 from stompbroker.server.transport.large_frame import LargeFrame
-from stompbroker.server.transport.link import OpenSession, Receiver
+from stompbroker.server.transport.link import Home, OpenSession, Receiver
 from stompbroker.server.transport.send_queue import SendQueue
 
 log = logging.getLogger("stompbroker.server")
@@ -34,11 +33,11 @@ class StreamLink(Protocol):
     transport: Any
     _session: Receiver
 
-    def __init__(self, open_session: OpenSession, context: Context, kind: str) -> None:
+    def __init__(self, open_session: OpenSession, home: Home, kind: str) -> None:
         self._open_session = open_session
-        self._clock = context.clock
-        self._agenda = context.agenda
-        self._memory = context.memory
+        self._clock = home.clock
+        self._agenda = home.agenda
+        self._memory = home.memory
         self.kind = kind
         self.peer = ""
         self._abort_timer: Timer | None = None
@@ -58,6 +57,13 @@ class StreamLink(Protocol):
         enable_keepalive(self._socket)
         self.transport.registerProducer(self, False)
         self._session = self._open_session(self)
+
+    def attach(self, receiver: Receiver, home: Home) -> None:
+        self._memory.unsent -= self._queued
+        self._session, self._agenda, self._memory = receiver, home.agenda, home.memory
+        self._memory.unsent += self._queued
+        if self._backed_up:
+            receiver.socket_backed_up()
 
     def dataReceived(self, data: bytes) -> None:
         self._session.receive(data)

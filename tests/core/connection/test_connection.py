@@ -3,12 +3,12 @@
 import pytest
 
 from stompbroker.core.engine.journal import CONGESTED_AT
-from stompbroker.server.logins import Logins
-from stompbroker.server.session import MOST_UNREAD, READ_AHEAD
-from stompbroker.server.sessions import Sessions
+from stompbroker.server.greeter import READ_AHEAD
+from stompbroker.server.session import MOST_UNREAD
 from stompbroker.wire import encode_frame
 from tests.core.harness import RecordingLink
 from tests.core.support import DLQ, Q, consumer, contents, fill
+from tests.support.front_door import FrontDoor
 
 
 class Worker:
@@ -16,7 +16,7 @@ class Worker:
 
     def __init__(self, world, heart_beat="0,0"):
         self.world, self.link = world, RecordingLink()
-        self.session = Sessions(world.broker, Logins(world.settings, None)).open(self.link)
+        self.session = FrontDoor(world.broker).open(self.link)
         self.write("CONNECT", {"accept-version": "1.2", "heart-beat": heart_beat})
         self.write("SUBSCRIBE", {"id": "1", "destination": Q, "ack": "client"})
         fill(world, Q, ["job"])

@@ -5,9 +5,8 @@ import pytest
 from stompbroker.core.engine.journal import ALWAYS_MOVABLE
 from stompbroker.core.errors import Refused
 from stompbroker.core.ports import keys
-from stompbroker.server.logins import Logins
-from stompbroker.server.sessions import Sessions
 from tests.core.harness import RecordingLink
+from tests.support.front_door import FrontDoor
 
 Q = "/queue/q"
 
@@ -203,7 +202,7 @@ class TestWithNoRoomOnTheDisk:
         self.run_out(world)
         busy, link = world.connect(), RecordingLink()
         busy.subscribe(Q, prefetch=5, ack="client")
-        session = Sessions(world.broker, Logins(world.settings, None)).open(link)
+        session = FrontDoor(world.broker).open(link)
         session.receive(b"CONNECT\naccept-version:1.2\n\n\0")
         session.receive(b"SUBSCRIBE\nid:1\ndestination:/queue/q\nack:client\n\n\0")
         world.settle()

@@ -1,12 +1,11 @@
 import pytest
 
 from stompbroker.core.errors import Refused
-from stompbroker.server.logins import Logins
-from stompbroker.server.sessions import Sessions
 from stompbroker.wire import encode_frame
 from tests.core.harness import RecordingLink
 from tests.core.jobs.support import DURABLE, TOPIC, fail_to_commit, once
 from tests.core.support import Q, consumer, contents, reconfigure, take_one
+from tests.support.front_door import FrontDoor
 
 
 @pytest.mark.parametrize("persistent", ["true", "false"])
@@ -76,7 +75,7 @@ def test_the_id_of_a_send_whose_commit_failed_is_forgotten(world, destination):
 @pytest.mark.parametrize("first_fails", [False, True])
 def test_a_resend_is_confirmed_only_once_the_first_sends_commit_has_ended(world, first_fails):
     first, link = world.connect(), RecordingLink()
-    session = Sessions(world.broker, Logins(world.settings, None)).open(link)
+    session = FrontDoor(world.broker).open(link)
     session.receive(encode_frame("CONNECT", {}))
     world.settle()
     link.take()

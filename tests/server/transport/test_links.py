@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from stompbroker.server.sessions import MOST_REFUSED
+from stompbroker.server.reception import MOST_REFUSED
 from tests.support import transports, wait_until
 from tests.support.transports import TRANSPORTS, half_close, open_socket, reset, socket_of
 

@@ -1,0 +1,41 @@
+"""The TLS contexts in use. Each connection takes the latest, so a reload renews them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from stompbroker.config import Settings
+
+if TYPE_CHECKING:
+    from stompbroker.server.transport.tls import ServerContext
+
+
+class Contexts(NamedTuple):
+    clients: ServerContext | None = None
+    nodes: ServerContext | None = None  # Nodes prove themselves by their secret instead.
+
+
+def load_contexts(settings: Settings) -> Contexts:
+    """pyOpenSSL is imported only if it is used, to keep an idle broker small."""
+    broker = settings.broker
+    for_clients = broker.tls_listen or broker.websocket_tls_listen or settings.admin.tls
+    for_nodes = settings.cluster.listen and broker.tls_certificate and broker.tls_key
+    if not (for_clients or for_nodes):
+        return Contexts()
+    from stompbroker.server.transport.tls import server_context
+
+    return Contexts(
+        server_context(broker) if for_clients else None,
+        server_context(replace(broker, tls_client_ca=None)) if for_nodes else None,
+    )
+
+
+class Certificates:
+    def __init__(self, settings: Settings) -> None:
+        self.contexts = load_contexts(settings)
+
+    @property
+    def for_clients(self) -> ServerContext:
+        assert self.contexts.clients is not None
+        return self.contexts.clients

@@ -1,0 +1,13 @@
+"""The console's application over a node that was never started."""
+
+from twisted.internet.testing import MemoryReactorClock
+
+from stompbroker.admin.app import create_app
+from stompbroker.config import Settings
+from stompbroker.service import Service
+
+
+def standby_app(settings=None):
+    settings, reactor = settings or Settings(), MemoryReactorClock()
+    reactor.callFromThread = lambda call: call()
+    return create_app(Service(settings, lambda: settings, reactor, print))
