@@ -13,8 +13,9 @@ SQLITE = "sqlite:///"
 POSTGRESQL = "postgresql://"
 
 # "read" takes no lock, so it works beside a broker. "hold" reads and keeps brokers out. "fill", for
-# the target of a copy, and "serve" take the lock, and make or upgrade the store.
-Purpose = Literal["read", "hold", "fill", "serve"]
+# the target of a copy, and "serve" take the lock, and make or upgrade the store. "watch" is a
+# node's connection to the roster, which ends like a broker's if the node freezes.
+Purpose = Literal["read", "hold", "fill", "serve", "watch"]
 
 
 def connect(

@@ -87,9 +87,9 @@ class PostgreSQL(Session):
     def __init__(self, url: str, purpose: str, clock: Callable[[], float]) -> None:
         self._fence = 0
         self._counts = Counts(self, clock)
-        super().__init__(url, purpose == "serve", clock)
+        super().__init__(url, purpose, clock)
         try:
-            if purpose != "read":
+            if purpose not in ("read", "watch"):
                 self.take_lock()
                 if read_revision(self) == FIRST_REVISION:
                     lock.exclude_format_1_brokers(self)

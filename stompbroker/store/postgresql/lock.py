@@ -10,7 +10,7 @@ from contextlib import suppress
 import psycopg
 
 from stompbroker.store.backend import Backend
-from stompbroker.store.errors import StoreBusy, StoreError
+from stompbroker.store.errors import StoreBusy
 from stompbroker.store.postgresql import lease
 from stompbroker.store.postgresql.server import BROKER, Server
 from stompbroker.store.schema import VERSION_TABLE
@@ -18,15 +18,6 @@ from stompbroker.store.schema import VERSION_TABLE
 # The lock's key is "STMP" and the schema's id. Brokers of format 1 use the same, so keep it.
 _LOCK_CLASS = 0x53544D50
 
-# The first store on the search path, or else the schema in which a new one would be made. The
-# path is then narrowed to it, so that no schema made later can change what a table's name means.
-_CHOOSE_SCHEMA = f"""
-    SELECT oid::bigint, set_config('search_path', quote_ident(nspname) || ', pg_temp', false)
-    FROM pg_namespace WHERE oid = coalesce(
-        (SELECT relnamespace FROM pg_class WHERE oid = to_regclass('{VERSION_TABLE}')),
-        (SELECT oid FROM pg_namespace WHERE nspname = current_schema())
-    )
-"""
 _TAKE = f"SELECT pg_try_advisory_lock({_LOCK_CLASS}, %s::bigint::oid::int)"
 _HOLDERS = f"""
     FROM pg_stat_activity JOIN pg_locks USING (pid)
@@ -47,13 +38,6 @@ _ACTIVITY = f"""
     SELECT wait_event_type, wait_event, pg_blocking_pids(pid) {_HOLDERS}
     AND pid = %s AND state = 'active' AND wait_event_type IS DISTINCT FROM 'Client'
 """
-
-
-def choose_schema(store: Backend) -> int:
-    """Gives the id of the schema that this session uses from now on."""
-    for schema, _ in store.execute(_CHOOSE_SCHEMA):
-        return int(schema)
-    raise StoreError(f"the store {store.label} has no schema that this user may use")
 
 
 def take(store: Backend, schema: int) -> None:

@@ -11,9 +11,10 @@ import psycopg
 from psycopg.errors import Diagnostic
 from psycopg.pq import TransactionStatus
 
+from stompbroker.config.store_urls import split_host
 from stompbroker.store.backend import Backend
 from stompbroker.store.errors import NoRoom, NotWritten, StoreError, StoreUnreachable
-from stompbroker.store.postgresql import lock, pooler
+from stompbroker.store.postgresql import lock, pooler, schemas
 from stompbroker.store.postgresql.lease import IDLE_SECONDS, SLOW_SECONDS, Lease
 from stompbroker.store.postgresql.server import BROKER, TOOL, Server
 
@@ -44,9 +45,11 @@ _TRANSIENT_STATES = ("08", "57", "40", "25006", "53200", "55006")
 class Session(Backend):
     """The half of the PostgreSQL backend that runs statements."""
 
-    def __init__(self, url: str, serving: bool, clock: Callable[[], float]) -> None:
+    def __init__(self, url: str, purpose: str, clock: Callable[[], float]) -> None:
+        url, host = split_host(url)
+        serving = purpose in ("serve", "watch")
         self._server = Server(url)
-        self.label = self._server.label
+        self.label = self._server.label + (f" (host {host})" if host else "")
         self.connection = self._server.connect(BROKER if serving else TOOL)
         self.connection.add_notice_handler(self._on_notice)
         self._cursor = self.connection.cursor(binary=True)
@@ -59,7 +62,9 @@ class Session(Backend):
             if serving:
                 self._lease.watch()
             self.execute(_set_up(serving))
-            self._schema = lock.choose_schema(self)
+            self._schema = schemas.choose(self)
+            if host is not None:
+                self._schema = schemas.choose_for_host(self, host, purpose in ("fill", "serve"))
         except BaseException:
             self.close()
             raise
