@@ -1,4 +1,4 @@
-"""Adds messages to a queue as a client's SENDs, with what an export knows and a SEND cannot say."""
+"""Adds messages to a queue as a client's SENDs would, so limits and durability are the same."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -8,16 +8,12 @@ from typing import cast
 from stompbroker.config import Limits
 from stompbroker.core.broker import Broker
 from stompbroker.core.connection.connection import Connection
-from stompbroker.core.connection.envelope import Envelope
-from stompbroker.core.connection.publisher import Publisher
 from stompbroker.core.connection.receipts import Receipt
+from stompbroker.core.connection.restoring import Restorer
 from stompbroker.core.delivery.destination import Destination
-from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.peer import MessageOutlet
 from stompbroker.core.errors import Refused, quoted
-from stompbroker.core.headers import job, schedule
 from stompbroker.core.headers.address import parse_addresses
-from stompbroker.core.headers.values import whole_number
 from stompbroker.operations import names
 from stompbroker.operations.actions.simple import check_content
 from stompbroker.operations.actions.targets import QueueTarget
@@ -41,10 +37,6 @@ _ADDED = frozenset(
         "persistent",
     }
 )
-# A SEND loses these. Each of the counts has its least value.
-_TEXTS = ("original-subscription", "redelivered", "JMSXUserID")
-_COUNTS = {"JMSXDeliveryCount": 1, schedule.FIRED: 0, schedule.REPEATED: 0}
-_RESTORED = frozenset({*_TEXTS, *_COUNTS})
 
 
 def check(record: Record, limits: Limits) -> Record:
@@ -52,44 +44,6 @@ def check(record: Record, limits: Limits) -> Record:
     own = {name: value for name, value in record.headers.items() if name not in _ADDED}
     check_content(own, record.body, limits)
     return record
-
-
-class _Restoring(Envelope):
-    def __init__(self, headers: dict[str, str], record: Record) -> None:
-        kept = {name: headers[name] for name in _RESTORED.intersection(headers)}
-        for name in _COUNTS.keys() & kept:
-            kept[name] = str(whole_number(name, kept[name], _COUNTS[name], schedule.FAR_FUTURE))
-        enforced = job.UNIQUE_MODE in headers
-        super().__init__(headers, record.body)
-        if not schedule.is_scheduled(headers):
-            if self.destination.startswith("/topic/"):
-                raise Refused("a topic's schedule takes only messages with AMQ_SCHEDULED_ headers")
-            kept.pop(schedule.FIRED, None)
-            kept.pop(schedule.REPEATED, None)
-        headers.update(kept)
-        self._record = record
-        # As in a move, a unique key replaces nothing: dead letters may well share one.
-        self._mark = self.mark
-        self.mark = self.mark if enforced else b""
-
-    def message(self, destination: Destination, message_id: str, now: int) -> Message:
-        message = super().message(destination, message_id, now)
-        message.trailer = self._mark
-        message.enqueued = min(self._record.enqueued or now, now)
-        if due := self._record.due:
-            # Whether it is a point in time was settled when it was sent.
-            fixed = schedule.follows_wall_clock(self.headers, message.enqueued)
-            message.due = due if fixed else destination.context.timeline.as_delay(due)
-        return message
-
-
-class _Restorer(Publisher):
-    """A connection makes one envelope for each SEND, in order."""
-
-    records: Iterator[Record]
-
-    def envelope(self, headers: dict[str, str], body: bytes) -> Envelope:
-        return _Restoring(headers, next(self.records))
 
 
 class Import:
@@ -106,10 +60,10 @@ class Import:
         connection = Connection(broker, self, cast(MessageOutlet, None), {})
         connection.details["peer"] = self._actor
         requests = connection.requests
-        requests.publisher = restorer = _Restorer(
+        requests.publisher = restorer = Restorer(
             broker, connection, requests.routes, connection.upcoming
         )
-        restorer.records = iter(records)
+        restorer.times = iter([(record.enqueued, record.due) for record in records])
         if durable is not None:
             requests.routes.lead_to(self._address, durable)
         connection.wake()
