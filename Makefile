@@ -14,7 +14,8 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n 2
 
 # pytest would otherwise put the checkout, and so its source, first on the path.
-COMPILED_TESTS ?= tests/protocol tests/compat tests/simulation tests/faults tests/wire
+COMPILED_TESTS ?= tests/protocol tests/compat tests/simulation tests/faults tests/wire \
+  tests/shell/test_transfer.py
 test-compiled: .venv/installed-dev build/fast
 	$(FAST) $(BIN)/pytest -n 2 --import-mode=append --compiled $(COMPILED_TESTS)
 

@@ -22,6 +22,8 @@ TIMEOUTS = {"GET": 30, "POST": 300}
 # Exit statuses. 2 is also argparse's, and 3 is `receive`'s.
 REFUSED, NO_ANSWER, MISUSED, NOT_FOUND = 1, 2, 2, 4
 _EXIT_STATUSES = {400: REFUSED, 404: NOT_FOUND, 409: REFUSED, 413: REFUSED}
+# These routes are about the whole broker.
+_OF_NO_HOST = ("/reload", "/hosts")
 
 Entry = dict[str, Any]
 
@@ -82,7 +84,7 @@ class Api:
             raise Failure(str(error), MISUSED) from None
         prefix = quote(urlsplit(self.url).path.rstrip("/"), "/%:@!$&'()*+,;=", errors="replace")
         host = route("hosts", arguments.vhost) if arguments.vhost else ""
-        self._root = f"{prefix}/api/v1{host}"
+        self._root, self._host = f"{prefix}/api/v1", host
         self._may_lack_certificate = self.url.startswith("https") and not arguments.tls_certificate
 
     def get(self, path: str, **query: object) -> Any:
@@ -120,9 +122,10 @@ class Api:
     def _request(self, method: str, path: str, body: bytes | None = None) -> bytes:
         headers = self._headers | ({} if body is None else {"Content-Type": "application/json"})
         failure: Callable[[str], Failure] = partial(Failure, status=NO_ANSWER)
+        host = "" if path.startswith(_OF_NO_HOST) else self._host
         try:
             with closing(self._connect(timeout=TIMEOUTS[method])) as connection:
-                connection.request(method, self._root + path, body, headers)
+                connection.request(method, self._root + host + path, body, headers)
                 failure = Unanswered
                 response = connection.getresponse()
                 status, answer = response.status, response.read()
