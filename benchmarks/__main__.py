@@ -23,9 +23,9 @@ from benchmarks import (
     report,
     selecting,
     throughput,
-    transfer,
 )
 from benchmarks.bench import BUILD, Bench
+from benchmarks.production import transfer
 
 SUITES: dict[str, Callable[[Bench], report.Table]] = {
     "throughput": throughput.against_peers,

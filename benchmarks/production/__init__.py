@@ -1,0 +1,1 @@
+"""The work of running a broker: moving its messages, and changing it while it serves."""
