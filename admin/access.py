@@ -4,24 +4,29 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 
 from flask import Blueprint, abort, flash, g, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import TooManyRequests, Unauthorized
 
+from stompbroker.admin.client_certificate import certificate_names
 from stompbroker.admin.credentials import Credentials
 from stompbroker.admin.probes import PROBES
 from stompbroker.admin.proxies import host_headers
 from stompbroker.admin.routing import came_from, front_page, local_url, own_url
 from stompbroker.config import User, is_loopback_url
+from stompbroker.core.errors import Refused
+from stompbroker.server.identity import Identities, Proof
 
 log = logging.getLogger("stompbroker.console")
 
 SIGN_IN_LASTS = 12 * 3600
 MAX_SIGN_INS = 1000
 _OPEN_ENDPOINTS = {"static", "access.sign_in", "access.sign_out"}
+_PAGE_ROLES = ("read", "admin")
 
 
 def is_for_programs() -> bool:
@@ -34,18 +39,19 @@ def only_reads() -> bool:
 
 
 class Gate:
-    """Sets `g.actor` and `g.may_change`, or turns the request away."""
+    """Sets `g.actor`, `g.may_change` and, with users, `g.user`. Or it turns the request away."""
 
-    def __init__(self, users: Callable[[], Mapping[str, User]]) -> None:
-        self._current_users = users
-        self._credentials = Credentials(users())
+    def __init__(self, identities: Identities) -> None:
+        self._identities = identities
+        self._credentials = Credentials(identities)
         self._lock = threading.Lock()
         # The cookie holds only a key to this table, so signing out voids every copy of the cookie.
-        self._sign_ins: dict[str, tuple[User, float]] = {}
+        self._sign_ins: dict[str, tuple[Proof, float]] = {}
+        identities.on_change.append(self._end_revoked)
 
     @property
     def _users(self) -> Mapping[str, User]:
-        return self._current_users()
+        return self._identities.users.by_name
 
     def admit(self) -> ResponseReturnValue | None:
         if request.path in PROBES:
@@ -56,47 +62,68 @@ class Gate:
             return None
         if request.endpoint in _OPEN_ENDPOINTS:
             return None
-        user = self._api_user() if is_for_programs() else self._signed_in()
+        user = self._api_user() if is_for_programs() else self._page_user()
         if user is None:
             return _to_sign_in()
-        g.actor, g.may_change, g.signed_in = user.name, user.console == "admin", True
+        g.user, g.actor, g.may_change = user, user.name, user.console == "admin"
         if not (g.may_change or only_reads()):
             abort(403, f"{user.name} may only read; changes need console = admin")
         return None
 
+    def _viewer(self, proof: Proof | None) -> User | None:
+        user = self._identities.users.proved_by(proof)
+        return user if user and user.console in _PAGE_ROLES else None
+
     def _signed_in(self) -> User | None:
-        user, until = self._sign_ins.get(session.get("sign_in", ""), (None, 0))
-        if user is None or time.monotonic() >= until:
-            return None
-        now = self._users.get(user.name)
-        holds = now is not None and now.password_hash == user.password_hash
-        return now if holds and now is not None and now.console != "none" else None
+        proof, until = self._sign_ins.get(session.get("sign_in", ""), (None, 0))
+        return self._viewer(proof) if time.monotonic() < until else None
+
+    def _end_revoked(self) -> None:
+        """A stolen session must stay dead if its user is later given back what was taken."""
+        with self._lock:
+            self._sign_ins = {
+                token: entry for token, entry in self._sign_ins.items() if self._viewer(entry[0])
+            }
+
+    def _page_user(self) -> User | None:
+        if user := self._signed_in():
+            g.signed_in = True
+            return user
+        with suppress(Refused):  # Someone whose certificate fits several users can use the form.
+            user = self._identities.users.certified(certificate_names())
+        return user if user and user.console in _PAGE_ROLES else None
 
     def _api_user(self) -> User:
-        given = request.authorization
+        users, given = self._identities.users, request.authorization
         if given is not None and given.type == "basic":
-            user = self._verify(given.username or "", given.password or "")
+            name, password = given.username or "", given.password or ""
+            user = users.certified(certificate_names(), name)
+            user = user or users.proved_by(self._verify(name, password))
             cause = "wrong user name or password"
         else:
             # Another site can make a browser send its cookie, so a cookie allows only reading.
             user = self._signed_in() if only_reads() else None
             cause = "sign in with HTTP Basic"
+            try:
+                user = user or users.certified(certificate_names())
+            except Refused as refusal:
+                cause = str(refusal)
         if user is None:
             challenge = WWWAuthenticate("basic", {"realm": "stompbroker", "charset": "UTF-8"})
             raise Unauthorized(cause, www_authenticate=challenge)
-        if user.console == "none":
+        scrapes = user.console == "metrics" and request.path == "/metrics"
+        if user.console not in _PAGE_ROLES and not scrapes:
             abort(403, _no_role(user))
         return user
 
-    def _verify(self, name: str, password: str) -> User | None:
+    def _verify(self, name: str, password: str) -> Proof | None:
         address = request.remote_addr or "0.0.0.0"
-        self._credentials.reconfigure(self._users)
-        user = self._credentials.check(name, password, address)
-        if user is None:
+        proof = self._credentials.check(name, password, address)
+        if proof is None:
             # An unknown name is not logged: it is often a password typed into the wrong field.
             known = name if name in self._users else "an unknown user"
             log.warning("failed sign-in as %s from %s", known, address)
-        return user
+        return proof
 
     def blueprint(self) -> Blueprint:
         pages = Blueprint("access", __name__)
@@ -111,17 +138,18 @@ class Gate:
         if only_reads():
             return render_template("sign_in.html")
         try:
-            user = self._verify(request.form.get("name", ""), request.form.get("password", ""))
+            proof = self._verify(request.form.get("name", ""), request.form.get("password", ""))
         except TooManyRequests as error:
             page = render_template("sign_in.html", problem=error.description)
             return page, 429, {"Retry-After": str(error.retry_after)}
-        if user is None or user.console == "none":
+        user = self._identities.users.proved_by(proof)
+        if proof is None or user is None or user.console not in _PAGE_ROLES:
             problem = _no_role(user) if user else "wrong user name or password"
             return render_template("sign_in.html", problem=problem), 403
         self._end_sign_in()
         session["sign_in"] = token = secrets.token_urlsafe()
         with self._lock:
-            self._sign_ins[token] = user, time.monotonic() + SIGN_IN_LASTS
+            self._sign_ins[token] = proof, time.monotonic() + SIGN_IN_LASTS
             if len(self._sign_ins) > MAX_SIGN_INS:
                 del self._sign_ins[next(iter(self._sign_ins))]
         log.info("%s signed in from %s", user.name, request.remote_addr)
@@ -147,7 +175,8 @@ def _to_sign_in() -> ResponseReturnValue:
 
 
 def _no_role(user: User) -> str:
-    return f"{user.name} may not use the console; that needs console = read or admin"
+    lack = "may only read /metrics" if user.console == "metrics" else "may not use the console"
+    return f"{user.name} {lack}; this page or route needs console = read or admin"
 
 
 def _check_host() -> None:

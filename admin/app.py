@@ -31,6 +31,7 @@ from stompbroker.config import DEFAULT_HOST
 from stompbroker.operations import OperationError
 from stompbroker.operations.node import Node
 from stompbroker.operations.wording import size
+from stompbroker.server.identity import Identities
 
 log = logging.getLogger("stompbroker.console")
 
@@ -49,7 +50,7 @@ _HEADERS = {
 }
 
 
-def create_app(node: Node) -> Flask:
+def create_app(node: Node, identities: Identities) -> Flask:
     operations = node.operations(DEFAULT_HOST)
     app = Flask("stompbroker.admin", template_folder=str(files("stompbroker.templates")))
     app.config.update(
@@ -74,7 +75,7 @@ def create_app(node: Node) -> Flask:
     proxies = TrustedProxies(app.wsgi_app, lambda: node.settings.admin.trusted_proxies)
     app.wsgi_app = app.extensions["proxies"] = proxies  # type: ignore[method-assign]
 
-    gate = Gate(lambda: node.settings.users)
+    gate = Gate(identities)
     app.before_request(gate.admit)
     app.before_request(partial(refuse_forgeries, CSRFProtect(app)))
     app.after_request(_add_headers)

@@ -14,6 +14,7 @@ from twisted.web.server import Request, Site
 from twisted.web.wsgi import WSGIResource
 
 from stompbroker.admin.app import MAX_REQUEST_BODY, TOO_LARGE_PAGE, create_app
+from stompbroker.admin.client_certificate import note_certificate
 from stompbroker.admin.probes import PROBES
 from stompbroker.admin.routing import path_segments
 from stompbroker.admin.warm_up import compile_ahead
@@ -22,6 +23,7 @@ from stompbroker.operations.actions.jobs import MOST_RUNNING
 from stompbroker.operations.node import Node
 from stompbroker.server.certificates import Certificates
 from stompbroker.server.descriptors import CONSOLE_RESERVE
+from stompbroker.server.identity import Identities
 from stompbroker.server.listeners import BuildProtocol, listen
 
 # Threads are made as needed. A request may wait for each running count and each running action.
@@ -37,7 +39,10 @@ _PROBES = {path.encode() for path in PROBES}
 class Console:
     """Listens from start to stop, whether the broker serves or stands by."""
 
-    def __init__(self, node: Node, certificates: Certificates, reactor: Any) -> None:
+    def __init__(
+        self, node: Node, identities: Identities, certificates: Certificates, reactor: Any
+    ) -> None:
+        self._identities = identities
         self._node = node
         self._certificates = certificates
         self._reactor = reactor
@@ -49,7 +54,7 @@ class Console:
         admin = self._node.settings.admin
         if admin.listen is None:
             return None
-        app = create_app(self._node)
+        app = create_app(self._node, self._identities)
         site = _Site(app, self._workers, self._reactor)
         build = self._with_tls(site) if admin.tls else site.buildProtocol
         self._port = listen(self._reactor, admin.listen, build, "[admin] listen", CONSOLE_RESERVE)
@@ -142,6 +147,7 @@ class _Request(Request):
     def render(self, resrc: Any) -> None:
         self.setHeader(b"server", b"stompbroker")
         self.postpath = path_segments(self.path)
+        note_certificate(self)
         super().render(resrc)
 
     def write(self, data: bytes) -> None:

@@ -65,7 +65,7 @@ class Service:
         self._placement: Placement = Standalone(parts)
         reception.places = self._placement
         self._reloader = Reloader(settings, read_settings, parts, self._placement)
-        self._console = Console(self, certificates, reactor)
+        self._console = Console(self, self._logins.identities, certificates, reactor)
         self._console_url: str | None = None
         self._started = self._stopping = False
         self.failure: str | None = None  # This says why it stopped, if nobody asked it to.

@@ -184,10 +184,10 @@ def _assemble(drafts: _Drafts, folder: Path) -> Settings:
             hosts[name] = HostSettings(**draft.values)
         elif kind == "user":
             users[name] = User(name, **draft.values)
-            if not users[name].password_hash:
+            if not (users[name].password_hash or users[name].certificate):
                 raise ConfigError(
                     f"{draft.places.get('password_hash', draft.place)}: [user:{name}] needs a "
-                    "password_hash; make one with `stompbroker hash-password`"
+                    "password_hash or a certificate; make a hash with `stompbroker hash-password`"
                 )
         elif kind in ("queue", "topic"):
             rule_kind: values.Kind = "queue" if kind == "queue" else "topic"

@@ -337,8 +337,8 @@ class User:
     name: str = ""
     password_hash: str = setting(
         "",
-        lambda text: text and values.password_hash(text),
-        "Required. The line that `stompbroker hash-password` prints.",
+        values.password_hash,
+        "The line that `stompbroker hash-password` prints, or several with commas between them.",
         secret=True,
     )
     send: tuple[Grant, ...] = setting(
@@ -349,16 +349,23 @@ class User:
     subscribe: tuple[Grant, ...] = setting(
         "", listed(values.grant), "Where the user may subscribe, in the same form. Empty: nowhere."
     )
-    console: Literal["none", "read", "admin"] = setting(
+    console: Literal["none", "metrics", "read", "admin"] = setting(
         "none",
-        choice("none", "read", "admin"),
-        "Use of the console and API: none, read, or admin, which may also change things.",
+        choice("none", "metrics", "read", "admin"),
+        "Use of the console and API: none, metrics (only /metrics), read, or admin (also changes).",
     )
     hosts: tuple[str, ...] = setting(
         DEFAULT_HOST,
         values.host_names,
         "The virtual hosts in which those rights hold, or * for all. The first is the usual one.",
     )
+    certificate: str = setting(
+        "", str, "A TLS client whose certificate has this common or alternative name is this user."
+    )
+
+    @property
+    def password_hashes(self) -> list[str]:
+        return self.password_hash.split()
 
     def has_host(self, name: str) -> bool:
         return name in self.hosts or EVERY_HOST in self.hosts

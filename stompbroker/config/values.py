@@ -174,8 +174,11 @@ def node_name(text: str) -> str:
 
 
 def password_hash(text: str) -> str:
-    check_hash(text)
-    return text
+    """One or several, given back with a blank between them. No hash has a blank or a comma."""
+    hashes = [unquote(each) for each in text.replace(",", " ").split()]
+    for each in hashes:
+        check_hash(each)
+    return " ".join(hashes)
 
 
 def store_url(text: str) -> str:

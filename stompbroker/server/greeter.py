@@ -109,10 +109,8 @@ class Greeter:
             raise Refused(f"the first frame must be CONNECT, not {quoted(command)}")
         self.headers = {name: value.strip() for name, value in headers.items()}
         self.agreement = handshake.agree(self.headers)
-        if self._desk.logins.admits_anonymously(headers):
-            self._logged_in(None)
-        else:
-            self._desk.logins.check(headers, self.link.peer, self._logged_in)
+        link = self.link
+        self._desk.logins.check(headers, link.peer, link.certificate_names, self._logged_in)
 
     def _logged_in(self, verdict: User | Refused | None) -> None:
         if self.ended:

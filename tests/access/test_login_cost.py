@@ -6,8 +6,10 @@ from queue import SimpleQueue
 import pytest
 
 from stompbroker.config import Settings, User
+from stompbroker.core.errors import Refused
 from stompbroker.passwords import hash_password, verify_password
-from stompbroker.server import logins
+from stompbroker.server import identity, logins
+from stompbroker.server.guesses import FOR_NAME
 from tests.support import PATIENCE
 
 ALICE = User("alice", hash_password("right"))
@@ -28,7 +30,11 @@ class Desk:
 
     def ask(self, login, passcode, host="host"):
         self.asked += 1
-        self.logins.check({"login": login, "passcode": passcode}, f"{host}:1", self.verdicts.append)
+        headers = {"login": login, "passcode": passcode}
+        try:
+            self.logins.check(headers, f"{host}:1", (), self.verdicts.append)
+        except Refused as refusal:
+            self.verdicts.append(refusal)
 
     def turn(self):
         self.posted.get(timeout=PATIENCE)()
@@ -45,7 +51,7 @@ class Desk:
 @pytest.fixture
 def desk(monkeypatch):
     desk = Desk()
-    monkeypatch.setattr(logins, "verify_password", desk.verify)
+    monkeypatch.setattr(identity, "verify_password", desk.verify)
     yield desk
     desk.logins.close()
 
@@ -76,8 +82,37 @@ def test_the_password_of_the_user_whose_hash_was_tried_admits_no_unknown_name(de
 
 def test_a_remembered_password_is_no_quick_way_to_test_guesses(desk):
     desk.cost("alice", "right")
-    assert desk.cost("alice", "wrong")
-    assert desk.cost("alice", "right")
+    for guess in (*map(str, range(FOR_NAME.burst + 10)), "right"):
+        desk.ask("alice", guess)
+    desk.cost("alice", "right")
+    assert len(desk.hashed) == 1 + FOR_NAME.burst
+    assert desk.verdicts.count(ALICE) == 1
+
+
+def test_both_passwords_of_a_rotation_are_remembered_until_one_is_withdrawn(desk):
+    new = hash_password("new")
+    both = User("alice", f"{ALICE.password_hash} {new}")
+    desk.logins.reconfigure(Settings(users={"alice": both}))
+    assert [len(desk.cost("alice", each)) for each in ("right", "new") * 2] == [1, 2, 0, 0]
+    assert desk.verdicts == [both] * 4
+    desk.logins.reconfigure(Settings(users={"alice": User("alice", new)}))
+    assert desk.cost("alice", "new") == []
+    desk.cost("alice", "right")
+    assert str(desk.verdicts[-1]) == "wrong login or passcode"
+
+
+def test_a_password_that_is_withdrawn_during_its_check_admits_nobody(desk):
+    desk.ask("alice", "right")
+    checked = desk.posted.get(timeout=PATIENCE)
+    desk.logins.reconfigure(Settings(users={"alice": User("alice", hash_password("new"))}))
+    checked()
+    assert str(desk.verdicts[0]) == "wrong login or passcode"
+
+
+def test_a_user_with_only_a_certificate_costs_a_hash_and_takes_no_password(desk):
+    desk.logins.reconfigure(Settings(users={"alice": ALICE, "bot": User("bot", certificate="b")}))
+    assert desk.cost("bot", "right") == desk.cost("bot", "") == [ALICE.password_hash]
+    assert set(map(str, desk.verdicts)) == {"wrong login or passcode"}
 
 
 def test_one_host_cannot_fill_the_queue_and_many_cannot_overfill_it(desk, monkeypatch):
@@ -96,4 +131,4 @@ def test_one_host_cannot_fill_the_queue_and_many_cannot_overfill_it(desk, monkey
 
 def test_no_password_is_kept(desk):
     desk.cost("alice", "right")
-    assert "right" not in repr(vars(desk.logins))
+    assert "right" not in repr([vars(desk.logins), vars(desk.logins.identities.guesses)])

@@ -122,7 +122,9 @@ def test_a_rush_of_guesses_is_bounded_and_holds_up_no_one(
     broker = start_broker(users)
     worker = connect(broker, login="alice", passcode="s3cret-a")
     worker.subscribe(queue)
-    guesses = [attempt(broker, "bob", number) for number in range(3 * MOST_WAITING_PER_HOST)]
+    guesses = [
+        attempt(broker, f"user{number}", number) for number in range(3 * MOST_WAITING_PER_HOST)
+    ]
     refusals = select.select([each.link for each in guesses[-50:]], [], [], PATIENCE)[0]
     assert "too many logins" in Peer(refusals[0]).error()
     worker.send(queue, "through")

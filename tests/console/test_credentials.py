@@ -8,6 +8,8 @@ from werkzeug.exceptions import TooManyRequests
 from stompbroker.admin import credentials
 from stompbroker.config import User
 from stompbroker.passwords import hash_password, verify_password
+from stompbroker.server import identity
+from stompbroker.server.guesses import Guesses
 from tests.support import wait_until
 
 HERE, THERE = "192.0.2.1", "192.0.2.2"
@@ -25,7 +27,9 @@ def clock():
 
 @pytest.fixture
 def check(users, clock):
-    return credentials.Credentials(users, clock.seconds).check
+    identities = identity.Identities(users, Guesses(clock.seconds))
+    checker = credentials.Credentials(identities)
+    return lambda *arguments: identities.users.proved_by(checker.check(*arguments))
 
 
 class Hashes:
@@ -44,7 +48,7 @@ class Hashes:
 
 @pytest.fixture
 def hashes(monkeypatch):
-    monkeypatch.setattr(credentials, "verify_password", spy := Hashes())
+    monkeypatch.setattr(identity, "verify_password", spy := Hashes())
     return spy
 
 
@@ -83,6 +87,31 @@ def test_changing_the_name_or_the_ipv6_suffix_gives_no_more_guesses(check):
     with pytest.raises(TooManyRequests):
         check("another", "guess", "2001:db8::ffff")
     assert check("ada", "ada's", "2001:db8:1::1")
+
+
+def test_a_stale_password_holds_up_nobody_however_often_it_is_tried(check):
+    for _ in range(8):
+        assert check("ada", "stale", HERE) is None
+    assert check("ada", "ada's", HERE)
+
+
+def test_right_passwords_use_up_no_allowance(check, clock):
+    for guess in range(4):
+        assert check("ada", str(guess), HERE) is None
+    assert all(check("ada", "ada's", HERE) for _ in range(10))
+    assert check("ada", "fifth", HERE) is None
+    with pytest.raises(TooManyRequests):
+        check("ada", "sixth", HERE)
+
+
+def test_guesses_at_other_names_spare_one_that_has_signed_in_from_there(check, monkeypatch):
+    assert check("ada", "ada's", HERE)
+    monkeypatch.setattr(identity, "verify_password", lambda *_: False)
+    for number in range(30):
+        assert check(f"user{number}", "guess", HERE) is None
+    with pytest.raises(TooManyRequests):
+        check("bob", "bob's", HERE)
+    assert check("ada", "ada's", HERE)
 
 
 def test_one_address_holds_few_threads_and_hashes_run_one_at_a_time(check, hashes):

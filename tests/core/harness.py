@@ -220,7 +220,7 @@ class Visitor:
 class RecordingLink:
     """A session's transport, for what needs frames and late store replies together."""
 
-    peer, kind, unsent = "127.0.0.1:1", "stomp", 0
+    peer, kind, unsent, certificate_names = "127.0.0.1:1", "stomp", 0, ()
 
     def __init__(self):
         self._reader = FrameReader(FrameLimits(2**30, 100, 2**20))

@@ -4,9 +4,14 @@ import fcntl
 import socket
 import ssl
 import struct
+from datetime import datetime
+from ipaddress import ip_address
 
 import trustme
 import websocket
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support import PATIENCE
 from tests.support.peer import Peer
@@ -39,10 +44,47 @@ class Certificates:
             f"tls_key = {self.folder / 'key.pem'}\n"
         )
 
-    def client_context(self):
+    def client_context(self, *names, common_name=None):
+        """With any name, the client shows a certificate from the root."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self.root.configure_trust(context)
+        if names or common_name:
+            context.load_cert_chain(self._issue(names, common_name))
         return context
+
+    def _issue(self, names, common_name):
+        """trustme can make neither a URI, nor a certificate with a common name alone."""
+        issuer = x509.load_pem_x509_certificate(self.root.cert_pem.bytes())
+        signer = serialization.load_pem_private_key(self.root.private_key_pem.bytes(), None)
+        subject = [x509.NameAttribute(x509.NameOID.ORGANIZATION_NAME, "clients")]
+        if common_name:
+            subject.append(x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name))
+        builder = x509.CertificateBuilder(
+            issuer.subject,
+            x509.Name(subject),
+            (key := ec.generate_private_key(ec.SECP256R1())).public_key(),
+            x509.random_serial_number(),
+            datetime(2000, 1, 1),
+            datetime(3000, 1, 1),
+        )
+        if names:
+            builder = builder.add_extension(x509.SubjectAlternativeName(map(_name, names)), False)
+        pem, file = serialization.Encoding.PEM, self.folder / "issued.pem"
+        file.write_bytes(
+            builder.sign(signer, hashes.SHA256()).public_bytes(pem)
+            + key.private_bytes(
+                pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+            )
+        )
+        return file
+
+
+def _name(text):
+    if text[0].isdigit():
+        return x509.IPAddress(ip_address(text))
+    if "://" in text:
+        return x509.UniformResourceIdentifier(text)
+    return x509.RFC822Name(text) if "@" in text else x509.DNSName(text)
 
 
 def address_of(broker, transport):

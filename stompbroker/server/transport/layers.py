@@ -43,6 +43,9 @@ class Layer(ABC):
     def set_backed_up(self, backed_up: bool) -> None:  # noqa: B027
         """While the socket is backed up, a layer must not add to it of its own accord."""
 
+    def certificate_names(self) -> tuple[str, ...]:
+        return ()
+
     def fail(self, fault: str) -> None:
         self.ended, self.fault = True, fault
 
@@ -77,6 +80,10 @@ class LayeredLink(StreamLink):
         super().connectionLost(reason)
         # The layers refer back to this link, so their buffers would wait for the collector.
         self._layers, self._send = [], self._send_bytes
+
+    @property
+    def certificate_names(self) -> tuple[str, ...]:
+        return tuple(name for layer in self._layers for name in layer.certificate_names())
 
     def dataReceived(self, data: bytes) -> None:
         if not self._listening:

@@ -29,6 +29,10 @@ class Link(Protocol):
         """The listener's name, as the start-up banner gives it."""
 
     @property
+    def certificate_names(self) -> tuple[str, ...]:
+        """Those in the client's certificate, if it has shown one that was verified."""
+
+    @property
     def unsent(self) -> int:
         """Bytes written that have not reached the client's machine."""
 

@@ -65,6 +65,10 @@ class StreamLink(Protocol):
         if self._backed_up:
             receiver.socket_backed_up()
 
+    @property
+    def certificate_names(self) -> tuple[str, ...]:
+        return ()
+
     def dataReceived(self, data: bytes) -> None:
         self._session.receive(data)
 

@@ -7,6 +7,7 @@ receipts that it is owed, and one that was still writing could lose its ERROR.
 from collections.abc import Callable
 from contextlib import suppress
 
+from cryptography import x509
 from OpenSSL import SSL
 from twisted.internet.interfaces import IOpenSSLContextFactory
 from zope.interface import implementer
@@ -17,6 +18,8 @@ from stompbroker.server.transport.layers import Layer
 # This list applies to TLS 1.2 only. Every suite of 1.3 is as good as these.
 _CIPHERS = b"ECDHE+AESGCM:ECDHE+CHACHA20"
 _RECORD = 16 * 1024
+_NAME_KINDS = (x509.DNSName, x509.RFC822Name, x509.UniformResourceIdentifier, x509.IPAddress)
+_UNREADABLE = (x509.DuplicateExtension, x509.InvalidVersion, x509.UnsupportedGeneralNameType)
 
 
 @implementer(IOpenSSLContextFactory)
@@ -45,6 +48,19 @@ def server_context(settings: BrokerSettings) -> ServerContext:
         context.load_client_ca(bytes(settings.tls_client_ca))
         context.set_verify(SSL.VERIFY_PEER | SSL.VERIFY_FAIL_IF_NO_PEER_CERT)
     return ServerContext(context)
+
+
+def certificate_names(connection: SSL.Connection) -> tuple[str, ...]:
+    """The client's common and alternative names. No context accepts an unverified certificate."""
+    names = []
+    # OpenSSL admits some malformed certificates. Their holders can still give a password.
+    with suppress(ValueError, x509.ExtensionNotFound, *_UNREADABLE):
+        if certificate := connection.get_peer_certificate(as_cryptography=True):
+            common = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+            names += [str(each.value) for each in common]
+            others = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
+            names += [str(each.value) for each in others.value if isinstance(each, _NAME_KINDS)]
+    return tuple(dict.fromkeys(names))
 
 
 class TlsLayer(Layer):
@@ -80,6 +96,9 @@ class TlsLayer(Layer):
                 self._flush()
         except SSL.Error as error:
             self._failed(error)
+
+    def certificate_names(self) -> tuple[str, ...]:
+        return certificate_names(self._tls)
 
     def close(self) -> None:
         if self.open:
