@@ -25,7 +25,7 @@ PLENTY = 2**60
 class Socket:
     """A session's link. What the broker writes to it becomes events, in the order of writing."""
 
-    kind, unsent = "stomp", 0
+    kind, unsent, certificate_names = "stomp", 0, ()
 
     def __init__(self, rig, client):
         self.peer = f"{client.name}:1"
