@@ -1,11 +1,14 @@
 """`stompbroker copy-store FROM TO`: move to another database, with the broker stopped."""
 
 import argparse
+from pathlib import Path
 
 from tqdm import tqdm
 
 from stompbroker.commands.common import fail, print_lines
-from stompbroker.config.values import SQLITE, store_url
+from stompbroker.config import ConfigError, load
+from stompbroker.config.store_urls import host_store_url, hosts_beside
+from stompbroker.config.values import DEFAULT_HOST, SQLITE, host_name, store_url
 from stompbroker.store import StoreError
 from stompbroker.store.copying import copy_store
 
@@ -13,6 +16,13 @@ from stompbroker.store.copying import copy_store
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="FROM", help="a store's URL, or a SQLite file's path")
     parser.add_argument("target", metavar="TO", help="the same; it must be new or empty")
+    hosts = parser.add_mutually_exclusive_group()
+    hosts.add_argument(
+        "--config", type=Path, metavar="FILE", help="copy every host that these settings declare"
+    )
+    hosts.add_argument(
+        "--vhost", type=_host, metavar="NAME", help="copy this host, from beside FROM to beside TO"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -20,6 +30,32 @@ def run(arguments: argparse.Namespace) -> int:
         source, target = _url(arguments.source), _url(arguments.target)
     except ValueError as error:
         return fail(f"not a store: {error}")
+    if arguments.config is not None:
+        return _copy_declared(arguments.config, source, target)
+    if arguments.vhost is not None:
+        return _copy(source, target, arguments.vhost)
+    others = hosts_beside(source)
+    status = _copy(source, target, DEFAULT_HOST)
+    if others and not status:
+        fail(f"files beside it may be hosts' ({', '.join(others)}): --vhost NAME copies one")
+    return status
+
+
+def _copy_declared(config: Path, source: str, target: str) -> int:
+    try:
+        hosts = load(config).hosts
+    except ConfigError as error:
+        return fail(str(error))
+    status = 0
+    for host, own in hosts.items():
+        if own.url and host != DEFAULT_HOST:
+            print_lines([f"host {host}: left where it is, since it has a url of its own"])
+        else:
+            status |= _copy(source, target, host, f"host {host}: ")
+    return status
+
+
+def _copy(source: str, target: str, host: str, label: str = "") -> int:
     try:
         with tqdm(unit=" messages", disable=None, leave=False) as bar:
 
@@ -27,11 +63,20 @@ def run(arguments: argparse.Namespace) -> int:
                 bar.total = total
                 bar.update(copied - bar.n)
 
-            queues, messages = copy_store(source, target, show)
+            copied = copy_store(host_store_url(source, host), host_store_url(target, host), show)
     except StoreError as error:
-        return fail(str(error))
-    print_lines([f"copied and counted: queues {queues}, messages {messages}"])
+        return fail(f"{label}{error}")
+    counts = f"queues {copied.queues}, messages {copied.messages}"
+    counts += f", archived {copied.archived}" if copied.archived else ""
+    print_lines([f"{label}copied and counted: {counts}"])
     return 0
+
+
+def _host(text: str) -> str:
+    try:
+        return host_name(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _url(text: str) -> str:

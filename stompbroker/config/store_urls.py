@@ -1,5 +1,6 @@
 """Where a virtual host keeps its store, unless the settings say."""
 
+import re
 from pathlib import Path
 
 from stompbroker.config.values import DEFAULT_HOST, SQLITE
@@ -12,10 +13,25 @@ def host_store_url(main_url: str, host: str) -> str:
     if host == DEFAULT_HOST:
         return main_url
     if main_url.startswith(SQLITE):
-        main = Path(main_url.removeprefix(SQLITE))
-        return SQLITE + str(main.with_name(f"{main.stem}.{host}{main.suffix or '.db'}"))
+        return SQLITE + str(host_file(Path(main_url.removeprefix(SQLITE)), host))
     has_query = "?" in main_url.rpartition("@")[2]
     return f"{main_url}{'&' if has_query else '?'}{HOST_PARAMETER}={host}"
+
+
+def host_file(main: Path, host: str) -> Path:
+    if host == DEFAULT_HOST:
+        return main
+    return main.parent / f"{main.stem}.{host}{main.suffix or '.db'}"
+
+
+def hosts_beside(main_url: str) -> list[str]:
+    """The hosts that seem to have a file beside a SQLite store."""
+    if not main_url.startswith(SQLITE):
+        return []
+    main = Path(main_url.removeprefix(SQLITE))
+    form = re.compile(rf"{re.escape(main.stem)}\.([a-z0-9_]+){re.escape(main.suffix or '.db')}")
+    found = (form.fullmatch(path.name) for path in main.parent.glob("*"))
+    return sorted(match[1] for match in found if match)
 
 
 def split_host(url: str) -> tuple[str, str | None]:

@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from sqlalchemy import delete, exists, func, select
 
 from stompbroker.core.ports import keys
 from stompbroker.core.ports.store import TRANSIENT, Batch, Opening, Row, Scan
 from stompbroker.store import schema
-from stompbroker.store.archive.copying import copy_archive
+from stompbroker.store.archive.copying import copy_archive, count_archived
 from stompbroker.store.archive.table import ArchiveTable
 from stompbroker.store.backend import Backend, number
 from stompbroker.store.database import read_opening
@@ -26,12 +27,18 @@ from stompbroker.store.writer import Writer
 
 PAGE_ROWS = 1000
 
-# This is called with the number of messages copied so far, and their total.
+# This is called with the number of messages copied so far, and their total, archived ones included.
 Progress = Callable[[int, int], None]
 
 
-def copy_store(source_url: str, target_url: str, progress: Progress) -> tuple[int, int]:
-    """Gives the number of queues and of messages. If it fails, the target stays empty."""
+class Copied(NamedTuple):
+    queues: int
+    messages: int
+    archived: int
+
+
+def copy_store(source_url: str, target_url: str, progress: Progress) -> Copied:
+    """If it fails, the target stays empty."""
     if source_url == target_url:
         raise StoreError("the source and the target are the same store")
     with closing(connect(source_url, "hold")) as source:
@@ -74,7 +81,7 @@ def _require_store(source: Backend) -> str:
     return revision
 
 
-def _copy(source: Backend, target_url: str, progress: Progress) -> tuple[int, int]:
+def _copy(source: Backend, target_url: str, progress: Progress) -> Copied:
     with (
         closing(connect(target_url, "fill")) as target,
         source.transaction(snapshot=True),
@@ -87,22 +94,28 @@ def _copy(source: Backend, target_url: str, progress: Progress) -> tuple[int, in
             raise StoreError(f"the store {target.label} is not empty")
         records = {queue.record.id: queue.record for queue in opening.queues}
         expected = _count(source, opening)
+        archived = 0 if revision == schema.FIRST_REVISION else count_archived(source)
         total, copied = sum(expected), 0
+
+        def advance(count: int) -> None:
+            nonlocal copied
+            copied += count
+            progress(copied, total + archived)
+
         writer = Writer(target)
         epoch = max(opening.epoch, present.epoch) - 1
         writer.write(Batch(queues=records, epoch=epoch, clock_skew=opening.clock_skew))
         for batch in _batches(source, revision, opening):
             writer.write(batch)
-            copied += sum(row.queue != schema.NO_QUEUE for row in batch.inserts)
-            progress(copied, total)
+            advance(sum(row.queue != schema.NO_QUEUE for row in batch.inserts))
         if revision != schema.FIRST_REVISION:
-            copy_archive(source, target)
+            copy_archive(source, target, advance)
             for ids in DedupIdTable(source).everything():
                 writer.write(Batch(ids=dict(ids)))
         _delete_unused_bodies(target)
         if (arrived := _count(target, opening)) != expected:
             raise StoreError(f"only {sum(arrived)} of {total} messages arrived; none was kept")
-    return len(records), total
+    return Copied(len(records), total, archived)
 
 
 def _batches(source: Backend, revision: str, opening: Opening) -> Iterator[Batch]:

@@ -72,3 +72,14 @@ with temporary_broker() as broker:
             parent.kill()
             while client.recv(1000):  # times out unless the broker hangs up
                 pass
+
+
+def test_declared_hosts_serve_at_once_and_apart():
+    with (
+        temporary_broker("[host:shop]") as broker,
+        Connection(broker.address, vhost="shop") as shop,
+        Connection(broker.address) as usual,
+    ):
+        shop.send("/queue/a", "of shop")
+        assert usual.subscribe("/queue/a", prefetch=0).receive(timeout=0) is None
+        assert shop.subscribe("/queue/a").receive(timeout=5).text == "of shop"

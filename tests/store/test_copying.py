@@ -55,7 +55,7 @@ def test_a_copy_of_many_pages_and_large_bodies_reports_its_progress(
     commit(database, inserts=rows)
     database.close()
     reports, target = [], f"sqlite:///{tmp_path}/copy.db"
-    assert copying.copy_store(url, target, lambda *now: reports.append(now)) == (2, 2500)
+    assert copying.copy_store(url, target, lambda *now: reports.append(now)) == (2, 2500, 0)
     assert reports[0] == (1000, 2500)
     assert reports[-1] == (2500, 2500)
     assert read_all(open_store(target)) == rows

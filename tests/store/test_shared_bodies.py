@@ -176,7 +176,11 @@ def test_a_copy_or_backup_shares_them_too(database, url, tmp_path, postgres_serv
     targets = [f"sqlite:///{tmp_path}/copy.db", postgres_server.new_database()]
     for target in targets:
         reports = []
-        assert copying.copy_store(url, target, lambda *now, to=reports: to.append(now)) == (2, 11)
+        assert copying.copy_store(url, target, lambda *now, to=reports: to.append(now)) == (
+            2,
+            11,
+            0,
+        )
         assert (reports[-1], body_bytes(target)) == ((11, 11), 10 * KB + 6 * MB + 4)
     copying.back_up(url, tmp_path / "backup.db")
     for target in (*targets, f"sqlite:///{tmp_path}/backup.db"):

@@ -69,7 +69,7 @@ def test_an_upgrade_that_is_killed_loses_nothing(old, open_store, statements):
 
 
 def test_it_is_copied_and_backed_up_without_being_upgraded(old, tmp_path, open_store):
-    assert copying.copy_store(old, f"sqlite:///{tmp_path}/copy.db", lambda *now: None) == (5, 12)
+    assert copying.copy_store(old, f"sqlite:///{tmp_path}/copy.db", lambda *now: None) == (5, 12, 0)
     copying.back_up(old, tmp_path / "backup.db")
     for name in ("copy.db", "backup.db"):
         specimen.check(open_store(f"sqlite:///{tmp_path}/{name}"))

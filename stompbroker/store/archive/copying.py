@@ -1,6 +1,6 @@
 """Copies the archive to another store, whose shared bodies have been copied already."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sqlalchemy import func, select
 
@@ -16,7 +16,12 @@ from stompbroker.store.schema import NO_QUEUE, archive
 PAGE_ROWS = 1000
 
 
-def copy_archive(source: Backend, target: Backend) -> None:
+def count_archived(store: Backend) -> int:
+    return int(store.prepare(select(func.count(POSITION))).value())
+
+
+def copy_archive(source: Backend, target: Backend, advance: Callable[[int], None]) -> None:
+    """`advance` is told the number of messages in each page that has been copied."""
     old, new = ArchiveTable(source), ArchiveTable(target)
     reader = ArchiveReader(source, old)
     body_key = func.coalesce(archive.c.body_key, 0).label("body_key")
@@ -34,9 +39,9 @@ def copy_archive(source: Backend, target: Backend) -> None:
             if page.rows:
                 found = details(positions=source.pack(row.position for row in page.rows))
                 _write(target, old, page.rows, found)
+                advance(len(page.rows))
         new.last_position, new.size = old.last_position, old.size
-    count = select(func.count(POSITION))
-    if (arrived := target.prepare(count).value()) != (total := source.prepare(count).value()):
+    if (arrived := count_archived(target)) != (total := count_archived(source)):
         raise StoreError(f"only {arrived} of {total} archived messages arrived; none was kept")
 
 

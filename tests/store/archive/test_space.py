@@ -140,7 +140,9 @@ def test_a_copy_has_the_archive(way, sqlite_url, postgres_url, open_store, tmp_p
     if way == "backup":
         back_up(source, tmp_path / "store.db")
     else:
-        copy_store(source, target, lambda *_: None)
+        reports = []
+        assert copy_store(source, target, lambda *now: reports.append(now))[1:] == (1, 1200)
+        assert reports[-1] == (1201, 1201)
     copy = open_store(target)
     assert (kept(copy, limit=1000), copy.space.archive_size) == (before, size)
     assert (read_all(copy), stored(target)) == (rows[:1], 2)
