@@ -25,7 +25,7 @@ from benchmarks import (
     throughput,
 )
 from benchmarks.bench import BUILD, Bench
-from benchmarks.production import transfer
+from benchmarks.production import shovel, transfer
 
 SUITES: dict[str, Callable[[Bench], report.Table]] = {
     "throughput": throughput.against_peers,
@@ -39,6 +39,7 @@ SUITES: dict[str, Callable[[Bench], report.Table]] = {
     "console": console.run,
     "footprint": footprint.run,
     "failover": failover.run,
+    "shovel": shovel.run,
     "neighbours": neighbours.run,
 }
 PAIRED_SUITES = {"throughput": paired.on_sqlite, "postgres": paired.on_postgres}

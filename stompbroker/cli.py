@@ -13,6 +13,7 @@ COMMANDS = {
     "serve": "run the broker and its console",
     "send": "send messages",
     "receive": "receive messages and print them",
+    "shovel": "move messages from one STOMP broker to another",
     "check-config": "check the settings without serving",
     "hash-password": "make a password_hash for a [user:NAME] section",
     "backup": "copy the store to a file, while it is being served",

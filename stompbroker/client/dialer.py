@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from stompbroker.client.errors import BrokerError, NotConnected
+from stompbroker.client.errors import BrokerError, NotConnected, refusal
 from stompbroker.client.frames import VERSION, pack
 from stompbroker.client.link import Link
 from stompbroker.keepalive import enable_keepalive
@@ -80,7 +80,9 @@ class Dialer:
             if not abandoned():  # A late CONNECT could take the client-id from the winner.
                 link.write(self.connect_frame(address))
             while time.monotonic() < deadline and not abandoned():
-                for command, headers, _ in link.read(_CANCEL_CHECK_INTERVAL):
+                for command, headers, body in link.read(_CANCEL_CHECK_INTERVAL):
+                    if command == "ERROR":
+                        raise BrokerError(refusal(headers, body))
                     self._accept(link, command, headers)
                     return link
             raise TimeoutError("no answer to CONNECT")
@@ -89,8 +91,6 @@ class Dialer:
             raise
 
     def _accept(self, link: Link, command: str, headers: dict[str, str]) -> None:
-        if command == "ERROR":
-            raise BrokerError(headers.get("message", "the broker refused the connection"))
         if command != "CONNECTED" or headers.get("version") != VERSION:
             raise ConnectionError(f"the server does not speak STOMP {VERSION}")
         link.server = headers.get("server", "")

@@ -19,3 +19,12 @@ class ConnectionLost(StompError):
 
 class NotConnected(StompError):
     """No broker could be reached, or the connection or consumer is closed. This is final."""
+
+
+def refusal(headers: dict[str, str], body: bytes) -> str:
+    """What an ERROR says. RabbitMQ gives the cause in the body, and ActiveMQ a stack trace."""
+    message = headers.get("message", "no reason given")
+    detail = body.decode(errors="replace").strip()
+    if not detail or detail == message or "\n\tat " in detail:
+        return message
+    return f"{message}: {' '.join(detail.split())[:500]}"

@@ -2,6 +2,7 @@
 
 import argparse
 import getpass
+import math
 import os
 import sys
 from collections.abc import Iterable
@@ -34,14 +35,23 @@ def positive_number(text: str) -> int:
     return int(text)
 
 
-def ask_passcode(flag: str) -> str:
+def seconds(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")
+
+
+def ask_passcode(flag: str, variable: str = PASSCODE_VARIABLE, prompt: str = "Password") -> str:
     """Reads the environment, or prompts. Raises `ValueError` if there is no terminal."""
-    if PASSCODE_VARIABLE in os.environ:
-        return os.environ[PASSCODE_VARIABLE]
+    if variable in os.environ:
+        return os.environ[variable]
     if sys.stdin and sys.stdin.isatty():
         with suppress(EOFError):
-            return getpass.getpass("Password: ")
-    raise ValueError(f"{flag} needs the password in ${PASSCODE_VARIABLE}")
+            return getpass.getpass(f"{prompt}: ")
+    raise ValueError(f"{flag} needs the password in ${variable}")
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -4,14 +4,13 @@ import argparse
 import base64
 import itertools
 import json
-import math
 import signal
 import sys
 from functools import partial
 
 from stompbroker.client import Connection, Consumer, Message, StompError
 from stompbroker.client.errors import NoPull
-from stompbroker.commands.common import fail, positive_number, write
+from stompbroker.commands.common import fail, positive_number, seconds, write
 from stompbroker.commands.connecting import (
     RECONNECT_TIMEOUT,
     add_connection_arguments,
@@ -32,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--count", type=positive_number, metavar="N", help="stop after N messages")
     parser.add_argument(
         "--timeout",
-        type=_seconds,
+        type=seconds,
         metavar="SECONDS",
         help=f"stop when nothing comes for this long; exit {TIMED_OUT} if short of --count",
     )
@@ -112,12 +111,3 @@ def _as_json(message: Message) -> bytes:
     except UnicodeDecodeError:
         body = {"body_base64": base64.b64encode(message.body).decode()}
     return json.dumps({"headers": message.headers, **body}).encode()
-
-
-def _seconds(text: str) -> float:
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,6 +26,12 @@ class RabbitMQ(OtherBroker):
             pytest.skip("needs RABBITMQ4, as benchmarks/peer describes")
         super().__init__(kind, folder, {"ERL_FLAGS": ERLANG_OPTIONS})
         self._pid_file = folder / "pid"
+
+    def control(self, *arguments):
+        """Runs Debian's rabbitmqctl on this node."""
+        program = ["/usr/lib/rabbitmq/bin/rabbitmqctl", "--node", f"peer{self.port}@localhost"]
+        own = {"HOME": str(self.folder), "ERL_EPMD_PORT": str(self.port + 1), **self._environment}
+        subprocess.run([*program, *arguments], env={**os.environ, **own}, check=True)
 
     def kill(self):
         """`kill -9` for the Erlang machine. The launcher then ends its helpers."""

@@ -1,0 +1,1 @@
+"""Moves messages from one STOMP broker to another, as a client of both."""
