@@ -28,6 +28,7 @@ from stompbroker.server.listeners import ListenError, Listeners
 from stompbroker.server.lobby import Lobby
 from stompbroker.server.logins import Logins
 from stompbroker.server.reception import Reception
+from stompbroker.server.stand_in import StandIn
 
 log = logging.getLogger("stompbroker")
 
@@ -47,7 +48,7 @@ class Service:
     ) -> None:
         self._reactor = reactor
         self._announce = announce
-        self._process = process = Process(reactor, Budget(), Collector(reactor))
+        self._process = process = Process(reactor, Budget(), Collector(reactor), StandIn(reactor))
         self._hosts = Hosts(settings, process, lambda: self._placement.review())
         self._logins = Logins(settings, reactor.callFromThread)
         lobby = Lobby(ReactorClock(reactor), process.budget)

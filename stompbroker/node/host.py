@@ -15,6 +15,7 @@ from stompbroker.server.clock import ReactorClock
 from stompbroker.server.collector import Collector
 from stompbroker.server.session import Session
 from stompbroker.server.sessions import Sessions
+from stompbroker.server.stand_in import StandIn
 from stompbroker.store import Database, StoreBusy, StoreError, StoreThread, StoreUnreachable
 
 log = logging.getLogger("stompbroker")
@@ -52,6 +53,7 @@ class Process:
     reactor: Any
     budget: Budget
     collector: Collector
+    stand_in: StandIn
 
 
 class Host:
@@ -103,7 +105,10 @@ class Host:
     def _serve(self, database: Database, max_size: int | None) -> None:
         reactor, settings = self._reactor, self.settings
         store = StoreThread(
-            database, reactor.callFromThread, lambda reason: self._store_lost(store, reason)
+            database,
+            reactor.callFromThread,
+            lambda reason: self._store_lost(store, reason),
+            self._process.stand_in.step_out,
         )
         try:
             clock = ReactorClock(reactor)

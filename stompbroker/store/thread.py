@@ -1,4 +1,8 @@
-"""The thread that owns the database, and the order in which it works."""
+"""The thread that owns the database, and the order in which it works.
+
+While it is idle and the disk is fast, it lends the database to the broker's thread for a small
+commit, which is then done sooner than two threads could wake each other.
+"""
 
 import logging
 import threading
@@ -22,8 +26,14 @@ TICK_SECONDS = 0.25
 # While there is other work, a chore is followed by this many times its own length without one.
 REST_PER_CHORE = 0.5
 BUSY_SECONDS = 1.0
+# A commit is small up to this many rows and bytes of bodies.
+SMALL_ROWS, SMALL_BYTES = 8, 16 * 1024
+# The disk is fast while small commits take less than this many seconds, on a moving average.
+FAST_COMMIT = 0.001
 
 _Job = tuple[Callable[[Any], Any], Any, Callable[[Any], None]]
+# Soon calls the first function on the broker's thread, if that can be spared, and then the second.
+StepOut = Callable[[Callable[[], None], Callable[[], None]], None]
 
 
 class StoreThread:
@@ -34,11 +44,18 @@ class StoreThread:
         database: Database,
         post: Callable[[Callable[[], None]], None],
         on_lost: Callable[[str], None],
+        step_out: StepOut | None = None,
     ) -> None:
         self._database = database
         self._space = database.space
         self._post = post
         self._on_lost = on_lost
+        self._step_out = None if database.shared else step_out
+        self._in_use = threading.Lock()  # held by the thread that uses the database
+        self._commit_seconds = FAST_COMMIT
+        self._committed_at = 0.0
+        self._failure: Exception | None = None  # of a commit on the broker's thread
+        self._replies: deque[Callable[[], None]] = deque()  # in the order of the work
         self._commits: deque[_Job] = deque()
         self._reads: deque[_Job] = deque()
         self._limits: deque[ArchiveLimits] = deque(maxlen=1)
@@ -75,7 +92,13 @@ class StoreThread:
         return not self._ended and self._database.holds_lock()
 
     def commit(self, batch: Batch, done: Callable[[str | None], None]) -> None:
-        self._ask(self._commits, (self._database.commit, batch, done))
+        small = _is_small(batch)
+        job = self._timed_commit if small else self._database.commit, batch, done
+        if small and self._step_out is not None and self._commit_seconds < FAST_COMMIT:
+            self._commits.append(job)
+            self._step_out(self._commit_if_idle, self._follow_up)
+        else:
+            self._ask(self._commits, job)
 
     def scan(self, scan: Scan, done: Callable[[Page], None]) -> None:
         self._ask(self._reads, (self._database.scan, scan, done))
@@ -133,16 +156,50 @@ class StoreThread:
             jobs.append(job)
             self._wakeups.put(None)
 
+    def _timed_commit(self, batch: Batch) -> str | None:
+        began = time.monotonic()
+        failure = self._database.commit(batch)
+        self._committed_at = time.monotonic()
+        self._commit_seconds += (self._committed_at - began - self._commit_seconds) / 8
+        return failure
+
+    # On the broker's thread
+
+    def _commit_if_idle(self) -> None:
+        if not self._in_use.acquire(blocking=False):
+            return
+        try:
+            if self._commits and not self._ended:
+                work, batch, done = self._commits.popleft()
+                self._replies.append(partial(done, work(batch)))
+        except Exception as error:
+            self._failure, self._ended = error, True
+        finally:
+            self._in_use.release()
+
+    def _follow_up(self) -> None:
+        if self._commits or self._failure is not None:
+            self._wakeups.put(None)
+        for _ in range(len(self._replies)):
+            self._reply()
+
+    def _reply(self) -> None:
+        if self._replies:
+            self._replies.popleft()()
+
+    # On the store's thread
+
     def _run(self) -> None:
         reason = None
-        try:
-            self._serve()
-        except StoreError as error:
-            reason = str(error)
-        except Exception as error:
-            log.exception("the store's thread failed")
-            reason = f"the store {self._database.label} failed: {error!r}"
-        self._ended = True
+        with self._in_use:
+            try:
+                self._serve()
+            except StoreError as error:
+                reason = str(error)
+            except Exception as error:
+                log.exception("the store's thread failed")
+                reason = f"the store {self._database.label} failed: {error!r}"
+            self._ended = True
         try:
             self._database.close()
         finally:
@@ -151,7 +208,7 @@ class StoreThread:
 
     def _serve(self) -> None:
         """A commit, a read and a chore take turns, so none waits for more than one of each."""
-        chore_at = worked_at = committed_at = 0.0
+        chore_at = worked_at = 0.0
         while True:
             # Wake-ups are cleared first, so that a request or close that comes later is not missed.
             while not self._wakeups.empty():
@@ -160,7 +217,7 @@ class StoreThread:
                 break
             if self._commits:
                 self._commit(self._commits.popleft())
-                worked_at = committed_at = time.monotonic()
+                worked_at = self._committed_at = time.monotonic()
             if self._reads:
                 self._read(self._reads.popleft())
                 worked_at = time.monotonic()
@@ -168,25 +225,42 @@ class StoreThread:
             if now >= chore_at:
                 if self._limits:
                     self._database.limit_archive(self._limits.pop())
-                more = self._database.do_chore(busy=now < committed_at + BUSY_SECONDS)
+                more = self._database.do_chore(busy=now < self._committed_at + BUSY_SECONDS)
                 chore_at = time.monotonic()
                 if not more:
                     chore_at += TICK_SECONDS
-                elif now < worked_at + TICK_SECONDS:
+                elif now < max(worked_at, self._committed_at) + TICK_SECONDS:
                     chore_at += (chore_at - now) * REST_PER_CHORE
             elif not (self._commits or self._reads):
-                with suppress(Empty):
-                    self._wakeups.get(timeout=max(chore_at - now, 0))
+                self._rest(max(chore_at - now, 0))
         while self._commits:
             self._commit(self._commits.popleft())
 
+    def _rest(self, seconds: float) -> None:
+        """Only meanwhile may the broker's thread use the database."""
+        self._in_use.release()
+        with suppress(Empty):
+            self._wakeups.get(timeout=seconds)
+        self._in_use.acquire()
+        if self._failure is not None:
+            raise self._failure
+
     def _commit(self, job: _Job) -> None:
         work, batch, done = job
-        self._post(partial(done, work(batch)))
+        self._send_reply(partial(done, work(batch)))
 
     def _read(self, job: _Job) -> None:
         work, request, done = job
         if (answer := work(request)) is None:
             self._reads.append(job)
         else:
-            self._post(partial(done, answer))
+            self._send_reply(partial(done, answer))
+
+    def _send_reply(self, reply: Callable[[], None]) -> None:
+        self._replies.append(reply)
+        self._post(self._reply)
+
+
+def _is_small(batch: Batch) -> bool:
+    rows = len(batch.inserts) + len(batch.deletes) + len(batch.amendments) + len(batch.queues)
+    return rows <= SMALL_ROWS and sum(row.size for row in batch.inserts) <= SMALL_BYTES
