@@ -87,7 +87,7 @@ def compile_package(package):
     with TemporaryDirectory() as scratch, chdir(package.parent):
         modules = mypycify(
             [*MYPY_OPTIONS, *sources],
-            opt_level="2",
+            opt_level="1",
             debug_level="0",
             group_name="stompbroker.hot_path",
             target_dir=scratch,

@@ -8,7 +8,16 @@ from importlib.machinery import EXTENSION_SUFFIXES, SOURCE_SUFFIXES, FileFinder,
 from pathlib import Path
 from zlib import crc32
 
-HOT_PATH = ("core/**/*.py", "wire/*.py", "server/outbox.py")
+HOT_PATH = (
+    "core/**/*.py",
+    "selector/compiled.py",
+    "selector/terms.py",
+    "server/buffer_limit.py",
+    "server/heartbeat.py",
+    "server/outbox.py",
+    "server/session.py",
+    "wire/*.py",
+)
 # This file holds the fingerprint of the source from which the extensions beside it were made.
 STAMP = "extensions.stamp"
 # An extension also depends on the types and constants of the modules that it imports.

@@ -25,10 +25,14 @@ def install_reactor() -> Any:
 
 class ReactorClock:
     def __init__(self, reactor: Any) -> None:
-        self.monotonic: Callable[[], float] = reactor.seconds
+        self._seconds: Callable[[], float] = reactor.seconds
         self.wall: Callable[[], float] = time.time
         self.cpu: Callable[[], float] = time.thread_time
         self._reactor = reactor
+
+    def monotonic(self) -> float:
+        """Only interpreted code offers the GIL to other threads, and all long work calls this."""
+        return self._seconds()
 
     def call_later(self, delay: float, callback: Callable[[], object]) -> Timer:
         timer: Timer = self._reactor.callLater(delay, callback)

@@ -1,6 +1,7 @@
 """Encodes what goes to one client, and gathers it into one write a turn."""
 
 from collections.abc import Callable
+from typing import Final
 
 from stompbroker.core.connection.receipts import Receipt
 from stompbroker.core.delivery.message import Message
@@ -11,10 +12,11 @@ from stompbroker.core.headers.address import as_owner_sees
 from stompbroker.server.transport.large_frame import LargeFrame
 from stompbroker.wire import encode_frame, encode_headers, escape
 
-# A long batch is written in pieces of this size, so that a full socket can stop it.
-WRITE_AT = 128 * 1024
+# A long batch is written in pieces of this size, so that a full socket can stop it. A frame that
+# is larger thus mostly goes out alone, and is not copied to be joined with others.
+WRITE_AT = 64 * 1024
 # A larger body is not copied into its frame.
-LARGE_BODY = 128 * 1024
+LARGE_BODY: Final = 128 * 1024
 
 
 class Outbox:
@@ -47,7 +49,7 @@ class Outbox:
             self._frames, self._size = [], 0
             self._write(frames, size)
 
-    def _add_large(self, empty_frame: bytes, message: Message) -> None:
+    def add_large(self, empty_frame: bytes, message: Message) -> None:
         assert message.body is not None
         self.flush()
         shared = self._memory.body_to_send(message.id, message.body)
@@ -72,30 +74,7 @@ class Outbox:
         return f"RECEIPT\nreceipt-id:{escape(receipt, self.version)}\n{lines}\n\0\n".encode()
 
     def writer(self, subscription: Subscription) -> Writer:
-        version, add, peer = self.version, self.add, subscription.connection
-        temporary = peer.temporary
-        head = b"MESSAGE\n%b"
-        # After the message's own headers, so that the real content-length stays the first.
-        tail = encode_headers(_naming(subscription), version).replace(b"%", b"%%")
-        needs_ack = version == "1.2" and subscription.acknowledges
-        if needs_ack:
-            tail += b"ack:%b." + subscription.number.encode() + b"\n"
-        template = head + tail + b"\n%b\0\n"
-
-        def write(message: Message, token: str) -> None:
-            block = message.block if version == "1.2" else message.block_for(version)
-            if temporary and (reply_to := message.headers.get("reply-to")):
-                own = {**message.headers, "reply-to": as_owner_sees(reply_to, peer.id)}
-                block = encode_headers(own, version)
-            if message.size > LARGE_BODY:
-                fields = (block, token.encode(), b"") if needs_ack else (block, b"")
-                self._add_large(template % fields, message)
-            elif needs_ack:
-                add(template % (block, token.encode(), message.body))
-            else:
-                add(template % (block, message.body))
-
-        return write
+        return MessageWriter(self, subscription).write
 
     def mark(self, subscription: Subscription, headers: dict[str, str]) -> None:
         marker = {"destination": subscription.options.destination, "message-id": "0"}
@@ -103,6 +82,45 @@ class Outbox:
             marker["ack"] = "0"  # clients that acknowledge everything need one; it is forgiven
         marker |= _naming(subscription) | headers
         self.add(encode_frame("MESSAGE", marker, version=self.version))
+
+
+class MessageWriter:
+    """Makes one subscription's MESSAGE frames."""
+
+    def __init__(self, outbox: Outbox, subscription: Subscription) -> None:
+        self._outbox = outbox
+        self._peer = subscription.connection
+        self._version = outbox.version
+        self._naming = encode_headers(_naming(subscription), outbox.version)
+        self._needs_ack = outbox.version == "1.2" and subscription.acknowledges
+        self._number = subscription.number.encode()
+
+    def write(self, message: Message, token: str) -> None:
+        assert message.body is not None
+        if message.size > LARGE_BODY:
+            self._outbox.add_large(self._frame(message, token, b""), message)
+        else:
+            self._outbox.add(self._frame(message, token, message.body))
+
+    def _frame(self, message: Message, token: str, body: bytes) -> bytes:
+        """The message's own headers come first, so that the real content-length does."""
+        block = self._block(message)
+        if self._needs_ack:
+            ack = token.encode()
+            return b"MESSAGE\n%b%back:%b.%b\n\n%b\0\n" % (
+                block,
+                self._naming,
+                ack,
+                self._number,
+                body,
+            )
+        return b"MESSAGE\n%b%b\n%b\0\n" % (block, self._naming, body)
+
+    def _block(self, message: Message) -> bytes:
+        if self._peer.temporary and (reply_to := message.headers.get("reply-to")):
+            own = {**message.headers, "reply-to": as_owner_sees(reply_to, self._peer.id)}
+            return encode_headers(own, self._version)
+        return message.block if self._version == "1.2" else message.block_for(self._version)
 
 
 def _naming(subscription: Subscription) -> dict[str, str]:

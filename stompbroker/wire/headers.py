@@ -6,16 +6,17 @@ never a header or a frame that nobody sent.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from typing import Final
 
 # Backslash comes first, so that it is not applied to the other escapes.
-_ESCAPES = {
+_ESCAPES: Final = {
     "1.0": (("\r", r"\r"), ("\n", r"\n"), ("\0", r"\0")),
     "1.1": (("\\", r"\\"), (":", r"\c"), ("\n", r"\n"), ("\0", r"\0")),
     "1.2": (("\\", r"\\"), (":", r"\c"), ("\r", r"\r"), ("\n", r"\n"), ("\0", r"\0")),
 }
 # The escapes that can be applied to a whole block of lines at once.
-_BLOCK_ESCAPES = {version: escapes[:-2] for version, escapes in _ESCAPES.items()}
+_BLOCK_ESCAPES: Final = {version: escapes[:-2] for version, escapes in _ESCAPES.items()}
 
 _UNESCAPED = {escaped: plain for plain, escaped in _ESCAPES["1.2"]}
 _WIRE_SEQUENCES = {"1.1": re.compile(r"\\[\\cn]"), "1.2": re.compile(r"\\[\\cnr]")}
@@ -56,7 +57,7 @@ def decode_headers(block: bytes) -> dict[str, str]:
     return _unescape(headers, _STORED_SEQUENCES) if "\\" in text else headers
 
 
-def split_lines(lines: Iterable[str]) -> dict[str, str]:
+def split_lines(lines: list[str]) -> dict[str, str]:
     """The first of a repeated name wins; a line without a colon has an empty value."""
     headers: dict[str, str] = {}
     for line in lines:

@@ -113,7 +113,7 @@ class PartialFrame:
         self._check_body_size(self._length)
 
     def _decode_lines(self, errors: str) -> dict[str, str]:
-        headers = split_lines(line.decode("utf-8", errors) for line in self._lines)
+        headers = split_lines([line.decode("utf-8", errors) for line in self._lines])
         return (
             headers
             if self._command in HANDSHAKE_COMMANDS

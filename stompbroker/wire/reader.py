@@ -8,6 +8,7 @@ error. The fast path must give the same result as it would.
 import re
 from collections import deque
 from collections.abc import Iterator
+from typing import Final
 
 from stompbroker.wire.frame import COMMANDS_WITH_BODY, Frame, FrameError, FrameLimits
 from stompbroker.wire.headers import normalise_headers, split_lines
@@ -15,14 +16,14 @@ from stompbroker.wire.partial import PartialFrame
 
 # Heart-beats are line ends, but one Swift client ends them with a NUL as if they were frames.
 _BEATS = re.compile(rb"[\r\n\0]*")
-_FREQUENT_COMMANDS = frozenset(
+_FREQUENT_COMMANDS: Final = frozenset(
     {"SEND", "MESSAGE", "RECEIPT", "ACK", "NACK", "BEGIN", "COMMIT", "SUBSCRIBE", "UNSUBSCRIBE"}
 )
-_LONGEST_ID_LINE = len("id:") + 60
+_LONGEST_ID_LINE: Final = len("id:") + 60
 # An ACK with only an id is up to half of all frames, and reads the same in every version.
-_BARE_ACK = re.compile(rb"\n?ACK\nid:([\w.-]{1,60})\n\n\0")
+_BARE_ACK: Final = re.compile(rb"\n?ACK\nid:([\w.-]{1,60})\n\n\0")
 _DEFAULT_LIMITS = FrameLimits()
-_LF = 10
+_LF: Final = 10
 
 
 class FrameReader:
@@ -65,10 +66,11 @@ class FrameReader:
         # All state is in `self` at each yield, so the caller may abandon the generator there.
         chunks = self._chunks
         while chunks:
-            frame = self._slice_frame(chunks[0]) if self._partial is None else None
+            chunk = chunks[0]
+            frame = self._slice_frame(chunk) if self._partial is None else None
             if frame is None:
-                frame = self._assemble_frame(chunks[0])
-            elif self._position == len(chunks[0]):
+                frame = self._assemble_frame(chunk)
+            elif self._position == len(chunk):
                 self._chunk_bytes -= len(chunks.popleft())
                 self._position = 0
             if frame is not None:
@@ -85,11 +87,11 @@ class FrameReader:
             return None
         if chunk[start] == _LF:
             start += 1
-        raw_head, blank, body = chunk[start:end].partition(b"\n\n")
-        if not blank or len(raw_head) > limits.max_header_size:
+        blank = chunk.find(b"\n\n", start, end)
+        if blank < 0 or blank - start > limits.max_header_size:
             return None
         try:
-            head = raw_head.decode()
+            head = chunk[start:blank].decode()
         except UnicodeDecodeError:
             return None
         lines = head.split("\n")
@@ -99,20 +101,18 @@ class FrameReader:
         headers = split_lines(lines)
         if (" " in head or "\t" in head) if self.version == "1.0" else "\\" in head:
             headers = normalise_headers(headers, self.version)
-        length = headers.get("content-length")
-        if length is not None and length != str(len(body)) and command in COMMANDS_WITH_BODY:
+        start, length = blank + 2, headers.get("content-length")
+        if length is not None and length != str(end - start) and command in COMMANDS_WITH_BODY:
             # The NUL that was found may be part of the body.
             if not (length.isdigit() and length.isascii() and len(length) < 10):
                 return None
-            start = end - len(body)
             end = start + int(length)
             if end >= len(chunk) or chunk[end]:
                 return None
-            body = chunk[start:end]
-        if len(body) > limits.max_body:
+        if end - start > limits.max_body:
             return None
         self._position = end + 1
-        return command, headers, body
+        return command, headers, chunk[start:end]
 
     def _assemble_frame(self, chunk: bytes) -> Frame | None:
         """Read on to the end of a frame or of the chunk, whichever comes first."""

@@ -23,7 +23,9 @@ class Routes:
     def known(self, text: str) -> list[Destination] | None:
         """Where a SEND goes, if that was worked out before and still holds."""
         route = self._known.get(text)
-        for destination in route or ():
+        if route is None:
+            return None
+        for destination in route:
             if destination.gone:
                 return None
         return route

@@ -24,6 +24,9 @@ log = logging.getLogger("stompbroker.server")
 LINGER = 10.0
 # A socket counts as backed up once more than this many bytes wait for it.
 BACKED_UP_AT = 64 * 1024
+# A frame that comes in one read is copied only once. Each read first takes a buffer of this size,
+# and from 128 KB on malloc would map and unmap it every time.
+READ_SIZE = 120 * 1024
 
 
 @implementer(IHalfCloseableProtocol, IPullProducer)
@@ -53,6 +56,7 @@ class StreamLink(Protocol):
         peer = self.transport.getPeer()
         self.peer = str(HostPort(peer.host, peer.port))
         self.transport.setTcpNoDelay(True)
+        self.transport.bufferSize = READ_SIZE
         self._socket = self.transport.getHandle()
         enable_keepalive(self._socket)
         self.transport.registerProducer(self, False)

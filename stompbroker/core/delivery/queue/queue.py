@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Final, Literal
 
 from stompbroker.config import AUTO, Policy
 from stompbroker.core.delivery import history
@@ -45,7 +45,7 @@ Reason = Literal[
 # A message that comes back from this delivery, or a later one, is going round in a loop.
 LOOPING_FROM = 3
 # The last byte of the trailer of a message that has a unique key.
-_UNIQUE_KEY_END = trailer.MARK_END[0]
+_UNIQUE_KEY_END: Final = trailer.MARK_END[0]
 
 
 class Queue(Destination):
