@@ -5,7 +5,7 @@ import pytest
 
 from stompbroker.core.ports import keys
 from stompbroker.core.ports.store import Batch, Scan, Sweep
-from stompbroker.store import StoreThread
+from stompbroker.store import StoreThread, thread
 from tests.store.support import A, B, commit, key, read_all, row, stored, wait_until, with_queues
 
 EVERYTHING = Scan(A, keys.START, keys.END, 1000, 1000)
@@ -14,12 +14,18 @@ EVERYTHING = Scan(A, keys.START, keys.END, 1000, 1000)
 class Harness:
     """Stands for the reactor. While `gate` is closed, the store's thread stops at a reply."""
 
-    def __init__(self, database):
+    def __init__(self, database, step_out):
         self.posted = SimpleQueue()
         self.gate = threading.Event()
         self.gate.set()
         self.replies = []
-        self.store = StoreThread(database, self._post, self.reply("lost"))
+        self.outings = []
+        self.store = StoreThread(
+            database, self._post, self.reply("lost"), step_out and self._step_out
+        )
+
+    def _step_out(self, work, then):
+        self.outings.append((work, then))
 
     def _post(self, function):
         self.posted.put(function)
@@ -31,7 +37,7 @@ class Harness:
     def hold(self):
         self.gate.clear()
         self.store.load_bodies([], lambda bodies: None)
-        self.posted.get(timeout=30)
+        self.posted.get(timeout=30)()
 
     def take(self, count):
         self.gate.set()
@@ -45,8 +51,8 @@ class Harness:
 def start():
     started = []
 
-    def start(database):
-        started.append(Harness(database))
+    def start(database, step_out=None):
+        started.append(Harness(database, step_out))
         return started[-1]
 
     yield start
@@ -149,3 +155,71 @@ def test_a_lost_store_says_so_once_and_never_replies_again(database, start):
     harness.store.commit(Batch(inserts=[row(2)]), harness.reply("commit"))
     harness.store.close()
     assert harness.posted.empty()
+
+
+@pytest.fixture
+def lending(tmp_path, open_store, start, monkeypatch):
+    """An idle store whose disk counts as fast, and whose thread wakes only when it is asked to."""
+    monkeypatch.setattr(thread, "TICK_SECONDS", 600)
+    harness = start(with_queues(open_store(f"sqlite:///{tmp_path}/lent.db")), step_out=True)
+    monkeypatch.setattr(thread, "FAST_COMMIT", 600)
+    harness.store.scan(EVERYTHING, harness.reply("scan"))
+    harness.take(1)
+    wait_until(lambda: harness.store._wakeups.empty() and not harness.store._in_use.locked())
+    return harness
+
+
+def test_a_small_commit_is_done_and_answered_without_the_thread(lending):
+    lending.store.commit(Batch(inserts=[row(1)]), lending.reply("commit"))
+    [(work, then)] = lending.outings
+    work()
+    then()
+    assert lending.replies == [("commit", None)]
+    assert lending.posted.empty()
+
+
+@pytest.mark.parametrize("rows", [[row(n) for n in range(20)], [row(1, body=bytes(50_000))]])
+def test_a_large_commit_is_left_to_the_thread(lending, rows):
+    lending.store.commit(Batch(inserts=rows), lending.reply("commit"))
+    assert lending.take(1) == [("commit", None)]
+    assert not lending.outings
+
+
+def test_commits_are_left_to_the_thread_once_the_disk_is_slow(lending, monkeypatch):
+    monkeypatch.setattr(thread, "FAST_COMMIT", 1e-9)
+    lending.store.commit(Batch(inserts=[row(1)]), lending.reply("commit"))
+    assert lending.take(1) == [("commit", None)]
+    assert not lending.outings
+
+
+def test_the_thread_does_a_commit_for_which_the_broker_could_not_be_spared(lending):
+    lending.store.commit(Batch(inserts=[row(1)]), lending.reply("commit"))
+    [(_, then)] = lending.outings
+    then()
+    assert lending.take(1) == [("commit", None)]
+
+
+def test_replies_keep_the_order_of_the_work_whichever_thread_did_it(lending):
+    store = lending.store
+    store.scan(EVERYTHING, lending.reply("before"))
+    wait_until(lambda: not lending.posted.empty() and not store._in_use.locked())
+    store.commit(Batch(inserts=[row(1)]), lending.reply("commit"))
+    [(work, then)] = lending.outings
+    work()
+    store.scan(EVERYTHING, lending.reply("after"))
+    replies = lending.take(2)
+    then()
+    assert replies + lending.replies == [
+        ("before", ([], keys.END)),
+        ("commit", None),
+        ("after", ([row(1)], keys.END)),
+    ]
+
+
+def test_a_store_that_is_lost_while_it_is_lent_says_so(lending):
+    lending.store.commit(Batch(inserts=[row(1), row(1)]), lending.reply("commit"))
+    [(work, then)] = lending.outings
+    work()
+    then()
+    assert [name for name, _ in lending.take(1)] == ["lost"]
+    assert not lending.store.holds_lock()
