@@ -10,6 +10,7 @@ from typing import Any
 
 from twisted.python.threadpool import ThreadPool
 from twisted.web.http import HTTPChannel
+from twisted.web.resource import Resource
 from twisted.web.server import Request, Site
 from twisted.web.wsgi import WSGIResource
 
@@ -77,7 +78,7 @@ class Console:
             # Twisted's wrapper does not expect the site to refuse a connection, so this asks first.
             if site.is_full():
                 return None
-            return factory(self._certificates.for_clients).buildProtocol(address)
+            return factory(self._certificates.contexts.console).buildProtocol(address)
 
         return build
 
@@ -217,6 +218,16 @@ class _Channel(HTTPChannel):
             self.setTimeout(REQUEST_PATIENCE + request.sentLength // SLOWEST_READER)
 
 
+class _NoCertificate(Resource):
+    """The handshake has refused a bad certificate, but let a client without one through."""
+
+    def render(self, request: Any) -> bytes:
+        request.setResponseCode(403)
+        request.setHeader(b"content-type", b"application/json")
+        cause = "tls_client_ca is set, so this needs a client certificate"
+        return json.dumps({"error": cause}).encode()
+
+
 class _Site(Site):
     protocol: Any = _Channel
     requestFactory = _Request
@@ -236,7 +247,13 @@ class _Site(Site):
         self.connections = 0
 
     def getResourceFor(self, request: Any) -> Any:
-        return self._health if request.path in _PROBES else self.resource
+        if request.path in _PROBES:
+            return self._health
+        settings = self.app.extensions["node"].settings
+        wants_certificate = settings.admin.tls and settings.broker.tls_client_ca
+        if wants_certificate and request.transport.getPeerCertificate() is None:
+            return _NoCertificate()
+        return self.resource
 
     def is_full(self) -> bool:
         # A request whose client has left still waits for a thread, so those count too.

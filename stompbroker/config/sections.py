@@ -80,6 +80,9 @@ class BrokerSettings:
         listed(values.origin),
         "Origins whose pages may connect, or * for any. Empty: loopback pages and non-browsers.",
     )
+    proxy_protocol: bool = setting(
+        "no", values.boolean, "Every STOMP connection starts with a load balancer's PROXY header."
+    )
     tls_certificate: Path | None = setting(
         "", _file, "PEM file with the broker's certificate, followed by its chain."
     )

@@ -14,20 +14,22 @@ if TYPE_CHECKING:
 class Contexts(NamedTuple):
     clients: ServerContext | None = None
     nodes: ServerContext | None = None  # Nodes prove themselves by their secret instead.
+    console: ServerContext | None = None  # Health probes have no certificate to show.
 
 
 def load_contexts(settings: Settings) -> Contexts:
     """pyOpenSSL is imported only if it is used, to keep an idle broker small."""
     broker = settings.broker
-    for_clients = broker.tls_listen or broker.websocket_tls_listen or settings.admin.tls
+    for_clients = broker.tls_listen or broker.websocket_tls_listen
     for_nodes = settings.cluster.listen and broker.tls_certificate and broker.tls_key
-    if not (for_clients or for_nodes):
+    if not (for_clients or for_nodes or settings.admin.tls):
         return Contexts()
     from stompbroker.server.transport.tls import server_context
 
     return Contexts(
         server_context(broker) if for_clients else None,
         server_context(replace(broker, tls_client_ca=None)) if for_nodes else None,
+        server_context(broker, optional=True) if settings.admin.tls else None,
     )
 
 

@@ -22,6 +22,7 @@ log = logging.getLogger("stompbroker.server")
 BODY_BEFORE_CONNECT = 64 * 1024
 # While its frames wait, a socket is read up to this much, so that its heart-beats are heard.
 READ_AHEAD = 256 * 1024
+_PROXY_HEADERS = (b"PROXY ", b"\r\n\r\n\0\r\nQUIT\n")
 
 
 class Desk(Protocol):
@@ -54,7 +55,7 @@ class Greeter:
         )
         self.ended = False  # It has been refused, or handed over.
         self._receipt: str | None = None
-        self._has_connect = self._input_ended = self._lost = False
+        self._has_spoken = self._has_connect = self._input_ended = self._lost = False
         self._timeout = desk.settings.limits.connect_timeout
         self._timer: Timer | None = desk.lobby.agenda.later(self._timeout, self._timed_out)
 
@@ -63,6 +64,10 @@ class Greeter:
     def receive(self, data: bytes) -> None:
         if self.ended:
             return
+        if not self._has_spoken and data.startswith(_PROXY_HEADERS):
+            self.fail("expected a STOMP command but got a PROXY header; set proxy_protocol = yes")
+            return
+        self._has_spoken |= bool(data)
         self.reader.feed(data)
         if not self._has_connect:
             self._read_connect()

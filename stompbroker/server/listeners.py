@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from twisted.internet.error import CannotListenError
@@ -116,9 +117,22 @@ class Listeners:
             layers.append(
                 lambda below: WebSocketLayer(reception.settings.broker.websocket_origins, below)
             )
-        if layers:
-            return lambda _: LayeredLink(reception.open, reception.lobby, kind, layers)
-        return lambda _: StreamLink(reception.open, reception.lobby, kind)
+
+        def link(refusal: str | None = None) -> StreamLink:
+            greet = partial(reception.refuse, cause=refusal) if refusal else reception.open
+            if layers:
+                return LayeredLink(greet, reception.lobby, kind, layers)
+            return StreamLink(greet, reception.lobby, kind)
+
+        def build(address: object) -> Protocol:
+            settings = reception.settings
+            if not settings.broker.proxy_protocol:
+                return link()
+            from stompbroker.server.transport.proxy_header import ProxyHeaderReader
+
+            return ProxyHeaderReader(link, self._reactor, settings.limits.connect_timeout)
+
+        return build
 
     def close(self) -> None:
         while self._ports:

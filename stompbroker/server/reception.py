@@ -54,11 +54,17 @@ class Reception:
         self._most = sum(host.max_connections or usual for host in settings.hosts.values())
 
     def open(self, link: Link, host: str | None = None) -> Greeter:
+        if len(self._greeters) + self.places.connections >= self._most:
+            return self.refuse(
+                link, f"there are already max_connections ({self._most}) connections"
+            )
         greeter = Greeter(self, link, host)
-        if len(self._greeters) + self.places.connections < self._most:
-            self._greeters[greeter] = None
-            return greeter
-        greeter.fail(f"there are already max_connections ({self._most}) connections")
+        self._greeters[greeter] = None
+        return greeter
+
+    def refuse(self, link: Link, cause: str) -> Greeter:
+        greeter = Greeter(self, link)
+        greeter.fail(cause)
         if len(self._refused) < MOST_REFUSED:
             self._refused.add(greeter)
         else:

@@ -53,8 +53,9 @@ class StreamLink(Protocol):
         self._input_ended = False
 
     def connectionMade(self) -> None:
-        peer = self.transport.getPeer()
-        self.peer = str(HostPort(peer.host, peer.port))
+        if not self.peer:  # A PROXY header may have named it.
+            peer = self.transport.getPeer()
+            self.peer = str(HostPort(peer.host, peer.port))
         self.transport.setTcpNoDelay(True)
         self.transport.bufferSize = READ_SIZE
         self._socket = self.transport.getHandle()

@@ -31,8 +31,11 @@ class ServerContext:
         return self._context
 
 
-def server_context(settings: BrokerSettings) -> ServerContext:
-    """A Twisted context factory, from files that `load_for_serving` has passed."""
+def server_context(settings: BrokerSettings, *, optional: bool = False) -> ServerContext:
+    """A Twisted context factory, from files that `load_for_serving` has passed.
+
+    If a client's certificate is `optional`, one that it does show must still be good.
+    """
     assert settings.tls_certificate and settings.tls_key
     context = SSL.Context(SSL.TLS_SERVER_METHOD)
     context.set_min_proto_version(SSL.TLS1_2_VERSION)
@@ -46,7 +49,7 @@ def server_context(settings: BrokerSettings) -> ServerContext:
     if settings.tls_client_ca:
         context.load_verify_locations(str(settings.tls_client_ca))
         context.load_client_ca(bytes(settings.tls_client_ca))
-        context.set_verify(SSL.VERIFY_PEER | SSL.VERIFY_FAIL_IF_NO_PEER_CERT)
+        context.set_verify(SSL.VERIFY_PEER | (0 if optional else SSL.VERIFY_FAIL_IF_NO_PEER_CERT))
     return ServerContext(context)
 
 
