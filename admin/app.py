@@ -4,11 +4,13 @@ import logging
 import secrets
 from functools import partial
 from importlib.resources import files
+from typing import cast
 
 from flask import Flask, Response, abort, jsonify, render_template, request
 from flask.typing import ResponseReturnValue
 from flask_wtf.csrf import CSRFProtect
 from werkzeug.exceptions import HTTPException, InternalServerError, default_exceptions
+from werkzeug.local import LocalProxy
 
 from stompbroker.admin.access import Gate, is_for_programs, only_reads
 from stompbroker.admin.api.node import create_node_api
@@ -20,15 +22,18 @@ from stompbroker.admin.cookies import SessionCookies
 from stompbroker.admin.forgery import refuse_forgeries
 from stompbroker.admin.formats import FILTERS
 from stompbroker.admin.forms import forms
+from stompbroker.admin.hosts.api import hosts_api
+from stompbroker.admin.hosts.outage import outage, unserved_host
+from stompbroker.admin.hosts.pages import hosts_pages
 from stompbroker.admin.metrics.routes import create_metrics
 from stompbroker.admin.pages import pages
 from stompbroker.admin.parameters import NotingRequest, warn_of_unknown_parameters
 from stompbroker.admin.probes import create_probes
 from stompbroker.admin.proxies import TrustedProxies
 from stompbroker.admin.routing import NameConverter, came_from
-from stompbroker.admin.views import in_section, this_page
-from stompbroker.config import DEFAULT_HOST
-from stompbroker.operations import OperationError
+from stompbroker.admin.scope import route_hosts, visible_operations
+from stompbroker.admin.views import in_section, operations, this_page
+from stompbroker.operations import OperationError, Operations, Unavailable
 from stompbroker.operations.node import Node
 from stompbroker.operations.wording import size
 from stompbroker.server.identity import Identities
@@ -51,7 +56,6 @@ _HEADERS = {
 
 
 def create_app(node: Node, identities: Identities) -> Flask:
-    operations = node.operations(DEFAULT_HOST)
     app = Flask("stompbroker.admin", template_folder=str(files("stompbroker.templates")))
     app.config.update(
         SECRET_KEY=secrets.token_bytes(32),  # A new key at each start signs everyone out.
@@ -66,12 +70,10 @@ def create_app(node: Node, identities: Identities) -> Flask:
     app.url_map.converters["default"] = NameConverter
     app.url_map.merge_slashes = False
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.jinja_env.globals.update(
-        chart=chart, in_section=in_section, this_page=this_page, came_from=came_from
-    )
+    app.jinja_env.globals.update(chart=chart, this_page=this_page, came_from=came_from)
+    app.jinja_env.tests.update(in_section=in_section)
     app.jinja_env.filters.update(FILTERS)
     app.extensions["node"] = node
-    app.extensions["operations"] = operations
     proxies = TrustedProxies(app.wsgi_app, lambda: node.settings.admin.trusted_proxies)
     app.wsgi_app = app.extensions["proxies"] = proxies  # type: ignore[method-assign]
 
@@ -90,10 +92,13 @@ def create_app(node: Node, identities: Identities) -> Flask:
     app.register_blueprint(archive_pages)
     app.register_blueprint(archive_api)
     app.register_blueprint(openapi)
-    app.register_blueprint(create_api(operations))
+    app.register_blueprint(create_api(cast(Operations, LocalProxy(operations))))
     app.register_blueprint(create_node_api(node))
-    app.register_blueprint(create_metrics(operations))
+    app.register_blueprint(create_metrics(visible_operations))
     app.register_blueprint(create_probes(node))
+    app.register_blueprint(hosts_api)
+    app.register_blueprint(hosts_pages)
+    route_hosts(app)
     return app
 
 
@@ -116,7 +121,12 @@ def _error_response(error: HTTPException) -> ResponseReturnValue:
 
 
 def _operation_error_response(error: OperationError) -> ResponseReturnValue:
-    return _error_response(default_exceptions[error.status](str(error)))
+    if not isinstance(error, Unavailable) or (host := unserved_host()) is None:
+        return _error_response(default_exceptions[error.status](str(error)))
+    if only_reads() and not is_for_programs():
+        return render_template("hosts/unserved.html", host=host), 503
+    doubt = "" if only_reads() else "; see whether the change was made before you try again"
+    return _error_response(default_exceptions[503](f"the host {host.name} {outage(host)}{doubt}"))
 
 
 def _too_large() -> ResponseReturnValue:

@@ -249,9 +249,8 @@ class _Site(Site):
     def getResourceFor(self, request: Any) -> Any:
         if request.path in _PROBES:
             return self._health
-        settings = self.app.extensions["node"].settings
-        wants_certificate = settings.admin.tls and settings.broker.tls_client_ca
-        if wants_certificate and request.transport.getPeerCertificate() is None:
+        unproved = request.isSecure() and request.transport.getPeerCertificate() is None
+        if unproved and self.app.extensions["node"].settings.broker.tls_client_ca:
             return _NoCertificate()
         return self.resource
 

@@ -1,16 +1,22 @@
 """What the pages share: access to the broker's operations, rendering, and list parameters."""
 
+import re
 from typing import Any
 
-from flask import current_app, render_template, request, url_for
+from flask import g, render_template, request, url_for
 
+from stompbroker.admin.scope import node, scope
 from stompbroker.operations import Operations
 
 ROWS = 50
+_HOST = re.compile(r"^/hosts/[^/]+")
 
 
 def operations() -> Operations:
-    found: Operations = current_app.extensions["operations"]
+    """Those of the request's host."""
+    if "operations" not in g:
+        g.operations = node().operations(scope().host)
+    found: Operations = g.operations
     return found
 
 
@@ -31,7 +37,8 @@ def query(default_sort: str) -> dict[str, Any]:
 
 def in_section(endpoint: str) -> bool:
     """Whether this page is the endpoint's, or one below it."""
-    here, section = request.script_root + request.path, url_for(endpoint)
+    paths = request.path, url_for(endpoint).removeprefix(request.script_root)
+    here, section = (_HOST.sub("", path) for path in paths)
     return here == section or here.startswith(f"{section}/")
 
 

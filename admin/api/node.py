@@ -6,6 +6,7 @@ from flask import Blueprint, g
 
 from stompbroker.admin.api.description import described
 from stompbroker.admin.api.values import Fields, plain
+from stompbroker.admin.scope import require_every_host
 from stompbroker.operations.node import Node, Reloaded
 
 
@@ -15,6 +16,7 @@ def create_node_api(node: Node) -> Blueprint:
     @api.post("/reload")
     @described("Read the settings and certificates again.", Reloaded)
     def reload() -> Any:
+        require_every_host("a reload")
         Fields()
         return plain(node.reload(g.actor))
 

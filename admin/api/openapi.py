@@ -20,14 +20,14 @@ _ERROR = {"$ref": "#/components/schemas/Error"}
 _ERRORS = {
     400: "The request is bad.",
     401: "The user name or password is missing or wrong.",
-    403: "The user's role is too low, or with no users, the Host header is not a loopback one.",
+    403: "The user lacks the role or a host. With no users, the Host header is not a loopback one.",
     404: "What the request names is not there.",
     409: "The broker's state forbids it.",
     413: "The request's body is too large.",
     415: "The request's body has the wrong Content-Type.",
     429: "Too many sign-ins have failed. Retry-After gives the seconds to wait.",
     500: "The broker failed, and its log has the details.",
-    503: "The broker stands by, or stopped before it could answer.",
+    503: "The broker stands by or stopped before it could answer, or the host is not served.",
 }
 _ONLY_WITH_A_BODY = (413, 415)
 

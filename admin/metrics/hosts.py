@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from stompbroker.admin.metrics.exposition import Samples, braced, family, histogram, label
+from stompbroker.config import DEFAULT_HOST
 from stompbroker.config.warning_kinds import KINDS
 from stompbroker.operations import Operations, Unavailable
 from stompbroker.operations.archive.snapshots import ArchiveInfo
 from stompbroker.operations.snapshots import Census, Figures
-
-DEFAULT_HOST = "default"
 
 # Each row has a metric's name, its field in the snapshot, and its help. Counters end in _total.
 _BROKER = (
@@ -73,7 +72,9 @@ class HostSnapshot(NamedTuple):
 
 
 def snapshot_of(operations: Operations) -> HostSnapshot | None:
-    """None if this process does not serve the host."""
+    """None if this process does not serve the host. In a cluster, each is thus counted once."""
+    if not operations.serving:
+        return None
     try:
         return HostSnapshot(operations.census(), operations.archive())
     except Unavailable:

@@ -90,11 +90,12 @@ async function refresh() {
   const page = new DOMParser().parseFromString(text, "text/html");
   if (page.getElementById("sign-in")) return "You are signed out; reload to sign in";
   // Once a page's subject has gone, what it said about that is wrong, and not merely old.
-  if (response.ok || (response.status === 404 && page.getElementById("main"))) {
+  const gone = response.status === 404 && page.getElementById("main");
+  const waiting = document.getElementById("standby") && page.getElementById("standby");
+  if (response.ok || gone || waiting) {
     if (!paused && !selecting()) show(page);
     return null;
   }
-  if (document.getElementById("standby") && page.getElementById("standby")) return null;
   return page.querySelector("[data-cause]")?.dataset.cause ?? `Error ${response.status}`;
 }
 
@@ -128,6 +129,10 @@ document.addEventListener("click", (event) => {
   if (event.detail > 1 && event.target.closest("form[method=post] button, button[form]")) {
     event.preventDefault();
   }
+});
+
+document.addEventListener("click", ({ target }) => {
+  if (!target.closest("#switcher")) document.getElementById("switcher")?.removeAttribute("open");
 });
 
 // What was typed comes back if the form did nothing, as when the session had ended.
@@ -165,6 +170,7 @@ document.addEventListener("keydown", (event) => {
     event.preventDefault();
     search.focus();
   }
+  if (event.key === "Escape") document.getElementById("switcher")?.removeAttribute("open");
 });
 
 if (document.getElementById("live")) setTimeout(keepFresh, INTERVAL);

@@ -1,10 +1,7 @@
-from flask import Flask
 from prometheus_client.parser import text_string_to_metric_families
 
-from stompbroker.admin.metrics.routes import create_metrics
-from stompbroker.config import Settings
-from stompbroker.operations import Operations
 from tests.support import wait_until
+from tests.support.idle_node import standby_app
 
 
 def samples(text):
@@ -43,8 +40,7 @@ def test_a_serving_broker_is_healthy(api):
 
 
 def test_a_standby_says_so():
-    app = Flask(__name__)
-    app.register_blueprint(create_metrics(Operations(Settings(), print)))
+    app = standby_app()
     health = app.test_client().get("/healthz")
     assert (health.status_code, health.json) == (503, {"status": "standby"})
     found = samples(app.test_client().get("/metrics").data)

@@ -99,7 +99,7 @@ def test_a_bad_selector_gets_a_400_that_says_why_and_keeps_what_was_typed(visito
     typed = 'color = = "<red>"'
     reply = visitor.get(f"{queue_path(queue)}/messages?selector={quote(typed)}")
     assert reply.status == 400
-    assert "invalid selector at position 11: strings take single quotes" in reply.text
+    assert "invalid selector at position 9: expected a header name or a value" in reply.text
     assert typed in reply.links("value")
 
 

@@ -37,7 +37,7 @@ def three_hosts(tmp_path_factory):
         away = Operations(Settings(), print)
         hosts = {"default": default.operations, "shop": shop.operations, "away": away}
         app = Flask(__name__)
-        app.register_blueprint(create_metrics(default.operations, lambda: hosts))
+        app.register_blueprint(create_metrics(lambda: hosts))
         return app.test_client().get("/metrics").data
 
 

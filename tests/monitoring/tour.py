@@ -101,4 +101,19 @@ def transfer(api, peer):
     assert len(api.items("/queues/moved/export")) == 2
 
 
-STOPS = [the_broker, destinations_and_clients, messages, schedules, actions, the_archive, transfer]
+def hosts(api, peer):
+    assert api.items("/hosts") and not api.items("/nodes")
+    api.post("/hosts/default/move", 409, node="other")
+    assert api.get("/hosts/default/overview")
+
+
+STOPS = [
+    the_broker,
+    destinations_and_clients,
+    messages,
+    schedules,
+    actions,
+    the_archive,
+    transfer,
+    hosts,
+]

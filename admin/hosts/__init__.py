@@ -1,0 +1,1 @@
+"""The pages and routes that cover several hosts, and those of the nodes."""
