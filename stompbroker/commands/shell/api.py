@@ -157,6 +157,8 @@ class Api:
             return self.stranger(f": its status was {status}")
         if status in _EXIT_STATUSES:
             return Failure(cause, _EXIT_STATUSES[status], answer)
+        if status == 403 and "client certificate" in cause:
+            cause += "; give --tls-certificate"
         cause = f"{self.url} answered {status}: {cause}"
         return Unanswered(cause) if status >= 500 else Failure(cause, NO_ANSWER)
 
