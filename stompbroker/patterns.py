@@ -6,6 +6,14 @@ which may be nothing: `a.>` matches `a`. Inside a longer part both are ordinary 
 
 from dataclasses import dataclass, field
 
+# The keys of an exchange are the topics whose first part is this and the exchange's name.
+EXCHANGE = "exchange:"
+
+
+def exchange_part(exchange: str) -> str:
+    """An exchange's name may have dots, but no slash."""
+    return EXCHANGE + exchange.replace(".", "/")
+
 
 def is_wildcard(name: str) -> bool:
     if "*" not in name and ">" not in name:
@@ -60,3 +68,46 @@ class Pattern:
         if extra < 0 or (extra and not self._open_ended):
             return False
         return all(mine in ("*", part) for mine, part in zip(self._parts, parts, strict=False))
+
+
+@dataclass(frozen=True, slots=True)
+class KeyPattern:
+    """`*` stands for one part, and `#` for any number of parts, wherever it is.
+
+    Neither stands for the part that names an exchange, so exchanges stay apart.
+    """
+
+    text: str
+    _parts: tuple[str, ...] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_parts", tuple(self.text.split(".")))
+
+    @property
+    def literals(self) -> list[str]:
+        return [part for part in self._parts if part not in ("*", "#")]
+
+    @property
+    def cover(self) -> str:
+        """The narrowest `Pattern` that matches all that this does."""
+        parts = self._parts
+        return ".".join((*parts[: parts.index("#")], ">")) if "#" in parts else self.text
+
+    def matches(self, name: str) -> bool:
+        """After a mismatch only the latest `#` takes one more part, so the time is bounded."""
+        if name.startswith(EXCHANGE) and not self.text.startswith(EXCHANGE):
+            return False
+        mine, theirs = self._parts, name.split(".")
+        here = there = 0
+        retry: tuple[int, int] | None = None
+        while there < len(theirs):
+            if here < len(mine) and mine[here] == "#":
+                here += 1
+                retry = here, there
+            elif here < len(mine) and mine[here] in ("*", theirs[there]):
+                here, there = here + 1, there + 1
+            elif retry is None:
+                return False
+            else:
+                retry = here, there = retry[0], retry[1] + 1
+        return all(part == "#" for part in mine[here:])

@@ -6,6 +6,7 @@ from stompbroker.config.loader import load, loads
 from stompbroker.config.sections import (
     AdminSettings,
     BrokerSettings,
+    Exchange,
     Limits,
     LogSettings,
     Policy,
@@ -14,7 +15,7 @@ from stompbroker.config.sections import (
 )
 from stompbroker.config.settings import PolicyRule, Settings
 from stompbroker.config.tls_files import load_for_serving
-from stompbroker.config.values import AUTO, DEFAULT_HOST, Grant, Kind
+from stompbroker.config.values import AUTO, DEFAULT_HOST, Dialect, Grant, Kind
 
 __all__ = [
     "AUTO",
@@ -22,6 +23,8 @@ __all__ = [
     "AdminSettings",
     "BrokerSettings",
     "ConfigError",
+    "Dialect",
+    "Exchange",
     "Grant",
     "HostPort",
     "Kind",

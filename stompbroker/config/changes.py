@@ -64,3 +64,6 @@ def _sections(settings: Settings) -> Iterator[tuple[str, Mapping[str, Any]]]:
         yield f"[user:{name}]", vars(user)
     for rule in settings.rules:
         yield rule.header, rule.values
+    for exchange in settings.exchange_rules:
+        scope = f"{exchange.host}/" if exchange.host else ""
+        yield f"[{scope}exchange:{exchange.name}]", exchange.values

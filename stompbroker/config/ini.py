@@ -16,6 +16,8 @@ _QUOTED = re.compile("|".join(f"[{marks}]([^{marks}]*)[{marks}]" for marks in _Q
 _QUOTES = tuple("".join(_QUOTE_FAMILIES))
 _LINE_BREAK = re.compile(r"\r{0,2}\n|\r")
 _COMMENT = re.compile(r"(?<!\S)[;#]")
+# In a binding such as `#.eu -> europe`, the # is a wildcard.
+_COMMENT_AFTER_BINDINGS = re.compile(r"(?<!\S)(?:;|#(?!(?:\.\S*?)?\s*->))")
 _HEADER = re.compile(r"\[(.*?)\]\s*(?:[;#].*)?")
 _ENTRY = re.compile(r"([\w.-]+)\s*[=:]\s*(.*)")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
@@ -97,16 +99,17 @@ def _entry(line: str, place: str) -> Entry:
         _checked(line)
         raise ValueError("expected `key = value` on one line, a [section] or a ; comment")
     key = found[1].lower().replace("-", "_")
-    return Entry(key, _checked(_value(found[2])), place)
+    comments = _COMMENT_AFTER_BINDINGS if key == "bindings" else _COMMENT
+    return Entry(key, _checked(_value(found[2], comments)), place)
 
 
-def _value(text: str) -> str:
+def _value(text: str, comments: re.Pattern[str]) -> str:
     quoted = _QUOTED.match(text)
     if not quoted and text.startswith(_QUOTES):
         raise ValueError("the value's closing quote is missing")
     if quoted and text[quoted.end() :].lstrip()[:1] in ("", ";", "#"):
         return unquote(quoted[0])
-    comment = _COMMENT.search(text, quoted.end() if quoted else 0)
+    comment = comments.search(text, quoted.end() if quoted else 0)
     text = text[: comment.start()].rstrip() if comment else text
     if quoted and not text[quoted.end() :].lstrip().startswith(","):
         raise ValueError("there is text after the value's closing quote")

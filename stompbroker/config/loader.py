@@ -8,12 +8,12 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, cast
 
-from stompbroker.config import environment, files, ini, values
+from stompbroker.config import environment, exchanges, files, ini, values
 from stompbroker.config.conflicts import conflicts
 from stompbroker.config.errors import ConfigError, nearest, quote, suggest
 from stompbroker.config.ineffective import why_ineffective
 from stompbroker.config.sections import SECTIONS, SINGLE_SECTIONS, HostSettings, User, declarations
-from stompbroker.config.settings import PolicyRule, Settings
+from stompbroker.config.settings import ExchangeRule, PolicyRule, Settings
 from stompbroker.logs import printable
 from stompbroker.patterns import Pattern
 
@@ -48,7 +48,7 @@ class _Draft:
 
 # By kind and name. A policy for one host has a kind such as `shop/queue`.
 _Drafts = dict[tuple[str, str], _Draft]
-_PER_HOST = ("queue", "topic")
+_PER_HOST = ("queue", "topic", "exchange")
 
 
 def _load(text: str, path: Path | None, folder: Path, environ: Mapping[str, str]) -> Settings:
@@ -95,7 +95,7 @@ def _ineffective(drafts: _Drafts, settings: Settings) -> Iterator[str]:
     rules = {(rule.host, rule.kind, rule.pattern.text): rule for rule in settings.rules}
     for (scoped_kind, name), draft in drafts.items():
         host, kind = _split_kind(scoped_kind)
-        rule = rules[host, cast(values.Kind, kind), name] if kind in _PER_HOST else None
+        rule = rules[host, cast(values.Kind, kind), name] if kind in ("queue", "topic") else None
         for key, value in draft.values.items():
             if cause := why_ineffective(settings, kind, key, value, rule):
                 yield f"{draft.places[key]}: {cause}"
@@ -116,7 +116,9 @@ def _apply(section: ini.Section, drafts: _Drafts, folder: Path, *, override: boo
             value = folder.absolute() / value
         elif entry.key == "url" and value:
             value = _in_folder(value, folder)
-        if not override and draft.values.get(entry.key, value) != value:
+        if entry.key == "bindings":
+            value = draft.values.get(entry.key, ()) + value
+        elif not override and draft.values.get(entry.key, value) != value:
             file = entry.place.rpartition(", ")[0]
             first = draft.places[entry.key].removeprefix(f"{file}, ")
             raise ConfigError(f"{entry.place}: {entry.key} already has another value, on {first}")
@@ -132,7 +134,7 @@ def _split_kind(text: str) -> tuple[str | None, str]:
 def _name(kind: str, name: str | None) -> str:
     if kind not in SECTIONS:
         word, *rest = re.split(r"[\s./]+", kind.lstrip("/"), maxsplit=1)
-        if rest and word in ("queue", "topic", "user", "host"):
+        if rest and word in ("queue", "topic", "user", "host", "exchange"):
             raise ValueError(f"a colon comes before the name, as in [{word}:NAME]")
         raise ValueError(f"unknown section {quote(kind)}; {suggest(kind, SECTIONS)}")
     if kind in SINGLE_SECTIONS:
@@ -145,6 +147,8 @@ def _name(kind: str, name: str | None) -> str:
         return name
     if kind == "host":
         return values.host_name(name or "")
+    if kind == "exchange":
+        return exchanges.exchange_name((name or "").removeprefix("/exchange/"))
     if name is None:
         return ">"
     name = name.removeprefix(f"/{kind}/")
@@ -176,6 +180,7 @@ def _assemble(drafts: _Drafts, folder: Path) -> Settings:
     parts = {kind: make(**drafts[kind, ""].values) for kind, make in SINGLE_SECTIONS.items()}
     parts["store"] = replace(parts["store"], url=_in_folder(parts["store"].url, folder))
     rules, users, hosts = [], {}, {values.DEFAULT_HOST: HostSettings()}
+    declared: list[tuple[ExchangeRule, str]] = []
     for (scoped_kind, name), draft in drafts.items():
         host, kind = _split_kind(scoped_kind)
         if host not in (None, values.DEFAULT_HOST) and ("host", host) not in drafts:
@@ -192,7 +197,24 @@ def _assemble(drafts: _Drafts, folder: Path) -> Settings:
         elif kind in ("queue", "topic"):
             rule_kind: values.Kind = "queue" if kind == "queue" else "topic"
             rules.append(PolicyRule(rule_kind, Pattern(name), draft.values, host))
-    return Settings(**parts, rules=tuple(rules), users=users, hosts=hosts)
+        elif kind == "exchange":
+            declared.append((ExchangeRule(name, draft.values, host), draft.place))
+    settings = Settings(**parts, rules=tuple(rules), users=users, hosts=hosts)
+    return _with_exchanges(settings, declared)
+
+
+def _with_exchanges(settings: Settings, declared: list[tuple[ExchangeRule, str]]) -> Settings:
+    """Each rule comes with its place in the file."""
+    settings = replace(settings, exchange_rules=tuple(rule for rule, _ in declared))
+    for host in settings.hosts:
+        found = replace(settings, host=host).exchanges
+        for rule, place in declared:
+            try:
+                if rule.host in (None, host):
+                    exchanges.check(rule.name, found[rule.name].type, found[rule.name].bindings)
+            except ValueError as error:
+                raise ConfigError(f"{place}: {error}") from None
+    return settings
 
 
 def _in_folder(url: str, folder: Path) -> str:

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from stompbroker.config import values
+from stompbroker.config import exchanges, values
 from stompbroker.config.host_port import HostPort
 from stompbroker.config.quantities import count, duration, rate, size, timeout
 from stompbroker.config.values import (
     DEFAULT_HOST,
     EVERY_HOST,
+    Dialect,
     Grant,
     Kind,
     boolean,
@@ -56,6 +57,7 @@ def declarations(section: type) -> dict[str, Declaration]:
 
 _listener = optional(HostPort.parse)
 _file = optional(values.path)
+_dialect = choice("activemq", "rabbitmq", "artemis")
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,11 @@ class BrokerSettings:
     )
     drain_timeout: float = setting(
         "0", duration, "At a stop, how long to wait for the ACKs of the messages in flight."
+    )
+    dialect: Dialect = setting(
+        "activemq",
+        _dialect,
+        "Whose destinations and headers clients use: activemq, rabbitmq or artemis.",
     )
 
     @property
@@ -174,6 +181,23 @@ class HostSettings:
     memory_limit: int | None = setting("", optional(size()), "Empty: as in [broker].")
     max_size: int | None = setting("", optional(size()), "Empty: as in [store].")
     max_connections: int | None = setting("", optional(count()), "Empty: as in [limits].")
+    dialect: Dialect | None = setting("", optional(_dialect), "Empty: as in [broker].")
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """For clients of the rabbitmq dialect."""
+
+    type: exchanges.ExchangeType = setting(
+        "topic",
+        exchanges.exchange_type,
+        "topic: a binding's key may have * and #. direct: keys must be equal. fanout: any key.",
+    )
+    bindings: tuple[exchanges.Binding, ...] = setting(
+        "",
+        listed(exchanges.binding),
+        "Queues that get its messages, such as orders.# -> billing. Several such lines add up.",
+    )
 
 
 @dataclass(frozen=True)
@@ -365,6 +389,9 @@ class User:
     certificate: str = setting(
         "", str, "A TLS client whose certificate has this common or alternative name is this user."
     )
+    dialect: Dialect | None = setting(
+        "", optional(_dialect), "The dialect of this user's clients. Empty: that of the host."
+    )
 
     @property
     def password_hashes(self) -> list[str]:
@@ -400,4 +427,5 @@ SECTIONS: dict[str, type] = {
     "topic": Policy,
     "user": User,
     "host": HostSettings,
+    "exchange": Exchange,
 }

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, get_args
 
+from stompbroker.config.exchanges import BUILT_IN
 from stompbroker.config.sections import (
     AdminSettings,
     BrokerSettings,
     ClusterSettings,
+    Exchange,
     HostSettings,
     Limits,
     LogSettings,
@@ -16,7 +19,7 @@ from stompbroker.config.sections import (
     User,
 )
 from stompbroker.config.store_urls import host_store_url
-from stompbroker.config.values import DEFAULT_HOST, EVERY_HOST, Kind
+from stompbroker.config.values import DEFAULT_HOST, EVERY_HOST, Dialect, Kind
 from stompbroker.patterns import Pattern
 
 _DEFAULT_POLICY = Policy()
@@ -37,6 +40,15 @@ class PolicyRule:
 
 
 @dataclass(frozen=True)
+class ExchangeRule:
+    """An [exchange:NAME] section, with only the keys that it sets."""
+
+    name: str
+    values: Mapping[str, Any]
+    host: str | None = None  # None if it is for all
+
+
+@dataclass(frozen=True)
 class Settings:
     broker: BrokerSettings = field(default_factory=BrokerSettings)
     store: StoreSettings = field(default_factory=StoreSettings)
@@ -50,6 +62,7 @@ class Settings:
         default_factory=lambda: {DEFAULT_HOST: HostSettings()}
     )
     host: str = DEFAULT_HOST  # the one that `for_host` made these for
+    exchange_rules: tuple[ExchangeRule, ...] = ()
     # What is valid but cannot have been meant. Each is one line that starts with where it was set.
     warnings: tuple[str, ...] = field(default=(), compare=False)
 
@@ -65,6 +78,7 @@ class Settings:
                 self.broker,
                 allow_anonymous=name in self.hosts_of(None),
                 memory_limit=own.memory_limit or self.broker.memory_limit,
+                dialect=own.dialect or self.broker.dialect,
             ),
             store=replace(
                 self.store,
@@ -77,7 +91,34 @@ class Settings:
             # Of two rules that are equally specific the later wins, so the host's own go last.
             rules=tuple(sorted(rules, key=lambda rule: rule.host is not None)),
             users={login: user for login, user in self.users.items() if user.has_host(name)},
+            exchange_rules=tuple(rule for rule in self.exchange_rules if rule.host in (None, name)),
         )
+
+    @cached_property
+    def exchanges(self) -> Mapping[str, Exchange]:
+        """Those of `host`, by name. For each key, the host's own section wins."""
+        chosen: dict[str, dict[str, Any]] = {name: {"type": BUILT_IN[name]} for name in BUILT_IN}
+        for host in (None, self.host):
+            for rule in self.exchange_rules:
+                if rule.host == host:
+                    chosen.setdefault(rule.name, {}).update(rule.values)
+        return {name: Exchange(**keys) for name, keys in chosen.items()}
+
+    def dialect_of(self, user: User | None) -> Dialect:
+        return user.dialect if user and user.dialect else self.broker.dialect
+
+    @cached_property
+    def dialects(self) -> frozenset[Dialect]:
+        """All that some client could have."""
+        return frozenset(map(self.dialect_of, (None, *self.users.values())))
+
+    def names_queue(self, name: str) -> bool:
+        """Whether a section is for this queue alone, which is how an operator declares one."""
+        return name in self._named_queues
+
+    @cached_property
+    def _named_queues(self) -> frozenset[str]:
+        return frozenset(rule.pattern.text for rule in self.rules if rule.kind == "queue")
 
     def store_url(self, host: str) -> str:
         return self.hosts[host].url or host_store_url(self.store.url, host)

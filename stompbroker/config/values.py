@@ -11,11 +11,12 @@ from stompbroker.config import quantities
 from stompbroker.config.errors import quote, suggest
 from stompbroker.config.ini import unquote
 from stompbroker.passwords import check_hash
-from stompbroker.patterns import Pattern, is_wildcard
+from stompbroker.patterns import Pattern, exchange_part, is_wildcard
 
 T = TypeVar("T")
 Kind = Literal["queue", "topic"]
 Network = IPv4Network | IPv6Network
+Dialect = Literal["activemq", "rabbitmq", "artemis"]
 
 AUTO: Final = "auto"
 SQLITE: Final = "sqlite:///"
@@ -139,6 +140,9 @@ def pattern(text: str) -> Pattern:
 
 
 def grant(text: str) -> Grant:
+    if exchange := re.fullmatch(r"/exchange/([\w.:-]+)(?:/(\S*))?", text):
+        keys = pattern(exchange[2] or ">")
+        return Grant("topic", Pattern(f"{exchange_part(exchange[1])}.{keys}"))
     found = re.fullmatch(r"/(queue|topic)/(.*)", text, re.IGNORECASE)
     if not found:
         raise ValueError(f"{quote(text)} must start with /queue/ or /topic/")

@@ -14,6 +14,7 @@ KINDS = (
     "overdue",
     "queue-full",
     "messages-dropped",
+    "foreign-dialect",
     "slow-subscriber",
     "hoarding-consumer",
     "memory-pressure",

@@ -9,8 +9,10 @@ from stompbroker.core.engine.context import Context
 from stompbroker.core.ports.clock import Clock
 from stompbroker.core.ports.store import Opening, Store
 from stompbroker.core.registry.admission import Admission
+from stompbroker.core.registry.dead_letter_routes import dead_letter_for
 from stompbroker.core.registry.dedup import DedupIds
 from stompbroker.core.registry.directory import Directory
+from stompbroker.core.registry.foreign_forms import Sighting
 from stompbroker.core.registry.memory_relief import MemoryRelief
 from stompbroker.core.registry.pools import Pools
 from stompbroker.core.registry.reaper import Reaper
@@ -35,6 +37,7 @@ class Broker:
         self.started_at = clock.wall()
         self.peers: dict[str, Peer] = {}  # by connection id
         self.client_ids: dict[str, Peer] = {}
+        self.foreign_forms: dict[str, Sighting] = {}  # the latest of each
 
         self.dedup = DedupIds(context, opening.id_generations)
         self.unique_keys = UniqueKeys(context)
@@ -45,6 +48,7 @@ class Broker:
             watch_due=lambda message: sweeper.watch_due(message),
             watch_expiry=lambda message: sweeper.watch_expiry(message),
             unique_keys=self.unique_keys,
+            dead_letter_for=lambda message, death: dead_letter_for(self.directory, message, death),
         )
         self.directory: Directory = Directory(context, services)
         self.pools = Pools(self.directory)

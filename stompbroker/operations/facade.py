@@ -23,22 +23,32 @@ from stompbroker.operations.archive.snapshots import (
     Timeline,
 )
 from stompbroker.operations.errors import Invalid
-from stompbroker.operations.inspect import census, lists, messages, schedules, why_waiting
+from stompbroker.operations.inspect import (
+    census,
+    exchanges,
+    lists,
+    messages,
+    schedules,
+    why_waiting,
+)
 from stompbroker.operations.inspect.messages import Lookup
 from stompbroker.operations.inspect.paging import Query, check_limit
 from stompbroker.operations.snapshots import (
     Action,
+    BindingInfo,
     BrokerPoint,
     Census,
     Confirmation,
     ConnectionInfo,
     ConsumerInfo,
+    ExchangeInfo,
     HeldMessage,
     Job,
     Listing,
     MessageDetail,
     MessageInfo,
     MessagePage,
+    NamedQueueInfo,
     NewAddress,
     Overview,
     Point,
@@ -182,6 +192,36 @@ class Operations:
 
     def topic(self, name: str) -> TopicInfo:
         return self._get(lambda state: state.describer.topic(names.find_topic(state.broker, name)))
+
+    # Exchanges
+
+    def exchanges(
+        self, *, search: str = "", sort: str = "name", after: str | None = None, limit: int = PAGE
+    ) -> Listing[ExchangeInfo]:
+        """Sorts by name, type, bindings or unrouted."""
+        query = Query(search, sort, after, limit)
+        return self._compute(lambda state: exchanges.exchanges(state.broker, query))
+
+    def bindings(
+        self,
+        *,
+        exchange: str | None = None,
+        queue: str | None = None,
+        search: str = "",
+        sort: str = "exchange",
+        after: str | None = None,
+        limit: int = PAGE,
+    ) -> Listing[BindingInfo]:
+        """Sorts by exchange, key or queue."""
+        query = Query(search, sort, after, limit)
+        return self._compute(lambda state: exchanges.bindings(state.broker, query, exchange, queue))
+
+    def named_queues(
+        self, *, search: str = "", sort: str = "name", after: str | None = None, limit: int = PAGE
+    ) -> Listing[NamedQueueInfo]:
+        """Sorts by name, bindings, ready or consumers."""
+        query = Query(search, sort, after, limit)
+        return self._compute(lambda state: exchanges.named_queues(state.broker, query))
 
     # Clients
 

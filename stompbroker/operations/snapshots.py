@@ -433,3 +433,34 @@ class Census:
     commit: Distribution
     queue_wait: Distribution
     time_to_ack: Distribution
+
+
+@dataclass(frozen=True, slots=True)
+class ExchangeInfo:
+    name: str  # The empty one stands for /amq/queue/, and has no bindings.
+    type: Literal["topic", "direct", "fanout"]
+    bindings: int
+    unrouted: int  # sends since the start that reached no queue and no subscriber
+
+
+@dataclass(frozen=True, slots=True)
+class BindingInfo:
+    exchange: str
+    key: str
+    origin: Literal["settings", "client"]
+    queue: str | None  # None for a subscriber that needs no queue
+    consumer: str | None  # that subscriber's id
+
+
+@dataclass(frozen=True, slots=True)
+class NamedQueueInfo:
+    """A queue that a client has declared or bound, or that the settings bind."""
+
+    name: str
+    bindings: int
+    arguments: Mapping[str, str]  # by RabbitMQ's headers, with its spelling of the values
+    auto_delete: bool
+    exclusive: bool
+    address: str | None  # the anycast address at which it takes its turn
+    ready: int
+    consumers: int

@@ -94,6 +94,7 @@ class MessageWriter:
         self._naming = encode_headers(_naming(subscription), outbox.version)
         self._needs_ack = outbox.version == "1.2" and subscription.acknowledges
         self._number = subscription.number.encode()
+        self._respellings = subscription.options.respellings
 
     def write(self, message: Message, token: str) -> None:
         assert message.body is not None
@@ -117,6 +118,11 @@ class MessageWriter:
         return b"MESSAGE\n%b%b\n%b\0\n" % (block, self._naming, body)
 
     def _block(self, message: Message) -> bytes:
+        if self._respellings:
+            block = message.block if self._version == "1.2" else message.block_for(self._version)
+            for old, new in self._respellings:
+                block = block.replace(old, new, 1)
+            return block
         if self._peer.temporary and (reply_to := message.headers.get("reply-to")):
             own = {**message.headers, "reply-to": as_owner_sees(reply_to, self._peer.id)}
             return encode_headers(own, self._version)

@@ -6,6 +6,7 @@ from typing import Protocol, cast
 
 from stompbroker.config import User
 from stompbroker.core.broker import Broker
+from stompbroker.core.connection.dialects.artemis import with_window_in_bytes
 from stompbroker.core.connection.read_ahead import ReadAhead
 from stompbroker.core.connection.receipts import Receipts, receipt_with
 from stompbroker.core.connection.requests import Requests
@@ -52,8 +53,12 @@ class Connection(Peer):
     ) -> None:
         """`headers` are those of CONNECT."""
         client_id = headers.get("client-id") or None
-        if client_id in broker.client_ids and not broker.client_ids[client_id].leaving:
-            raise Refused(f"client-id {quoted(client_id)} is already connected")
+        dialect = broker.settings.dialect_of(user)
+        taken = client_id in broker.client_ids and not broker.client_ids[client_id].leaving
+        if taken and dialect == "activemq":
+            raise Refused(f"client-id {quoted(client_id or '')} is already connected")
+        if dialect == "artemis":
+            headers = with_window_in_bytes(headers)
         # Unique over all runs. With no colon, dot or hyphen: other ids are built on it.
         connection_id = f"{next(broker.context.sequence):x}"
         super().__init__(
@@ -87,7 +92,7 @@ class Connection(Peer):
         self._error: tuple[Refused, str | None] | None = None
         self._when_gone: list[Callable[[], None]] | None = []
         broker.peers[self.id] = self
-        if client_id is not None:
+        if client_id is not None and not taken:
             broker.client_ids[client_id] = self
 
     # For subscriptions and operators
@@ -114,7 +119,7 @@ class Connection(Peer):
         return self._time_delayed + (0 if since is None else self._broker.clock.monotonic() - since)
 
     def reconfigure(self) -> Steps:
-        self.requests.routes.forget()
+        self.requests.reconfigure()
         for subscription in list(self.subscriptions.values()):
             subscription.reconfigure()
             yield None

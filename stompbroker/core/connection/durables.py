@@ -9,8 +9,10 @@ from stompbroker.core.delivery.peer import Peer
 from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.engine.agenda import Wait
 from stompbroker.core.errors import Refused, quoted
-from stompbroker.core.headers.address import durable_address, parse_addresses
+from stompbroker.core.headers.address import durable_address, parse_addresses, split_durable_address
+from stompbroker.core.headers.routing_keys import encode_bindings
 from stompbroker.core.headers.subscribe import Options
+from stompbroker.core.ports.declaration import BINDINGS
 from stompbroker.core.ports.store import QueueRecord
 
 
@@ -28,43 +30,53 @@ class Durables:
         if any(address.temporary for address in options.addresses):
             raise Refused(f"durable subscription {quoted(name)} cannot be to a temporary topic")
         directory = self._directory
-        queue = yield from self._unused(name)
+        address = durable_address("" if options.nobodys else self._peer.client_id or "", name)
+        narrowed = any(topic.keys for topic in options.addresses)
+        bindings = {BINDINGS: encode_bindings(options.addresses)} if narrowed else {}
         wanted = QueueRecord(
             id=next(self._context.sequence),
             kind="durable",
-            address=durable_address(self._peer.client_id or "", name),
+            address=address,
             topic=",".join(map(str, options.addresses)),
             selector=options.selector.text if options.selector else "",
             no_local=options.no_local,
+            options={**(options.declaration or {}), **bindings},
         )
+        queue = yield from self._unused(address, wanted if options.shared else None)
         for topic in options.addresses:
             if not topic.wildcard:
                 directory.open(topic)
         if queue is None:
             directory.check_limit()
         elif _same_subscription(wanted, queue.record):
+            directory.amend(queue, wanted.options)
             return queue
         else:
             directory.delete(queue)
         return directory.add_queue(wanted)
 
-    def remove(self, name: str) -> Generator[Wait, None, bool]:
+    def remove(self, address: str) -> Generator[Wait, None, bool]:
         """False if there is no such subscription."""
-        queue = yield from self._unused(name)
+        queue = yield from self._unused(address)
         if queue is not None:
             self._directory.delete(queue)
         return queue is not None
 
-    def _unused(self, name: str) -> Generator[Wait, None, Queue | None]:
-        address = durable_address(self._peer.client_id or "", name)
+    def _unused(
+        self, address: str, shared: QueueRecord | None = None
+    ) -> Generator[Wait, None, Queue | None]:
+        """It may be in use if it is the same as `shared`."""
         while (queue := self._directory.queues.get(address)) is not None:
             # Anyone may claim a client-id, so that alone must not let one empty another's backlog.
             for topic in parse_addresses(queue.record.topic):
                 self._rights.check_subscribe(topic)
             if (subscriber := next(iter(queue.consumers), None)) is None:
                 break
+            if shared is not None and _same_subscription(shared, queue.record):
+                break
             holder = subscriber.connection
             if not holder.leaving or holder is self._peer or self._peer.closed:
+                name = split_durable_address(address)[1]
                 raise Refused(f"durable subscription {quoted(name)} is in use")
             yield holder.when_gone
         return queue
@@ -72,4 +84,6 @@ class Durables:
 
 def _same_subscription(wanted: QueueRecord, stored: QueueRecord) -> bool:
     """What operators have set on the stored one makes no difference."""
+    if wanted.options.get(BINDINGS) != stored.options.get(BINDINGS):
+        return False
     return replace(wanted, id=stored.id, paused=stored.paused, options=stored.options) == stored

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from stompbroker.core.connection import foreign
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.message import Message
 from stompbroker.core.errors import Refused
@@ -41,8 +42,15 @@ _NUMBERS = {
 }
 _OTHERS = ("JMSDeliveryMode", "JMSXGroupID", "amq-msg-type")
 _NEED_CARE: Final = _DROPPED.union(
-    _MARKERS, _ALIASES, _NUMBERS, _OTHERS, schedule.HEADERS, (job.UNIQUE_KEY, job.UNIQUE_MODE)
+    _MARKERS,
+    _ALIASES,
+    _NUMBERS,
+    _OTHERS,
+    schedule.HEADERS,
+    foreign.SEND_HEADERS,
+    (job.UNIQUE_KEY, job.UNIQUE_MODE),
 )
+_FOREIGN = frozenset(foreign.SEND_HEADERS)
 
 
 class Envelope:
@@ -56,7 +64,12 @@ class Envelope:
     mark = b""  # of its unique key
     unique_mode: job.UniqueMode = "replace"
 
-    def __init__(self, headers: dict[str, str], body: bytes) -> None:
+    label = ""  # escaped; if a dialect sets it, it is the MESSAGE's `destination`
+    must_be_new = False  # whether its being a duplicate fails its transaction
+
+    def __init__(
+        self, headers: dict[str, str], body: bytes, forms: foreign.ForeignForms | None = None
+    ) -> None:
         self.destination = headers.pop("destination", "")
         if not self.destination:
             raise Refused("the destination header is missing")
@@ -67,6 +80,8 @@ class Envelope:
             self.dedup_id = job.read_key(headers, job.DEDUP_ID)
             del headers[job.DEDUP_ID]
         if not _NEED_CARE.isdisjoint(headers):
+            if forms is not None and not _FOREIGN.isdisjoint(headers):
+                forms.in_send(self.destination, headers)
             self._normalise()
         asked = headers.pop("persistent", None)
         self._durability = (
@@ -108,6 +123,13 @@ class Envelope:
             # A cancel is for what the destination has now, so it is never itself put off.
             self._scheduled &= self.unique_mode != "cancel"
 
+    def follow_amqp(self, has_priority: bool) -> None:
+        """The usual priority is the lowest, and persistence does not ask for a dead letter."""
+        if not has_priority:
+            self._priority = 0
+        if self._durability == PERSISTENT_BY_REQUEST:
+            self._durability = PERSISTENT
+
     def message(self, destination: Destination, message_id: str, now: int) -> Message:
         body, headers = self.body, self.headers
         size = len(body)
@@ -117,8 +139,9 @@ class Envelope:
         # Ruby's client takes the first name that ends in "content-length", so the real one leads.
         length = f"content-length:{size}\n" if self._counted else ""
         persistent = "persistent:true\n" if durability else ""
+        label = self.label or destination.escaped_label
         block = (
-            f"message-id:{message_id}\n{length}destination:{destination.escaped_label}\n"
+            f"message-id:{message_id}\n{length}destination:{label}\n"
             f"expires:{self._expires}\npriority:{self._priority}\n"
             f"timestamp:{self._timestamp or now}\n{persistent}"
         ).encode()

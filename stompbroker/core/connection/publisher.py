@@ -4,6 +4,7 @@ from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 
 from stompbroker.core.broker import Broker
+from stompbroker.core.connection import statistics
 from stompbroker.core.connection.envelope import Envelope
 from stompbroker.core.connection.routes import Routes
 from stompbroker.core.connection.screening import Screening, Upcoming
@@ -12,7 +13,7 @@ from stompbroker.core.delivery.message import Message
 from stompbroker.core.delivery.peer import Peer
 from stompbroker.core.delivery.topic import Topic
 from stompbroker.core.engine.agenda import Steps, Wait
-from stompbroker.core.errors import Refused
+from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.registry.admission import Settlement
 from stompbroker.core.registry.dedup import digest_of
 
@@ -31,7 +32,7 @@ class Publisher:
         self.wait: Wait | None = None  # for what the connection must wait before it sends more
 
     def envelope(self, headers: dict[str, str], body: bytes) -> Envelope:
-        envelope = Envelope(headers, body)
+        envelope = Envelope(headers, body, self._routes.foreign_forms)
         if "reply-to" in headers:
             headers["reply-to"] = self._routes.reply_to(headers["reply-to"])
         return envelope
@@ -40,7 +41,7 @@ class Publisher:
         """The usual SEND, one copy to a known destination, is done at once."""
         route = self._routes.known(envelope.destination)
         if route is None or len(route) > 1 or envelope.mark:
-            return self.send_together([envelope])
+            return self._answer(envelope) or self.send_together([envelope])
         context, destination, digest = self._context, route[0], None
         if envelope.dedup_id is not None and destination.policy.dedup_window is not None:
             digest = digest_of(destination, envelope.dedup_id)
@@ -55,6 +56,35 @@ class Publisher:
         self.wait = self._admission.publish(message, self._peer, digest)
         context.received += 1
         return None
+
+    def check_or_answer(self, envelope: Envelope) -> Steps | None:
+        """For a SEND that is to wait for its COMMIT."""
+        if self._routes.known(envelope.destination) is not None:
+            return None
+        if (steps := self._answer(envelope)) is None:
+            self._routes.check(envelope.destination)
+        return steps
+
+    def _answer(self, envelope: Envelope) -> Steps | None:
+        """The steps that answer it, if it is a request for statistics."""
+        asked = statistics.is_request(self._broker, envelope.destination, envelope.headers)
+        return self._send_statistics(envelope) if asked else None
+
+    def _send_statistics(self, request: Envelope) -> Steps:
+        reply_to = request.headers["reply-to"]
+        route, _ = yield from self._routes.resolve(reply_to)
+        json = statistics.wants_json(route)
+        headers = {"destination": reply_to, "type": "Advisory", "persistent": "false"}
+        headers["transformation"] = "jms-map-json" if json else "jms-map-xml"
+        if "correlation-id" in request.headers:
+            headers["correlation-id"] = request.headers["correlation-id"]
+        replies = []
+        for figures in statistics.figures_for(self._broker, self._peer, request.destination):
+            if figures is not None:
+                body = statistics.as_json(figures) if json else statistics.as_xml(figures)
+                replies.append(self.envelope(dict(headers), body))
+            yield None
+        yield from self.send_together(replies)
 
     def _finish_send(self, copying: Steps, copies: list[Message]) -> Steps:
         with self._directory.pinned():
@@ -98,6 +128,12 @@ class Publisher:
     ) -> Steps:
         yield from screening.drop_duplicates(envelopes, routes)
         dropped_by_id = screening.dropped
+        if answers is not None and dropped_by_id:
+            for envelope, route in zip(envelopes, routes, strict=True):
+                if envelope.must_be_new and not route:
+                    duplicate = quoted(envelope.dedup_id or "")
+                    raise Refused(f"the duplicate {duplicate} has failed its whole transaction")
+                yield None
         copies = yield from self._copy(envelopes, routes, screening)
         copies = yield from screening.enforce_keys(copies)
         settlement = screening.settlement(answers)

@@ -6,6 +6,9 @@ from operator import itemgetter
 from stompbroker.core.broker import Broker
 from stompbroker.core.connection import answers
 from stompbroker.core.connection.dead_ends import DeadEnds
+from stompbroker.core.connection.dialects.artemis import Artemis
+from stompbroker.core.connection.dialects.rabbitmq import RabbitMQ
+from stompbroker.core.connection.dialects.translator import Parts, Translator
 from stompbroker.core.connection.publisher import Publisher
 from stompbroker.core.connection.rights import Rights
 from stompbroker.core.connection.routes import Routes
@@ -21,6 +24,7 @@ from stompbroker.core.delivery.queue_subscription import QueueSubscription
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.job import Rejection, read_rejection
+from stompbroker.core.headers.subscribe import read_options
 from stompbroker.core.headers.values import flag, optional, required
 
 # Asks that SUBSCRIBE's receipt says whether the subscription gets nothing unless it pulls.
@@ -35,18 +39,39 @@ class Requests:
     def __init__(self, broker: Broker, peer: Peer, rights: Rights, upcoming: Upcoming) -> None:
         self._peer = peer
         self._context = broker.context
-        self.routes = Routes(broker.directory, peer, rights)
+        self.routes = Routes(broker, peer, rights)
         self.dead_ends = DeadEnds(peer, self.routes)
         self.publisher = Publisher(broker, peer, self.routes, upcoming)
         self.subscriptions = SubscriptionTable(broker, peer, rights, self.routes)
         self.transactions = Transactions(broker.context)
         self.after_receipt: Callable[[], None] | None = None  # what the last frame left to do
         self.receipt_headers: dict[str, str] | None = None  # what its receipt is to say
+        self._parts = Parts(
+            broker, peer, rights, self.routes, self.publisher, self.subscriptions, self.transactions
+        )
+        self._verbatim = False
+        self._translator: Translator | None = None
+        self.reconfigure()
+
+    def reconfigure(self) -> None:
+        """The settings or the user have changed. Subscriptions stay as they were made."""
+        self.routes.forget()
+        dialect = self._peer.dialect = self._context.settings.dialect_of(self._peer.user)
+        if dialect == "activemq" or self._verbatim:
+            self._translator = None
+        else:
+            self._translator = (RabbitMQ if dialect == "rabbitmq" else Artemis)(self._parts)
+
+    def take_verbatim(self) -> None:
+        """For an operator, who names destinations as the console lists them."""
+        self._verbatim, self._translator = True, None
 
     def act(self, command: str, headers: dict[str, str], body: bytes) -> Steps | None:
         if command == "SEND":
             if self.dead_ends.noted and self.dead_ends.forgives(headers):
                 return None
+            if self._translator is not None and headers.get("destination") != pull.DESTINATION:
+                return self._translator.send(headers, body)
             # stomper writes `transaction` even when it has nothing to put in it.
             if headers.get("transaction"):
                 return self._send_in_transaction(headers, body)
@@ -62,10 +87,15 @@ class Requests:
             return self._answer(headers, None)
         match command:
             case "NACK":
-                return self._answer(headers, read_rejection(headers))
+                rejection = read_rejection(headers)
+                if self._translator is not None:
+                    rejection = self._translator.rejection(rejection)
+                return self._answer(headers, rejection)
             case "SUBSCRIBE":
                 return self._subscribe(headers)
             case "UNSUBSCRIBE":
+                if self._translator is not None:
+                    return self._translator.unsubscribe(headers)
                 return self.subscriptions.unsubscribe(headers)
             case "BEGIN":
                 self.transactions.begin(headers)
@@ -83,10 +113,7 @@ class Requests:
             return self._pull(headers)
         self.transactions.named(transaction := headers["transaction"])
         envelope = self.publisher.envelope(headers, body)
-        if self.routes.known(envelope.destination) is None:
-            self.routes.check(envelope.destination)
-        self.transactions.add_send(transaction, envelope)
-        return None
+        return self.transactions.add_send(transaction, envelope, self.publisher)
 
     def _pull(self, headers: dict[str, str]) -> Steps:
         if "extend" in headers:
@@ -115,7 +142,12 @@ class Requests:
         tell = flag(TELL_PULL_ONLY, optional(headers, TELL_PULL_ONLY))
         tell_start = flag(TELL_REPLAY_FROM, optional(headers, TELL_REPLAY_FROM))
         now = int(self._context.timeline.wall())
-        subscription = yield from self.subscriptions.subscribe(headers)
+        self.routes.foreign_forms.in_subscribe(headers)
+        if self._translator is None:
+            options = read_options(headers, self._peer.id, self._context.settings.limits)
+        else:
+            options = self._translator.options(headers)
+        subscription = yield from self.subscriptions.subscribe(options)
         self.after_receipt = subscription.start
         told = {"pull-only": str(subscription.pulls_only).lower()} if tell else {}
         if tell_start and isinstance(subscription, CatchingUp):

@@ -2,20 +2,24 @@
 
 from collections.abc import Generator
 
+from stompbroker.core.broker import Broker
+from stompbroker.core.connection.foreign import ForeignForms
 from stompbroker.core.connection.rights import Rights
 from stompbroker.core.delivery.destination import Destination
 from stompbroker.core.delivery.peer import Peer
 from stompbroker.core.engine.agenda import Steps, Wait
 from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.address import Address, parse_addresses
-from stompbroker.core.registry.directory import Directory, joined
+from stompbroker.core.registry.directory import joined
 
 MOST_REMEMBERED = 1000
 
 
 class Routes:
-    def __init__(self, directory: Directory, peer: Peer, rights: Rights) -> None:
-        self._directory = directory
+    def __init__(self, broker: Broker, peer: Peer, rights: Rights) -> None:
+        self._context = broker.context
+        self._directory = broker.directory
+        self.foreign_forms = ForeignForms(broker, peer)
         self._peer = peer
         self._rights = rights
         self._known: dict[str, list[Destination]] = {}
@@ -43,7 +47,16 @@ class Routes:
     def check(self, text: str) -> tuple[Address, ...]:
         for name in (names := self.parse(text)):
             self._rights.check_send(name)
+            for queue in self.bound_queues(name):
+                self._rights.check_send(queue)
+        self.foreign_forms.in_destination(text)
         return names
+
+    def bound_queues(self, name: Address) -> list[Address]:
+        """Those that a user must also have the right to send to, as the settings bind them."""
+        if name.kind == "queue" or name.temporary or self._rights.user is None:
+            return []
+        return [Address("queue", each) for each in self._directory.bindings.queues_for(name)]
 
     def resolve(self, text: str) -> Generator[Wait | None, None, tuple[list[Destination], bool]]:
         """Where a SEND goes, and whether it is a composite.
@@ -78,14 +91,18 @@ class Routes:
 
     def reply_to(self, text: str) -> str:
         """The header as others must see it to reach a temporary destination."""
-        if not text.strip() or (self._rights.user is None and "/temp-" not in text):
+        mixed = len(self._context.settings.dialects) > 1
+        if not text.strip() or (self._rights.user is None and not mixed and "/temp-" not in text):
             return text
         names = parse_addresses(text, self._peer.id)
         for name in names:
-            self._rights.check_reply_to(name)
+            for each in (name, *self.bound_queues(name)):
+                self._rights.check_reply_to(each)
             if name.belongs_to(self._peer.id):
                 self.open(name)
-        return ",".join(map(str, names)) if any(name.temporary for name in names) else text
+        # Only a name with its prefix means the same in every dialect.
+        spell_out = mixed or any(name.temporary for name in names)
+        return ",".join(map(str, names)) if spell_out else text
 
     def forget(self) -> None:
         """The rights by which the routes were checked have changed."""

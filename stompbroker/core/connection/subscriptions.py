@@ -11,14 +11,18 @@ from stompbroker.core.delivery.catch_up import CatchingUp
 from stompbroker.core.delivery.peer import Peer
 from stompbroker.core.delivery.pull import Pull
 from stompbroker.core.delivery.queue import returns
+from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.queue_subscription import QueueSubscription
+from stompbroker.core.delivery.stream import Streaming
 from stompbroker.core.delivery.subscription import Subscription
 from stompbroker.core.delivery.topic_subscription import TopicSubscription
 from stompbroker.core.delivery.window import Delivery
 from stompbroker.core.engine.agenda import Steps, Wait
 from stompbroker.core.errors import Refused, quoted
-from stompbroker.core.headers.subscribe import Options, durable_name, read_options
+from stompbroker.core.headers.address import durable_address
+from stompbroker.core.headers.subscribe import Options, durable_name
 from stompbroker.core.headers.values import required
+from stompbroker.core.ports.declaration import AUTO_DELETE, Declaration
 from stompbroker.core.registry.directory import joined
 
 
@@ -29,29 +33,32 @@ class SubscriptionTable:
         self._peer = peer
         self._rights = rights
         self._routes = routes
-        self._durables = Durables(broker, peer, rights)
+        self.durables = Durables(broker, peer, rights)
         self.by_number: dict[str, Subscription] = {}
         self._by_id: dict[str, Subscription] = {}
         self._made = 0
 
-    def subscribe(self, headers: dict[str, str]) -> Generator[Wait | None, None, Subscription]:
+    def with_id(self, name: str) -> Subscription | None:
+        return self._by_id.get(name)
+
+    def subscribe(self, options: Options) -> Generator[Wait | None, None, Subscription]:
         """The subscription takes nothing until it is started."""
         limits = self._broker.settings.limits
-        options = read_options(headers, self._peer.id, limits)
         if options.id in self._by_id:
             raise Refused(f"subscription id {quoted(options.id or '')} is already in use")
         if len(self.by_number) >= limits.max_subscriptions:
             raise Refused(f"more subscriptions than max_subscriptions ({limits.max_subscriptions})")
-        for name in options.addresses:
-            self._rights.check_subscribe(name)
+        self._check_rights_for(options)
         if options.durable_name is not None and options.addresses[0].kind == "topic":
-            queue = yield from self._durables.resume(options, options.durable_name)
+            queue = yield from self.durables.resume(options, options.durable_name)
             subscription = self._make(options, durable=True)
             self._joins.join(subscription, queue)
             yield from joined(queue)
             return subscription
         if options.durable_name is not None:
             self._peer.forgive()
+        if options.declaration is not None:
+            return (yield from self._subscribe_to_declared(options, options.declaration))
         subscription = self._make(options, durable=False)
         for name in options.addresses:
             if not name.wildcard:
@@ -62,6 +69,25 @@ class SubscriptionTable:
         yield from self._joins.add_wildcards(subscription)
         return subscription
 
+    def _check_rights_for(self, options: Options) -> None:
+        for name in (*options.addresses, *([options.source] if options.source else [])):
+            self._rights.check_subscribe(name)
+
+    def _subscribe_to_declared(
+        self, options: Options, declaration: Declaration
+    ) -> Generator[Wait | None, None, Subscription]:
+        """It joins before any other work can run, since a queue may go with its last consumer."""
+        directory, source = self._broker.directory, options.source
+        if source is not None and not source.wildcard:
+            directory.open(source)
+        queue = directory.declare(options.addresses[0], declaration)
+        subscription = self._make(options, durable=False)
+        self._joins.join(subscription, queue)
+        if source is not None:
+            yield from directory.bind(queue, source)
+        yield from joined(queue)
+        return subscription
+
     def _make(self, options: Options, durable: bool) -> Subscription:
         self._made += 1
         arguments = self._broker.context, self._peer, str(self._made), options
@@ -70,6 +96,8 @@ class SubscriptionTable:
             subscription = Browser(*arguments)
         elif durable or options.addresses[0].kind == "queue":
             subscription = QueueSubscription(*arguments, durable)
+        elif options.offset is not None:
+            subscription = Streaming(*arguments, self._broker.directory.topic_or_stand_in)
         elif options.replay_from is not None or options.replay_after is not None:
             subscription = CatchingUp(*arguments, self._broker.directory.topic_or_stand_in)
         else:
@@ -107,7 +135,10 @@ class SubscriptionTable:
         yield from returns.give_back(held, "orderly")
         yield from self.detach(ending)
         on_queue = any(each.options.addresses[0].kind == "queue" for each in ending)
-        removed = name is not None and not on_queue and (yield from self._durables.remove(name))
+        removed = False
+        if name is not None and not on_queue:
+            address = durable_address(self._peer.client_id or "", name)
+            removed = yield from self.durables.remove(address)
         if not ending and not removed:
             self._peer.forgive()
 
@@ -123,7 +154,13 @@ class SubscriptionTable:
             yield from subscription.clean_up()
             if isinstance(subscription, QueueSubscription):
                 yield from self._broker.pools.remove(subscription)
+            named = list(subscription.joined) if isinstance(subscription, QueueSubscription) else []
             yield from self._joins.remove_reader(subscription)
+            for queue in named:
+                mortal = isinstance(queue, Queue) and AUTO_DELETE in queue.record.options
+                if mortal and not queue.gone and not any(queue.readers.values()):
+                    self._broker.directory.delete(queue)
+                yield None
 
     def pull(self, headers: dict[str, str]) -> Pull:
         """The pull does nothing until it is started."""

@@ -60,12 +60,13 @@ class Transaction:
         for subscription, taken, rejection in self.answers:
             for token, (message, _, _) in taken:
                 del subscription.window.uncommitted[token]
-                if held := subscription.holds(message):
-                    self._settled.append(message)
+                held = subscription.holds(message)
                 if rejection is None:
                     subscription.settle(message)
                 elif replacement := subscription.reject(message, rejection):
                     replaced_by(replacement)
+                if held and message.fate is not None:
+                    self._settled.append(message)
                 if held and rejection is not None:
                     message.queue.groups.let_go(message)
                 yield None
@@ -103,7 +104,7 @@ def _count(settlement: Settlement, message: Message, rejection: Rejection | None
     else:
         settlement.stored = True
         settlement.moving += message.row_size
-    if rejection is None or not retries.will_retry(message, rejection.requeue):
+    if rejection is None or not retries.will_retry(message, rejection):
         settlement.count_leaving(message)
 
 
@@ -130,10 +131,14 @@ class Transactions:
             raise Refused(f"more open transactions than max_transactions ({most})")
         self._open[name] = Transaction()
 
-    def add_send(self, name: str, envelope: Envelope) -> None:
+    def add_send(self, name: str, envelope: Envelope, publisher: Publisher) -> Steps | None:
+        """A request for statistics is answered at once."""
+        if (steps := publisher.check_or_answer(envelope)) is not None:
+            return steps
         headers = envelope.headers
         size = len(envelope.body) + sum(len(key) + len(value) for key, value in headers.items())
         self._grow(name, OVERHEAD + size).sends.append(envelope)
+        return None
 
     def add_answer(
         self, name: str, subscription: Subscription, token: str, rejection: Rejection | None

@@ -25,7 +25,6 @@ from stompbroker.core.headers.flow import Refusal
 from stompbroker.core.headers.subscribe import Options
 from stompbroker.core.ports.archive import UNBOUNDED, Archived, ArchivePage, ArchiveScan
 from stompbroker.core.ports.store import ANY_BODY, TRANSIENT, Row
-from stompbroker.patterns import Pattern
 
 if TYPE_CHECKING:
     from stompbroker.core.delivery.peer import Peer
@@ -60,7 +59,7 @@ class CatchingUp(TopicSubscription):
         self._first_unarchived, self._first_key = self._first_key, 0
         names = [name for name in options.addresses if not name.temporary]
         self._named = {name.name for name in names if not name.wildcard}
-        self._patterns = [Pattern(name.name) for name in names if name.wildcard]
+        self._patterns = [name.pattern for name in names if name.wildcard]
         self._topics: dict[str, Topic | None] = {}  # None if it is not for this subscription
         self._rows: deque[Archived] = deque()
         self._reading = False

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from stompbroker.core.delivery.message import Message
     from stompbroker.core.delivery.peer import Peer
     from stompbroker.core.delivery.queue.queue import Queue
+    from stompbroker.core.delivery.queue.retries import Death
     from stompbroker.core.delivery.queue.unique_keys import UniqueKeys
     from stompbroker.core.delivery.topic import Topic
 
@@ -35,6 +36,7 @@ class Services:
     watch_due: Callable[[Message], None]
     watch_expiry: Callable[[Message], None]
     unique_keys: UniqueKeys
+    dead_letter_for: Callable[[Message, Death], Message | None]  # by its queue's declaration
     # What topics with `retain` have accepted and not released, in the order of the archive.
     published: deque[Message] = field(default_factory=deque)
 

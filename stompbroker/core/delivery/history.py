@@ -25,6 +25,7 @@ _ENDINGS = {
     "expired": ("expired", ""),
     "purged": ("purged", ""),
     "dropped": ("dropped", "the queue was full (overflow = drop-oldest)"),
+    "rejected": ("dropped", "rejected by a NACK with requeue:false"),
     "replaced": ("dropped", "replaced or cancelled by its unique key"),
 }
 _RETURNS = {

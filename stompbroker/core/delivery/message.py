@@ -185,10 +185,12 @@ class Message:
         return 0 < self.expires <= wall * 1000
 
     def expire_after(self, seconds: float) -> None:
-        """For a message that has no lifetime of its own, and no place yet."""
-        self.expires = int(self.destination.context.timeline.wall() + seconds * 1000)
-        self.block = self.block.replace(b"\nexpires:0\n", b"\nexpires:%d\n" % self.expires, 1)
-        self._headers = self._blocks = None
+        """For a message that has no place yet. A shorter lifetime of its own stays."""
+        end = int(self.destination.context.timeline.wall() + seconds * 1000)
+        if not 0 < self.expires <= end:
+            line = b"\nexpires:%d\n"
+            self.block, self.expires = self.block.replace(line % self.expires, line % end, 1), end
+            self._headers = self._blocks = None
 
     def make_persistent(self, durability: int) -> None:
         """For a transient message that has no place yet."""

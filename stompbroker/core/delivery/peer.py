@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from mypy_extensions import mypyc_attr
 
-from stompbroker.config import User
+from stompbroker.config import Dialect, User
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.headers.address import Address
 from stompbroker.core.headers.flow import Flow
@@ -48,6 +48,7 @@ class Peer(ABC):
         self.outlet = outlet
         self.version = version  # of STOMP
         self.user = user
+        self.dialect: Dialect = "activemq"
         self.client_id = client_id
         self.flow = flow  # from CONNECT, as defaults for its subscriptions
         self.details: dict[str, str] = {}  # from the server, for operators

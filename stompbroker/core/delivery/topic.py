@@ -12,6 +12,7 @@ from stompbroker.core.delivery.selector_index import SelectorIndex
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.engine.context import Context
 from stompbroker.core.headers.address import Address
+from stompbroker.core.headers.routing_keys import split_topic
 from stompbroker.core.ports.store import TRANSIENT
 from stompbroker.selector import Selector
 
@@ -26,6 +27,7 @@ class Topic(Destination):
         super().__init__(context, services, str(name), name, policy)
         self.subscribers: SelectorIndex[TopicSubscription] = SelectorIndex()
         self.feeds: SelectorIndex[Feed] = SelectorIndex()
+        self._exchange = None if name.temporary else split_topic(name.name)[0]
         self.dropped = 0  # copies that slow subscribers lost
         self.last_block = b""  # the latest message's headers, for finding a mistyped selector
         # Consumer queues that were deleted, each with the test of whether a wildcard wants it back.
@@ -43,6 +45,8 @@ class Topic(Destination):
         elif self.feeds or self.deleted_queues:
             return self._copy_to_feeds(copies, message)
         else:
+            if not self.readers and not self.retains and self._exchange is not None:
+                self.context.count_unrouted(self._exchange)
             message.durability = TRANSIENT  # what plain subscribers get needs no room in the store
             copies.append(message)
         return None
@@ -130,7 +134,7 @@ class Topic(Destination):
 
 
 class Feed(Reader):
-    """Leads topics into a durable subscription's queue, or a virtual topic's consumer queue."""
+    """Leads topics into a queue, which gets one copy however many of its addresses match."""
 
     def __init__(
         self,
@@ -138,7 +142,9 @@ class Feed(Reader):
         addresses: tuple[Address, ...],
         selector: Selector | None = None,
         not_from_client_id: str | None = None,
+        virtual_topic: Address | None = None,
     ) -> None:
+        self.virtual_topic = virtual_topic
         self.queue = queue
         self.addresses = addresses
         self.joined = {}
@@ -160,8 +166,11 @@ class Feed(Reader):
         return self.selector is None or message.matches(self.selector)
 
     def copy(self, message: Message) -> Message:
-        if self.queue.name is None:
-            return message.copy(self.queue, {})
+        if self.virtual_topic is None or message.destination.name != self.virtual_topic:
+            copy = message.copy(self.queue, {})
+            if self.queue.temporary:
+                copy.durability = TRANSIENT
+            return copy
         origin = message.destination.label
         return message.copy(
             self.queue, {"destination": self.queue.label, "original-destination": origin}

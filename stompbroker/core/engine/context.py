@@ -1,5 +1,6 @@
 """What destinations and subscriptions work with. They never see the broker."""
 
+from collections import Counter
 from itertools import count
 
 from stompbroker.config import Settings
@@ -40,6 +41,12 @@ class Context:
         self.sequence = count(keys.first_sequence(opening.epoch))  # for every key and id
         self._epoch = opening.epoch
         self.received = self.delivered = self.forgiven = 0
+        # Sends that reached no queue and no subscriber, by exchange. The empty one has the queues.
+        self.unrouted: Counter[str] = Counter()
+
+    def count_unrouted(self, exchange: str) -> None:
+        if not exchange or exchange in self.settings.exchanges:
+            self.unrouted[exchange] += 1
 
     def keep_epoch_ahead(self) -> None:
         epoch = (next(self.sequence) + EPOCH_MARGIN) >> keys.COUNTER_BITS

@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 
 from stompbroker.config import Kind
 from stompbroker.core.errors import Refused, quoted
-from stompbroker.patterns import is_wildcard
+from stompbroker.patterns import KeyPattern, Pattern, is_wildcard
 
 _PREFIXED = re.compile(r"/(temp-|remote-temp-)?(queue|topic)/(.*)", re.DOTALL)
 _CONSUMER_QUEUE = re.compile(r"(Consumer\.[^.]+\.)(VirtualTopic\..+)", re.DOTALL)
@@ -16,6 +16,7 @@ class Address(NamedTuple):
     kind: Kind
     name: str  # If temporary, this starts with the owner's connection id and a hyphen.
     temporary: bool = False
+    keys: str = ""  # A `KeyPattern` that narrows the wildcard in `name`.
 
     def __str__(self) -> str:
         return f"/{'remote-temp-' if self.temporary else ''}{self.kind}/{self.name}"
@@ -23,6 +24,10 @@ class Address(NamedTuple):
     @property
     def wildcard(self) -> bool:
         return not self.temporary and is_wildcard(self.name)
+
+    @property
+    def pattern(self) -> Pattern | KeyPattern:
+        return KeyPattern(self.keys) if self.keys else Pattern(self.name)
 
     @property
     def label(self) -> str:

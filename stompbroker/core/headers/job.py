@@ -26,6 +26,8 @@ class Rejection(NamedTuple):
     requeue: bool = True
     reason: str | None = None
     delay: float | None = None  # seconds, in place of the next of `retry_delays`
+    # It returns to its place at once, or else is dropped unless its queue asks for dead letters.
+    plain: bool = False
 
 
 def read_rejection(headers: dict[str, str]) -> Rejection:

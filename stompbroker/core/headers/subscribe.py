@@ -8,9 +8,11 @@ from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.address import Address, parse_addresses
 from stompbroker.core.headers.flow import Flow, flow_from_headers
 from stompbroker.core.headers.values import flag, milliseconds, optional, required, whole_number
+from stompbroker.core.ports.declaration import Declaration
 from stompbroker.selector import Selector, SelectorError, parse, with_tags
 
 AckMode = Literal["auto", "client", "client-individual"]
+OFFSET = "x-stream-offset"
 _DURABLE_NAMES = (
     "activemq.subscriptionName",
     "durable-subscription-name",
@@ -34,11 +36,25 @@ class Options:
     lease: float | None  # seconds
     replay_from: int | None = None  # epoch milliseconds
     replay_after: str | None = None  # a message id, which counts for more than a time
+    wants_json: bool = False  # for the broker's own replies
+    # Only a dialect sets these.
+    offset: int | Literal["last", "next"] | None = None
+    declaration: Declaration | None = None  # of its one queue, or its durable subscription
+    source: Address | None = None  # the topics that are to feed its queue
+    shared: bool = False  # whether its durable subscription takes several subscribers
+    nobodys: bool = False  # whether the key of that leaves out the client-id
+    respellings: tuple[tuple[bytes, bytes], ...] = ()  # in the header lines of each MESSAGE
 
 
-def read_options(headers: dict[str, str], connection_id: str, limits: Limits) -> Options:
+def read_options(
+    headers: dict[str, str],
+    connection_id: str,
+    limits: Limits,
+    addresses: tuple[Address, ...] = (),
+) -> Options:
+    """`addresses` are given if a dialect has read the destination."""
     destination = required(headers, "destination")
-    addresses = parse_addresses(destination, connection_id)
+    addresses = addresses or parse_addresses(destination, connection_id)
     if len({address.kind for address in addresses}) > 1:
         raise Refused(f"destination {quoted(destination)} mixes queues and topics")
     ack = headers.get("ack", "auto").strip()
@@ -62,6 +78,7 @@ def read_options(headers: dict[str, str], connection_id: str, limits: Limits) ->
         lease=milliseconds("lease", optional(headers, "lease") or "0", 0, 2**40) / 1000 or None,
         replay_from=_replay_from(headers) if addresses[0].kind == "topic" else None,
         replay_after=optional(headers, "replay-after") or None,
+        wants_json=optional(headers, "transformation") == "jms-map-json",
     )
 
 

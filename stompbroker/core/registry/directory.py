@@ -1,7 +1,7 @@
 """All destinations: made on first use, and forgotten when idle."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -19,7 +19,11 @@ from stompbroker.core.headers.address import (
     split_consumer_queue,
     split_durable_address,
 )
-from stompbroker.core.ports.store import Opening, QueueRecord
+from stompbroker.core.headers.routing_keys import decode_bindings, encode_bindings
+from stompbroker.core.ports import declaration
+from stompbroker.core.ports.declaration import BINDINGS, SHARES, Declaration
+from stompbroker.core.ports.store import Opening, QueueKind, QueueRecord
+from stompbroker.core.registry.bindings import ConfiguredBindings
 from stompbroker.core.registry.joins import Joins
 from stompbroker.core.registry.virtual_topics import ConsumerPatterns, topics_of
 from stompbroker.selector import parse
@@ -37,6 +41,9 @@ class Directory:
         self.perishable: dict[Queue, None] = {}  # those with a `delete_after`
         self.joins = Joins()
         self.patterns = ConsumerPatterns()
+        self.bindings = ConfiguredBindings(context.settings)
+        # By the name of a queue, the others that take turns at what is sent to that name.
+        self.sharing: dict[str, deque[Queue]] = {}
         self._idle: dict[Destination, int] = {}  # at the last look, with its count of messages
         self._pins = 0
         self._tombstone = Queue(context, services, QueueRecord(0, "temporary", ""), None, Policy())
@@ -53,6 +60,11 @@ class Directory:
         for row in opening.superseded:
             if (home := self.by_id.get(row.queue)) is not None:
                 home.remove(home.backlog.message_of(row), "replaced")
+        for queue in list(self.queues.values()):
+            if queue.record.options.get(declaration.AUTO_DELETE) == declaration.TRANSIENT:
+                self.delete(queue)
+        for name in self.bindings.of_queue:
+            self.queue(name)
 
     def find(self, name: Address) -> Queue | Topic | None:
         return (self.queues if name.kind == "queue" else self.topics).get(str(name))
@@ -75,6 +87,10 @@ class Directory:
         if (queue := self.queues.get(str(address))) is None:
             run_at_once(joined(queue := self._make_queue(address)))
         return queue
+
+    def topic(self, name: Address) -> Topic:
+        """Likewise."""
+        return self.topics.get(str(name)) or self._make_topic(name)
 
     def schedule_for(self, topic: Topic) -> Queue:
         """Where a topic's scheduled messages wait."""
@@ -107,11 +123,10 @@ class Directory:
         queue.save(record)
         return queue
 
-    def _make_queue(self, name: Address) -> Queue:
+    def _make_queue(self, name: Address, options: Declaration | None = None) -> Queue:
+        kind: QueueKind = "temporary" if name.temporary else "queue"
         number = next(self._context.sequence)
-        return self.add_queue(
-            QueueRecord(number, "temporary" if name.temporary else "queue", str(name))
-        )
+        return self.add_queue(QueueRecord(number, kind, str(name), options=options or {}))
 
     def _register(self, record: QueueRecord) -> Queue:
         named = record.kind in ("queue", "temporary")
@@ -120,12 +135,13 @@ class Directory:
         self.queues[queue.address] = self.by_id[queue.id] = queue
         self._note_lifetime(queue)
         work = [self.joins.add_destination(queue)]
-        queue.feed = _feed_for(queue)
-        if queue.feed is not None:
-            for topic in queue.feed.addresses:
-                if not topic.wildcard:
-                    self.joins.join(queue.feed, self.find(topic) or self._make_topic(topic))
-            work.append(self.joins.add_wildcards(queue.feed))
+        self._note_sharing(queue)
+        if topics := self._topics_for(queue):
+            queue.feed = _feed_for(queue, topics)
+            # The first is joined at once, so that the usual feed misses nothing from now on.
+            if not topics[0].wildcard:
+                self.joins.join(queue.feed, self.topic(topics[0]))
+            work.append(self._join_feed(queue.feed, topics))
         if record.kind == "pattern":
             work.append(self._apply_pattern(queue))
         self._start_joining(queue, work)
@@ -141,7 +157,8 @@ class Directory:
     def _policy_for(self, record: QueueRecord) -> Policy:
         own = record.kind in ("queue", "temporary", "pattern")
         name = parse_addresses(record.address if own else record.topic)[0]
-        return self._context.settings.policy(name.kind, name.name)
+        policy = self._context.settings.policy(name.kind, name.name)
+        return declaration.applied(policy, record.options) if record.options else policy
 
     def _make_topic(self, name: Address) -> Topic:
         policy = self._context.settings.policy("topic", name.name)
@@ -157,6 +174,76 @@ class Directory:
 
         destination.joining = steps()
         self._context.agenda.spawn(joined(destination))
+
+    # Declarations and bindings
+
+    def declare(self, name: Address, options: Declaration) -> Queue:
+        """Makes the queue for a client, or adds these options to those that it has."""
+        if (queue := self.queues.get(str(name))) is None:
+            self.check_limit()
+            return self._make_queue(name, options)
+        self.amend(queue, options)
+        return queue
+
+    def amend(self, queue: Queue, options: Declaration) -> None:
+        if not options.items() <= queue.record.options.items():
+            shared = SHARES in queue.record.options
+            queue.save(replace(queue.record, options={**queue.record.options, **options}))
+            queue.reconfigure(self._policy_for(queue.record))
+            self._note_lifetime(queue)
+            if not shared:
+                self._note_sharing(queue)
+
+    def _note_sharing(self, queue: Queue) -> None:
+        if (name := queue.record.options.get(SHARES)) is None:
+            return
+        if not queue.gone:
+            self.sharing.setdefault(name, deque()).append(queue)
+            return
+        self.sharing[name].remove(queue)
+        if not self.sharing[name]:
+            del self.sharing[name]
+
+    def bind(self, queue: Queue, topics: Address) -> Steps:
+        """The binding lasts as long as the queue."""
+        stored, added = queue.record.options.get(BINDINGS, ""), encode_bindings([topics])
+        feed = queue.feed = queue.feed or _feed_for(queue, ())
+        if f",{added}," not in f",{stored},":
+            options = {**queue.record.options, BINDINGS: f"{stored},{added}".lstrip(",")}
+            queue.save(replace(queue.record, options=options))
+            feed.addresses += () if topics in feed.addresses else (topics,)
+        return self._join_feed(feed, [topics])
+
+    def _topics_for(self, queue: Queue) -> tuple[Address, ...]:
+        record = queue.record
+        topics = decode_bindings(record.options.get(BINDINGS, ""))
+        if record.kind == "durable":
+            return tuple(topics) or parse_addresses(record.topic)
+        if record.kind == "queue" and queue.name is not None:
+            virtual = _virtual_topic(queue)
+            configured = self.bindings.of_queue.get(queue.name.name, ())
+            topics = [*([virtual] if virtual else []), *configured, *topics]
+        return tuple(dict.fromkeys(topics))
+
+    def _join_feed(self, feed: Feed, topics: Iterable[Address]) -> Steps:
+        for topic in topics:
+            if feed.queue.gone:
+                return
+            if topic.wildcard:
+                yield from self.joins.add_wildcard(feed, topic)
+            else:
+                self.joins.join(feed, self.topic(topic))
+            yield None
+
+    def _rebind(self, queue: Queue) -> Steps:
+        """What both the old and the new bindings lead to it has no gap."""
+        yield from joined(queue)
+        feed = queue.feed = queue.feed or _feed_for(queue, ())
+        before, feed.addresses = set(feed.addresses), self._topics_for(queue)
+        yield from self._join_feed(feed, [each for each in feed.addresses if each not in before])
+        yield from self.joins.narrow(feed)
+        if not feed.addresses:
+            queue.feed = None
 
     # Wildcard consumers of virtual topics
 
@@ -207,6 +294,11 @@ class Directory:
     # Changing and removing
 
     def reconfigure(self) -> Steps:
+        before, self.bindings = self.bindings.of_queue, ConfiguredBindings(self._context.settings)
+        for name in before | self.bindings.of_queue:
+            if before.get(name) != self.bindings.of_queue.get(name):
+                yield from self._rebind(self.queue(name))
+            yield None
         for queue in list(self.queues.values()):
             queue.reconfigure(self._policy_for(queue.record))
             self._note_lifetime(queue)
@@ -217,7 +309,10 @@ class Directory:
             yield None
 
     def delete(self, destination: Destination) -> None:
-        """With all its messages. Consumers that name a queue go on with a new, empty one."""
+        """With all its messages. Consumers that name a queue go on with a new, empty one.
+
+        So do the bindings of the settings.
+        """
         staying = [reader for reader, named in destination.readers.items() if named]
         destination.gone = True
         self._context.memory.departed.add(destination)
@@ -227,13 +322,18 @@ class Directory:
             return
         del self.queues[destination.address], self.by_id[destination.id]
         self._note_lifetime(destination)
+        self._note_sharing(destination)
         self.patterns.discard(destination)
         if destination.feed is not None:
             self._stop_feeding(destination, destination.feed)
         destination.clear(self._tombstone)
         self._context.journal.drop_queue(destination.id)
-        if staying and destination.name is not None:
-            successor = self._make_queue(destination.name)
+        name, options = destination.name, dict(destination.record.options if staying else {})
+        options.pop("max_prefetch", None)
+        if name is not None and (staying or name.name in self.bindings.of_queue):
+            successor = self._make_queue(name, options)
+            if name.name in self.bindings.of_queue:
+                run_at_once(joined(successor))
             for reader in staying:
                 self.joins.join(reader, successor)
 
@@ -243,7 +343,8 @@ class Directory:
                 name = queue.name.name
                 topic.deleted_queues[name] = partial(self._wanted_by_pattern, name, topic.name)
         # Until the steps end, whatever it still copies is dropped, as the queue has gone.
-        self._context.agenda.run_or_spawn(self.joins.remove_reader(feed), len(feed.joined))
+        count = max(len(feed.joined), len(feed.addresses))
+        self._context.agenda.run_or_spawn(self.joins.remove_reader(feed), count)
 
     @contextmanager
     def pinned(self) -> Iterator[None]:
@@ -275,13 +376,15 @@ def joined(destination: Destination) -> Steps:
         yield None
 
 
-def _feed_for(queue: Queue) -> Feed | None:
+def _virtual_topic(queue: Queue) -> Address | None:
+    named = queue.name if queue.record.kind == "queue" else None
+    parts = split_consumer_queue(named.name) if named else None
+    return Address("topic", parts[1]) if parts else None
+
+
+def _feed_for(queue: Queue, topics: tuple[Address, ...]) -> Feed:
     record, text = queue.record, queue.record.selector
-    if record.kind == "durable":
-        # It was accepted once, so limits that have been lowered since do not apply.
-        selector = parse(text, max_length=len(text), max_depth=_DEEPEST_SELECTOR) if text else None
-        owner = split_durable_address(queue.address)[0] if record.no_local else None
-        return Feed(queue, parse_addresses(record.topic), selector, owner)
-    if record.kind == "queue" and queue.name and (virtual := split_consumer_queue(queue.name.name)):
-        return Feed(queue, (Address("topic", virtual[1]),))
-    return None
+    # It was accepted once, so limits that have been lowered since do not apply.
+    selector = parse(text, max_length=len(text), max_depth=_DEEPEST_SELECTOR) if text else None
+    owner = split_durable_address(queue.address)[0] if record.no_local else None
+    return Feed(queue, topics, selector, owner, _virtual_topic(queue))

@@ -20,7 +20,7 @@ class Pools:
         return self._by_wildcard.get(wildcard, ())
 
     def add(self, consumer: QueueSubscription, wildcard: Address) -> Steps:
-        virtual = topics_of(wildcard) is not None
+        virtual = not wildcard.keys and topics_of(wildcard) is not None
         if virtual:
             yield from self._directory.remember_pattern(wildcard, consumer.connection.user)
         pool = self._pools.get(pool_key(consumer, wildcard))

@@ -59,8 +59,8 @@ def retry(broker: Broker, actor: str, message: Message) -> bool:
 
 def _virtual_topic(queue: Queue) -> str | None:
     """A dead letter has lost this header, and its consumer may select on it as JMSDestination."""
-    topics = queue.feed.addresses if queue.name and queue.feed else ()
-    return topics[0].label if len(topics) == 1 and not topics[0].wildcard else None
+    topic = queue.feed.virtual_topic if queue.feed else None
+    return topic.label if topic and not topic.wildcard else None
 
 
 def _relocate(

@@ -95,6 +95,8 @@ def send(
     connection = Connection(broker, sender, cast(MessageOutlet, None), {})
     # A timeline names a sender that is no STOMP user by this.
     connection.details["peer"] = actor
+    if not destination.startswith("/exchange/"):
+        connection.requests.take_verbatim()
     if target is not None and target.name is None:
         connection.requests.routes.lead_to(destination, target)
     connection.wake()

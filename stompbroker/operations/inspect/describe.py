@@ -48,7 +48,7 @@ VALUES_SHOWN = 5
 
 
 def queue_kind(queue: Queue) -> QueueKind:
-    return "virtual" if queue.record.kind == "queue" and queue.feed else queue.record.kind
+    return "virtual" if queue.feed and queue.feed.virtual_topic else queue.record.kind
 
 
 def selector_text(subscription: Subscription) -> str | None:

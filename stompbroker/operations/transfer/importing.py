@@ -60,6 +60,7 @@ class Import:
         connection = Connection(broker, self, cast(MessageOutlet, None), {})
         connection.details["peer"] = self._actor
         requests = connection.requests
+        requests.take_verbatim()
         requests.publisher = restorer = Restorer(
             broker, connection, requests.routes, connection.upcoming
         )

@@ -5,6 +5,7 @@ from functools import partial
 
 from stompbroker.core.broker import Broker
 from stompbroker.operations import wording
+from stompbroker.operations.warnings.dialect_checks import check_dialects
 from stompbroker.operations.warnings.findings import Finding
 
 STORE_NEARLY_FULL = 0.8
@@ -28,6 +29,7 @@ class BrokerChecks:
         yield from self._check_commits(now)
         yield from self._check_memory()
         yield from self._check_cpu(now)
+        yield from check_dialects(self._broker, now)
 
     def _check_room(self) -> Iterator[Finding]:
         store, fault = self._broker.store, self._broker.journal.fault

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from stompbroker.core.delivery.queue import retries
 from stompbroker.core.engine.agenda import Steps, reply_to
 from stompbroker.core.ports import keys
 
@@ -123,7 +124,7 @@ class Bounds:
                     break
                 if message.holder is None:
                     excess -= message.size
-                    queue.remove(message, "dropped")
+                    retries.overflow(message)
             done(reached)
 
         limit = min(SLICE, queue.in_flight + max(32, 2 * self._too_many()))

@@ -20,7 +20,7 @@ from stompbroker.core.delivery.queue.side_lanes import Cooldown, Isolation, Side
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.engine.context import Context
 from stompbroker.core.headers.address import Address
-from stompbroker.core.ports import keys, trailer
+from stompbroker.core.ports import declaration, keys, trailer
 from stompbroker.core.ports.store import QueueRecord
 from stompbroker.wire import escape
 
@@ -39,6 +39,7 @@ Reason = Literal[
     "moved",
     "replaced",
     "dropped",
+    "rejected",
     "delayed",
     "due",
 ]
@@ -177,6 +178,7 @@ class Queue(Destination):
             self.bounds = Bounds(self)
         else:
             self.bounds.trim_soon()
+        self._highest_priority = int(self.record.options.get(declaration.MAX_PRIORITY, 9))
         self.max_prefetch: PrefetchCap = self.policy.max_prefetch
         if (override := self.record.options.get("max_prefetch")) is not None:
             self.max_prefetch = "auto" if override == AUTO else int(override)
@@ -214,8 +216,8 @@ class Queue(Destination):
             message.key = self._rank(message) + next(self.context.sequence)
         else:
             message.key = keys.DEFAULT_RANK + next(self.context.sequence)
-        if self.policy.ttl and not message.expires and not message.due:
-            message.expire_after(self.policy.ttl)
+        if self.policy.ttl and not message.due:
+            self._limit_lifetime(message, self.policy.ttl)
         if message.durability or message.due or message.body is None:
             self.store(message)
             self.ticket = message.ticket
@@ -229,6 +231,11 @@ class Queue(Destination):
                 self.context.agenda.schedule(self)
             for lane in self.consumers.merged_lanes:
                 lane.pool.note(lane)
+
+    def _limit_lifetime(self, message: Message, ttl: float) -> None:
+        """The settings give a default, but a declaration gives a limit."""
+        if not message.expires or declaration.TTL in self.record.options:
+            message.expire_after(ttl)
 
     def _count_in(self, message: Message) -> None:
         if message.trailer:
@@ -244,7 +251,7 @@ class Queue(Destination):
 
     def _rank(self, message: Message) -> int:
         if self.policy.prioritized:
-            return keys.RANKS[int(message.headers["priority"])]
+            return keys.RANKS[min(int(message.headers["priority"]), self._highest_priority)]
         return keys.DEFAULT_RANK
 
     def place_of(self, message: Message) -> int:

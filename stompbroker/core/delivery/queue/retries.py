@@ -8,13 +8,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from math import ceil
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from stompbroker.config import Policy
 from stompbroker.core.delivery import history
 from stompbroker.core.delivery.message import FIRST_DELIVERY, Message
 from stompbroker.core.headers.address import split_durable_address
 from stompbroker.core.headers.job import FAILURE_REASON, Rejection
 from stompbroker.core.ports import keys, trailer
+from stompbroker.core.ports.declaration import DEAD_LETTER_EXCHANGE, DECLARED
 from stompbroker.core.ports.store import PERSISTENT_BY_REQUEST
 
 if TYPE_CHECKING:
@@ -33,6 +35,9 @@ DEAD_LETTER_HEADERS = (
 )
 CONNECTION_LOST = "connection lost"
 _NOT_IN_A_NAME = str.maketrans(",*>?", "____")
+_USUAL_QUEUE = Policy().dead_letter_queue
+
+Death = Literal["rejected", "expired", "maxlen", "delivery_limit"]
 
 
 class _Failed(NamedTuple):
@@ -42,34 +47,53 @@ class _Failed(NamedTuple):
     trailer: bytes
 
 
-def will_retry(message: Message, requeue: bool) -> bool:
+def will_retry(message: Message, rejection: Rejection) -> bool:
     """Whether a NACK leaves the message in its queue."""
-    queue = message.queue
+    queue, requeue = message.queue, rejection.requeue
+    if rejection.plain:
+        return requeue
     return queue.holds_dead_letters or (requeue and message.nacks < len(queue.policy.retry_delays))
+
+
+def _has_exchange(queue: Queue) -> bool:
+    return DEAD_LETTER_EXCHANGE in queue.record.options
+
+
+def _asks_for_dead_letters(queue: Queue) -> bool:
+    chosen = queue.policy.dead_letter_queue != _USUAL_QUEUE and not queue.holds_dead_letters
+    return chosen or _has_exchange(queue)
 
 
 def reject(message: Message, rejection: Rejection) -> Message | None:
     """A NACK. Returns the copy that takes the message's place."""
     queue = message.queue
     delays = queue.policy.retry_delays
-    requeue, reason, delay = rejection
+    requeue, reason, delay, plain = rejection
     if queue.gone:
         return None
-    if message.trailer.endswith(trailer.SUPERSEDED) and will_retry(message, requeue):
+    if message.trailer.endswith(trailer.SUPERSEDED) and will_retry(message, rejection):
         queue.remove(message, "replaced")
+        return None
+    if plain and requeue:
+        if queue.retains:
+            message.trailer = history.rejected(message, message.trailer, reason)
+        queue.give_back(message)
+        return None
+    if plain and not _asks_for_dead_letters(queue):
+        queue.remove(message, "rejected")
         return None
     past = _with_failure(message, reason)
     if queue.retains:
         past = history.rejected(message, past, reason)
     failed = _Failed({FAILURE_REASON: reason}, past)
-    if queue.holds_dead_letters:
+    if queue.holds_dead_letters and not plain:
         wanted = delays[-1:] if delay is None else [delay]
         return _retry(message, max([SHORTEST_DEAD_LETTER_DELAY, *wanted]), failed)
-    if will_retry(message, requeue):
+    if will_retry(message, rejection):
         return _retry(message, delays[message.nacks] if delay is None else delay, failed)
     retries = "1 retry" if len(delays) == 1 else f"{len(delays)} retries"
     cause = f"after {retries} (retry_delays)" if requeue else "with requeue:false"
-    return _dead_letter(message, f"rejected by a NACK {cause}", failed)
+    return _dead_letter(message, "rejected", f"rejected by a NACK {cause}", failed)
 
 
 def _with_failure(held: Message, reason: str | None) -> bytes:
@@ -103,22 +127,33 @@ def count_crash(message: Message, alone: bool) -> bool:
     if not queue.context.journal.can_move(message.row_size):
         return False
     cause = f"its consumer's connection was lost {message.crashes} times (max_crashes)"
-    _dead_letter(message, cause, _Failed({FAILURE_REASON: CONNECTION_LOST}, message.trailer))
+    failed = _Failed({FAILURE_REASON: CONNECTION_LOST}, message.trailer)
+    _dead_letter(message, "delivery_limit", cause, failed)
     return True
 
 
 def expire(message: Message) -> bool:
     """False, with nothing done, if the store has no room for its dead letter now."""
     queue = message.queue
-    if message.durability != PERSISTENT_BY_REQUEST or queue.holds_dead_letters:
+    by_sender = message.durability == PERSISTENT_BY_REQUEST and not queue.holds_dead_letters
+    if not (by_sender or (DECLARED in queue.record.options and _asks_for_dead_letters(queue))):
         queue.remove(message, "expired")
     elif queue.context.journal.can_move(message.row_size):
         past = history.expired(message) if queue.retains else message.trailer
-        _dead_letter(message, "expired", _Failed({}, past))
+        _dead_letter(message, "expired", "expired", _Failed({}, past))
         queue.expired += 1
     else:
         return False
     return True
+
+
+def overflow(message: Message) -> None:
+    """It is the oldest in a queue that is over its limit."""
+    queue = message.queue
+    if _has_exchange(queue) and queue.context.journal.can_move(message.row_size):
+        _dead_letter(message, "maxlen", "the queue was full", _Failed({}, message.trailer))
+    else:
+        queue.remove(message, "dropped")
 
 
 def relocate(message: Message, copy: Message, reason: Reason, by: str = "") -> Message:
@@ -162,11 +197,26 @@ def end_delay(message: Message) -> Message:
     return copy
 
 
-def _dead_letter(message: Message, cause: str, failed: _Failed) -> Message:
+def _dead_letter(message: Message, death: Death, cause: str, failed: _Failed) -> Message | None:
+    queue = message.queue
+    if not _has_exchange(queue):
+        copy = _for_dead_letter_queue(message, cause, failed)
+    elif (routed := queue.services.dead_letter_for(message, death)) is not None:
+        copy = routed
+    else:
+        queue.remove(message, "dropped")
+        return None
+    copy.enqueued = int(queue.context.timeline.wall())
+    copy.trailer = failed.trailer.removesuffix(trailer.SUPERSEDED)
+    history.moved(message, copy, "dead-lettered", "", cause)
+    return relocate(message, copy, "dead-lettered")
+
+
+def _for_dead_letter_queue(message: Message, cause: str, failed: _Failed) -> Message:
     queue = message.queue
     target = _dead_letter_queue(queue)
     durable = queue.record.kind == "durable"
-    copy = message.copy(
+    return message.copy(
         target,
         {
             **FIRST_DELIVERY,
@@ -179,10 +229,6 @@ def _dead_letter(message: Message, cause: str, failed: _Failed) -> Message:
             "dlqDeliveryFailureCause": cause,
         },
     )
-    copy.enqueued = int(queue.context.timeline.wall())
-    copy.trailer = failed.trailer.removesuffix(trailer.SUPERSEDED)
-    history.moved(message, copy, "dead-lettered", "", cause)
-    return relocate(message, copy, "dead-lettered")
 
 
 def _dead_letter_queue(source: Queue) -> Queue:

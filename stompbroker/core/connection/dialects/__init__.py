@@ -1,0 +1,1 @@
+"""Other brokers' destinations and headers, translated into this one's."""
