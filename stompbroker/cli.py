@@ -53,6 +53,11 @@ SHELL_COMMANDS = {
         "disconnect": "close a client's connection",
         "reload": "have the broker read its settings and certificates again",
     },
+    "hosts": {
+        "hosts": "list virtual hosts, and the node that serves each",
+        "nodes": "list the live nodes of the cluster",
+        "move-host": "have another node serve a virtual host",
+    },
     "exporting": {"export": "write a queue's messages as JSON Lines, without consuming them"},
     "importing": {"import": "add the messages of a JSON Lines file to a queue"},
 }

@@ -9,7 +9,8 @@ def test_commands_present_a_client_certificate(shell, start_broker, tmp_path):
         pem.write_to_path(tmp_path / f"{holder}.pem")
     url = start_broker(
         f"[broker]\ntls_certificate = {tmp_path}/server.pem\ntls_key = {tmp_path}/server.pem\n"
-        f"tls_client_ca = {ca}\n[admin]\ntls = yes"
+        f"tls_client_ca = {ca}\n[admin]\ntls = yes\n"
+        "[user:operator]\ncertificate = operator@example.org\nconsole = read"
     ).console_url
 
     for flags, advice in (([], "--tls-ca"), (["--tls-ca", ca], "--tls-certificate")):

@@ -23,7 +23,7 @@ TIMEOUTS = {"GET": 30, "POST": 300}
 REFUSED, NO_ANSWER, MISUSED, NOT_FOUND = 1, 2, 2, 4
 _EXIT_STATUSES = {400: REFUSED, 404: NOT_FOUND, 409: REFUSED, 413: REFUSED}
 # These routes are about the whole broker.
-_OF_NO_HOST = ("/reload", "/hosts")
+_OF_NO_HOST = ("/reload", "/hosts", "/nodes")
 
 Entry = dict[str, Any]
 
