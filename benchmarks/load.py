@@ -39,6 +39,11 @@ def stompload(
     return result
 
 
+def declare(port: int, queue: str) -> None:
+    """A quorum queue has to elect its leader before several clients use it."""
+    stompload(port, queue, 0, "-P0 -C1")
+
+
 class Load:
     """A stompload run sized to take about `seconds`. The runs that size it are the warm-up."""
 
@@ -50,9 +55,10 @@ class Load:
         kind: str = "queue",
         seconds: float = RUN_SECONDS,
         prefix: str = "",
+        declared: bool = False,
     ) -> None:
         self._bench, self._port, self._flags, self._kind = bench, port, flags, kind
-        self._prefix = prefix
+        self._prefix, self._declared = prefix, declared
         self._count = FEWEST_MESSAGES
         seconds *= bench.scale
         for duration in (seconds / 8, seconds, seconds):
@@ -66,6 +72,8 @@ class Load:
     def run(self) -> dict[str, float]:
         """One run on a new destination, with all the figures that stompload prints."""
         destination = self._bench.unique(f"/{self._kind}/{self._prefix}load")
+        if self._declared:
+            declare(self._port, destination)
         return stompload(self._port, destination, self._count, self._flags)
 
 

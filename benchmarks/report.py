@@ -44,6 +44,8 @@ class Table:
     columns: Sequence[str] = ("Work", "Result", "Target", "Met")
     rows: list[Sequence[str]] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    figures: bool = False  # All columns but the first hold figures, which align to the right.
 
     def add(self, work: str, value: float, unit: str, target: Target | None = None) -> None:
         verdict = target.cells(value, unit) if target else ["", ""]
@@ -54,9 +56,10 @@ class Table:
         self.rows.append([work, result, *target.cells(value / base, "x")])
 
     def __str__(self) -> str:
-        rows = [self.columns, ["---"] * len(self.columns), *self.rows]
+        rule = ["---", *["--:" if self.figures else "---"] * (len(self.columns) - 1)]
+        rows = [self.columns, rule, *self.rows]
         lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-        return "\n\n".join([f"## {self.title}", lines, *self.failures])
+        return "\n\n".join([f"## {self.title}", lines, *self.failures, *self.notes])
 
 
 def conditions(folder: Path, rounds: int, scale: float) -> str:

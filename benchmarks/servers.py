@@ -31,7 +31,7 @@ def peer_broker(kind: str, folder: Path) -> Iterator[int]:
             while not _answers(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(
-                        f"{kind} did not start. It needs Debian's activemq and rabbitmq-server.\n"
+                        f"{kind} did not start. benchmarks/peer says what it needs.\n"
                         + log_file.read_text(errors="replace")[-2000:]
                     )
                 time.sleep(0.2)

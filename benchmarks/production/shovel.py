@@ -38,7 +38,8 @@ def run(bench: Bench) -> Table:
 
 def _shovel(source: int, target: int, queue: str, count: int) -> float:
     """The time includes the command's start, but not its final wait for more."""
-    command = [sys.executable, "-m", "stompbroker", "shovel", queue, "--until-empty"]
+    # Without -P, the checkout's source would hide the compiled build.
+    command = [sys.executable, "-P", "-m", "stompbroker", "shovel", queue, "--until-empty"]
     command += [f"--from=127.0.0.1:{source}", f"--to=127.0.0.1:{target}", f"--idle={IDLE_SECONDS}"]
     began = time.monotonic()
     said = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
