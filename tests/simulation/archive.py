@@ -44,7 +44,10 @@ class Visit:
         self._left = False
         self._write("CONNECT", {"accept-version": "1.2"})
         start = {"replay-after": follower.last_id} if follower.last_id else {"replay-from": 0}
-        wanted = {"destination": follower.destination, "selector": follower.selector or ""}
+        wanted = {
+            "destination": world.profile.spell(follower.destination),
+            "selector": follower.selector or "",
+        }
         flow = {"ack": "client-individual", "activemq.prefetchSize": prefetch}
         self._write("SUBSCRIBE", {"id": "f", **wanted, **flow, **start})
 
@@ -200,7 +203,7 @@ class Archive:
             "acknowledged": True,
             "expired": sent.expires or has("ttl"),
             "purged": has("jobs"),
-            "dropped": sent.key or has("drop oldest"),
+            "dropped": sent.key or has("drop oldest") or has("rabbitmq"),
         }
         for row in rows:
             assert possible[row.state] and row.events[-1].event == row.state, row

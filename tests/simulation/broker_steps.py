@@ -36,7 +36,7 @@ def wait(world, random):
         world.ledger.running_since = world.rig.now
         for copy in world.ledger.copies():
             if copy.aside_until > world.rig.now - seconds:
-                copy.aside_until = world.rig.now + 0.001
+                copy.aside_until = max(copy.aside_until, world.rig.now + 0.001)
             if copy.firing:
                 copy.due_by = None  # a repeat that was missed puts off those after it
     else:
@@ -135,7 +135,7 @@ def _delete(world, random):
     for reader in readers:
         if reader.max_rate is None:
             reader.last_delivery.pop(queue.address, None)
-    if queue.topics:
+    if queue.topics and queue.address != scenario.BOUND:
         shown = {info.destination for info in world.rig.operations.queues(limit=1000).items}
         queue.exists = queue.wanted = bool(readers) or scenario.PATTERN in shown
     world.rig.operations.delete_queue(queue.name, OPERATOR)

@@ -24,7 +24,9 @@ def send(world, random):
 def _destinations(world, random):
     has = world.profile.has
     choices = [*world.profile.queues] * 2
-    choices += scenario.TOPICS * (has("topics") + has("durables"))
+    choices += scenario.TOPICS * (
+        has("topics") + has("durables") + has("bindings") + has("rabbitmq")
+    )
     choices += scenario.VIRTUAL_TOPICS * 2 * has("virtual topics")
     choices += [queue.address for queue in world.ledger.queues.values() if queue.owner][-3:]
     first = random.choice(choices)
@@ -136,6 +138,11 @@ def subscribe(world, random, client=None, destination=None, **options):
         topic, selector = scenario.DURABLES[destination]
         headers = {"destination": topic, "activemq.subscriptionName": destination}
         options |= {"selector": selector, "no_local": False, "exclusive": False}
+    elif destination == scenario.NAMED:
+        headers = {"destination": f"/topic/{random.choice(scenario.KEYS)}"}
+        headers |= {"x-queue-name": "named", "durable": True, "auto-delete": False}
+    elif sources[0] in scenario.TOPICS and world.profile.has("rabbitmq"):
+        options["ack"] = "auto"  # any other would be given a queue of its own
     elif destination == scenario.TEMPORARY:
         sources = [address := f"/remote-temp-queue/{client.session}-replies"]
         world.ledger.queues.setdefault(address, Queue(address, owner=client, exists=False))
@@ -149,6 +156,7 @@ def subscribe(world, random, client=None, destination=None, **options):
         if subscription.exclusive:
             queue.groups = {group: (owner, False) for group, (owner, _) in queue.groups.items()}
     headers |= {
+        "destination": world.profile.spell(headers["destination"]),
         "id": name,
         "ack": subscription.ack,
         "activemq.prefetchSize": subscription.prefetch,
@@ -180,6 +188,7 @@ def _choose_destination(world, random):
     choices += [*scenario.DURABLES] * 2 * has("durables")
     choices += [*scenario.CONSUMER_QUEUES, *[scenario.PATTERN] * 3] * has("virtual topics")
     choices += [scenario.TEMPORARY] * 3 * has("temporary queues")
+    choices += [scenario.BOUND] * 3 * has("bindings") + [scenario.NAMED] * 3 * has("rabbitmq")
     choices += [scenario.PARKED] * has("jobs")
     choices += [scenario.DEAD_LETTERS] * bool(world.ledger.dead_letters.copies)
     return random.choice(choices)
@@ -270,6 +279,7 @@ def _answer(world, covered, verb, in_transaction):
     if verb != "ack":
         answer.reason = world.rig.random.choice([None, f"failure {request.written}"])
         answer.delay = world.rig.random.choice([None, None, None, 0, 0.7])
+        answer.plain = world.profile.has("rabbitmq") and answer.delay is None
     for delivery in covered:
         delivery.answer = answer
         if transaction is None:

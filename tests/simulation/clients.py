@@ -43,6 +43,7 @@ class Answer:
     transaction: Transaction | None = None
     delay: float | None = None
     reason: str | None = None
+    plain: bool = False  # as in RabbitMQ: back in its place at once, or else dropped
 
     @property
     def request(self):

@@ -132,7 +132,8 @@ class Referee:
         subscription.deliveries.append(delivery)
 
     def _source(self, subscription, destination):
-        if subscription.sources[0].startswith(("/durable/", "/remote-temp-")):
+        others = ("/durable/", "/remote-temp-", scenario.BOUND, scenario.NAMED)
+        if subscription.sources[0].startswith(others):
             return subscription.sources[0]
         assert destination in subscription.sources, f"{subscription.id} reads no {destination}"
         return destination

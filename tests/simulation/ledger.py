@@ -129,6 +129,10 @@ class Ledger:
         self.dead_letters = self.queues[DEAD_LETTERS] = Queue(DEAD_LETTERS)
         for address, topic in zip(scenario.CONSUMER_QUEUES, scenario.VIRTUAL_TOPICS, strict=True):
             self.queues[address] = Queue(address, (topic,), wanted=False, exists=False)
+        if profile.has("bindings"):
+            self.queues[scenario.BOUND] = Queue(scenario.BOUND, scenario.TOPICS)
+        named = Queue(scenario.NAMED, scenario.TOPICS, wanted=False, exists=False)
+        self.queues[named.address] = named
         for name, (destination, selector) in scenario.DURABLES.items():
             topics = scenario.WILDCARDS.get(destination, (destination,))
             address = f"/durable//{name}"
@@ -215,7 +219,7 @@ class Ledger:
         fates = copy.chances | ({WAITING} if copy.delivery is None else self._if_delivered(copy))
         if self.may_have_expired(copy) and not fates.isdisjoint((WAITING, RETURNED, REJECTED)):
             asked = copy.sent.persistent and copy.queue.owner is None
-            fates.add(DEAD if asked else GONE)
+            fates.add(DEAD if asked and not self.profile.has("rabbitmq") else GONE)
         if not fates.isdisjoint((WAITING, RETURNED, REJECTED)):
             if copy.threats or copy.superseded:
                 fates.add(GONE)
@@ -249,6 +253,8 @@ class Ledger:
     def if_answered(self, copy, answer):
         if answer.verb == "ack":
             return {GONE}
+        if answer.plain:
+            return {RETURNED if answer.verb == "nack" else GONE}
         if copy.queue is self.dead_letters:
             return {REJECTED}
         if answer.verb == "reject":
@@ -354,6 +360,13 @@ class Ledger:
         holder, answer = delivery.client.name, delivery.answer
         state = "has settled it" if answer and answer.decided else "still holds it"
         assert ways, f"{copy} is back, though {holder} {state}, or it should be dead-lettered"
+        if answer and answer.plain and answer.verb == "nack" and answer.decided:
+            # Whether it came back by its NACK or with its connection, it is in its place.
+            if delivery.lapse:
+                self._give_back_somehow(copy, delivery, set())
+            else:
+                self.give_back(copy, delivery)
+            return
         if delivery.lapse and (answer or ways != {REJECTED}):
             self._give_back_somehow(copy, delivery, set())
             return
@@ -422,9 +435,11 @@ class Ledger:
             return
         fates = self.if_answered(copy, answer)
         if delivery.lapse:
-            self._give_back_somehow(copy, delivery, fates - {REJECTED})
+            self._give_back_somehow(copy, delivery, fates - {REJECTED, RETURNED})
         elif fates == {GONE}:
             self.remove(copy)
+        elif fates == {RETURNED}:
+            copy.delivery, copy.redelivered = None, True
         elif fates == {DEAD}:
             self.relocate(copy, self.dead_letters, copy.queue)
         else:

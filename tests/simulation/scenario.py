@@ -11,6 +11,9 @@ VIRTUAL_TOPICS = ("/topic/VirtualTopic.v.1", "/topic/VirtualTopic.v.2")
 CONSUMER_QUEUES = ("/queue/Consumer.A.VirtualTopic.v.1", "/queue/Consumer.A.VirtualTopic.v.2")
 PATTERN = "/queue/Consumer.A.VirtualTopic.v.>"
 TEMPORARY = "/temp-queue/replies"
+# Two bindings lead each topic to each of these: those of the settings, and those of clients.
+BOUND, NAMED = "/queue/bound", "/queue/named"
+KEYS = ("t.#", "#.t.*")
 # Each durable subscription's name, with its destination and selector.
 DURABLES = {"all": (TOPICS[0], None), "red": ("/topic/t.>", "color = 'red'")}
 WILDCARDS = {"/queue/a.*": (A1, A2), "/topic/t.>": TOPICS, PATTERN: CONSUMER_QUEUES}
@@ -82,7 +85,11 @@ FEATURES = {
     "virtual topics": 0.25,
     "warnings": 0.3,
     "wildcards": 0.3,
+    "bindings": 0.2,
+    "rabbitmq": 0.2,
 }
+# The clients of a run with RabbitMQ's dialect cannot ask for these.
+NOT_IN_RABBITMQ = {"composites", "virtual topics", "wildcards"}
 # In every other run these features bring along the one that they are most at risk beside.
 PARTNERS = {
     "ack timeout": "transactions",
@@ -159,6 +166,8 @@ class Profile:
 
     def __init__(self, scenario):
         random, features = Random(scenario.seed), scenario.features
+        if "rabbitmq" in features:
+            features -= NOT_IN_RABBITMQ
         self.has = features.__contains__
         self.queues = random.choice([(A1,), (A1,), (A1, A2), QUEUES])
         if features & {"wildcards", "composites"} and len(self.queues) == 1:
@@ -174,6 +183,10 @@ class Profile:
         self.max_dedup_ids = random.choice([1, 4, 1000])
         self.receipts = random.choice([0.3, 0.8, 1])
         self.slowness = random.choice([0.03, 0.2, 1]) if self.has("tiny budget") else 0
+
+    def spell(self, destination):
+        """As this run's clients write it."""
+        return destination.replace("t.>", "#.t.#") if self.has("rabbitmq") else destination
 
     def settings(self):
         has = self.has
@@ -197,6 +210,9 @@ class Profile:
             f"max_dedup_ids = {self.max_dedup_ids}",
             "[broker]",
             f"memory_limit = {self.memory_limit if has('tiny memory') else '128MB'}",
+            f"dialect = {'rabbitmq' if has('rabbitmq') else 'activemq'}",
+            "[exchange:amq.topic]",
+            *(f"bindings = {key} -> {BOUND}" for key in KEYS if has("bindings")),
             "[queue:>]",
             *common,
             "[topic:>]",

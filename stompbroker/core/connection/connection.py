@@ -128,7 +128,7 @@ class Connection(Peer):
         """Raises `Refused` if it has lost the right to something that it is subscribed to."""
         if user != self.user and not self.closed:
             self.user = self.rights.user = user
-            self.requests.routes.forget()
+            self.requests.reconfigure()
             yield from self.requests.subscriptions.check_rights()
 
     def drain(self) -> None:

@@ -48,7 +48,8 @@ class SubscriptionTable:
             raise Refused(f"subscription id {quoted(options.id or '')} is already in use")
         if len(self.by_number) >= limits.max_subscriptions:
             raise Refused(f"more subscriptions than max_subscriptions ({limits.max_subscriptions})")
-        self._check_rights_for(options)
+        for name in options.needs_rights_to:
+            self._rights.check_subscribe(name)
         if options.durable_name is not None and options.addresses[0].kind == "topic":
             queue = yield from self.durables.resume(options, options.durable_name)
             subscription = self._make(options, durable=True)
@@ -68,10 +69,6 @@ class SubscriptionTable:
             yield None
         yield from self._joins.add_wildcards(subscription)
         return subscription
-
-    def _check_rights_for(self, options: Options) -> None:
-        for name in (*options.addresses, *([options.source] if options.source else [])):
-            self._rights.check_subscribe(name)
 
     def _subscribe_to_declared(
         self, options: Options, declaration: Declaration
@@ -110,7 +107,7 @@ class SubscriptionTable:
     def check_rights(self) -> Steps:
         """Raises `Refused` for a subscription that could not be made now."""
         for subscription in list(self.by_number.values()):
-            for name in subscription.options.addresses:
+            for name in subscription.options.needs_rights_to:
                 self._rights.check_subscribe(name)
                 yield None
             # A virtual topic's queue takes a right that the wildcard for it does not show.

@@ -45,6 +45,10 @@ class Options:
     nobodys: bool = False  # whether the key of that leaves out the client-id
     respellings: tuple[tuple[bytes, bytes], ...] = ()  # in the header lines of each MESSAGE
 
+    @property
+    def needs_rights_to(self) -> tuple[Address, ...]:
+        return self.addresses if self.source is None else (*self.addresses, self.source)
+
 
 def read_options(
     headers: dict[str, str],

@@ -12,7 +12,7 @@ from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.topic import Feed, Topic
 from stompbroker.core.engine.agenda import Steps, run_at_once
 from stompbroker.core.engine.context import Context
-from stompbroker.core.errors import Refused
+from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.address import (
     Address,
     parse_addresses,
@@ -209,6 +209,10 @@ class Directory:
         stored, added = queue.record.options.get(BINDINGS, ""), encode_bindings([topics])
         feed = queue.feed = queue.feed or _feed_for(queue, ())
         if f",{added}," not in f",{stored},":
+            most = self._context.settings.limits.max_subscriptions
+            if stored.count(",") + bool(stored) >= most:
+                name = quoted(queue.address)
+                raise Refused(f"{name} would have more bindings than max_subscriptions ({most})")
             options = {**queue.record.options, BINDINGS: f"{stored},{added}".lstrip(",")}
             queue.save(replace(queue.record, options=options))
             feed.addresses += () if topics in feed.addresses else (topics,)
@@ -244,6 +248,7 @@ class Directory:
         yield from self.joins.narrow(feed)
         if not feed.addresses:
             queue.feed = None
+            yield from self.joins.remove_reader(feed)
 
     # Wildcard consumers of virtual topics
 

@@ -53,14 +53,17 @@ class Joins:
 
     def narrow(self, reader: Reader) -> Steps:
         """It has lost some of its addresses. It stays joined to what the others lead to."""
-        wanted, patterns = set(reader.addresses), self._patterns.get(reader, {})
+        addresses, patterns = reader.addresses, self._patterns.setdefault(reader, {})
+        wanted = set(addresses)
         for wildcard in [each for each in patterns if each not in wanted]:
             del patterns[wildcard]
             self._readers.remove((reader, wildcard), wildcard)
         for destination in list(reader.joined):
+            if reader.addresses is not addresses:
+                wanted = set(addresses := reader.addresses)
             if destination in reader.joined and (name := destination.name) is not None:
                 near = [each for owner, each in self._readers.near(name) if owner is reader]
-                named = destination.readers[reader] = name in reader.addresses
+                named = destination.readers[reader] = name in wanted
                 if not (named or any(patterns[each].matches(name.name) for each in near)):
                     self._part(reader, destination)
             yield None

@@ -1,6 +1,7 @@
 """Where RabbitMQ's destinations lead."""
 
 import random
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -251,3 +252,21 @@ def test_a_new_key_is_tried_against_few_of_many_bindings(make_world):
     directory = world.broker.directory
     assert len(directory.joins._readers.near(directory.topics["/topic/exchange:e.x.k17"].name)) < 3
     assert contents(world, "/queue/q7") == ["x.k17"]
+
+
+def test_a_queue_has_no_more_bindings_than_a_connection_has_subscriptions(make_world):
+    world = make_world(RABBITMQ + "[limits]\nmax_subscriptions = 2")
+    for key in "aba":
+        consumer(world, f"/topic/{key}", {"x-queue-name": "n", **NAMED})
+    with pytest.raises(Refused, match="more bindings than max_subscriptions"):
+        consumer(world, "/topic/c", {"x-queue-name": "n", **NAMED})
+
+
+def test_a_user_who_is_changed_gets_the_new_dialect_and_loses_a_source(make_world):
+    world = make_world(user("ann", subscribe="/queue/n, /topic/a"))
+    client, ann = login(world, "ann"), replace(world.settings.users["ann"], dialect="rabbitmq")
+    list(client.connection.change_user(ann))
+    client.subscribe("/topic/a", {"x-queue-name": "n"})
+    assert world.queue("/queue/n").consumer_count == 1
+    with pytest.raises(Refused, match="subscribe to '/topic/a'"):
+        list(client.connection.change_user(replace(ann, subscribe=ann.subscribe[:1])))

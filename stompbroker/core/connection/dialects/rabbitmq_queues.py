@@ -13,6 +13,7 @@ from stompbroker.core.ports.declaration import DECLARED, FIXED, OPEN, Declaratio
 class Declarations:
     def __init__(self, parts: Parts) -> None:
         self._broker = parts.broker
+        self._exchanges = parts.broker.settings.exchanges
         self._peer = parts.peer
         self._rights = parts.rights
         self._routes = parts.routes
@@ -52,7 +53,7 @@ class Declarations:
         if exchange is None or self._rights.user is None:
             return
         if (key := arguments.get(declaration.DEAD_LETTER_KEY)) is None:
-            bindings = self._broker.settings.exchanges[exchange].bindings
+            bindings = self._exchanges[exchange].bindings
             targets = [routing_keys.bound_by(exchange, "fanout", "")]
             targets += [Address("queue", each.queue) for each in bindings]
         elif exchange:
