@@ -63,7 +63,7 @@ class Service:
             self._announce_state,
             self._give_up,
         )
-        self._placement: Placement = Standalone(parts)
+        self._placement = _choose_placement(settings, parts)
         reception.places = self._placement
         self._reloader = Reloader(settings, read_settings, parts, self._placement)
         self._console = Console(self, self._logins.identities, certificates, reactor)
@@ -164,3 +164,12 @@ class Service:
 
         self._reactor.callFromThread(lambda: begin(reload()))
         return answer.wait()
+
+
+def _choose_placement(settings: Settings, parts: Parts) -> Placement:
+    if settings.cluster.listen is None:
+        return Standalone(parts)
+    # A broker by itself is spared the memory of this code and of its libraries.
+    from stompbroker.cluster.member import Member
+
+    return Member(parts)

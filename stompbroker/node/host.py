@@ -70,6 +70,7 @@ class Host:
         self.failure: Failure | None = None  # It stands until the host is served again.
         self.term: Term | None = None
         self.label = ""  # of its store
+        self.epoch = 0  # It is higher for whoever took the store later.
         self.lingering = 0  # the closed terms whose clients are still reading
         self.left_uncommitted = False
         self.hurried = False  # Closing waits for no ACKs.
@@ -119,7 +120,7 @@ class Host:
         if settings.store.max_size != max_size:
             store.limit_size(settings.store.max_size, lambda _: None)
         self.term, self.label = Term(store, broker, Sessions(broker)), database.label
-        self.failure = None
+        self.epoch, self.failure = database.opening.epoch, None
         self.operations.attach(broker)
         self._process.collector.attach(broker)
 

@@ -53,6 +53,8 @@ class Greeter:
         self.reader = FrameReader(
             replace(limits, max_body=min(limits.max_body, BODY_BEFORE_CONNECT))
         )
+        self.certificate_names: tuple[str, ...] = ()
+        self.heard = bytearray()  # all that the client has sent, in case it is relayed
         self.ended = False  # It has been refused, or handed over.
         self._receipt: str | None = None
         self._has_spoken = self._has_connect = self._input_ended = self._lost = False
@@ -68,6 +70,7 @@ class Greeter:
             self.fail("expected a STOMP command but got a PROXY header; set proxy_protocol = yes")
             return
         self._has_spoken |= bool(data)
+        self.heard += data if self.heard else data.lstrip(b"\r\n\0")
         self.reader.feed(data)
         if not self._has_connect:
             self._read_connect()
@@ -114,8 +117,8 @@ class Greeter:
             raise Refused(f"the first frame must be CONNECT, not {quoted(command)}")
         self.headers = {name: value.strip() for name, value in headers.items()}
         self.agreement = handshake.agree(self.headers)
-        link = self.link
-        self._desk.logins.check(headers, link.peer, link.certificate_names, self._logged_in)
+        self.certificate_names = self.link.certificate_names
+        self._desk.logins.check(headers, self.link.peer, self.certificate_names, self._logged_in)
 
     def _logged_in(self, verdict: User | Refused | None) -> None:
         if self.ended:

@@ -74,7 +74,8 @@ class Reception:
     def seat(self, greeter: Greeter) -> None:
         assert greeter.host is not None
         if (place := self.places.place_of(greeter.host, greeter.relayed)) is None:
-            self.keep_waiting(greeter)
+            # A relayed client's host has just left, and the client only has to connect again.
+            (Greeter.shut_down if greeter.relayed else self.keep_waiting)(greeter)
             return
         try:
             place.take(greeter)

@@ -232,6 +232,11 @@ class Session:
         self.connection.input_ended("orderly")
         self._ended = True
 
+    def leave(self) -> None:
+        """The node that relays it is stopping, and the host goes on."""
+        self.shut_down()
+        self._agenda.advance()
+
     def abort(self) -> None:
         self.writable = False
         self.link.abort()

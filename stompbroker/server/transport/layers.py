@@ -7,14 +7,19 @@ from twisted.internet.protocol import connectionDone
 from twisted.python.failure import Failure
 
 from stompbroker.server.transport.large_frame import LargeFrame
-from stompbroker.server.transport.link import Home, OpenSession
+from stompbroker.server.transport.link import Home, OpenSession, Receiver
 from stompbroker.server.transport.stream import StreamLink
 
 Send = Callable[[list[bytes]], None]
 
+# A client that has sent more than this before it is attached cannot be relayed.
+MOST_HEARD = 2 * 1024 * 1024
+
 
 class Layer(ABC):
     """A protocol between the socket and STOMP. It does no I/O, but hands its output `below`."""
+
+    wraps_frames = False  # It must be told where each frame ends.
 
     def __init__(self, below: Send) -> None:
         self._below = below
@@ -50,6 +55,24 @@ class Layer(ABC):
         self.ended, self.fault = True, fault
 
 
+class PlainLayer(Layer):
+    """It stands where a layer could be, and changes nothing."""
+
+    def __init__(self, below: Send) -> None:
+        super().__init__(below)
+        self.open = True
+
+    def receive(self, data: bytes) -> bytes:
+        return data
+
+    def send(self, pieces: list[bytes]) -> None:
+        if self.open:
+            self._below(pieces)
+
+    def close(self) -> None:
+        self.open = False
+
+
 class LayeredLink(StreamLink):
     """The session exists from the first byte, so the handshakes are within its limits."""
 
@@ -70,6 +93,23 @@ class LayeredLink(StreamLink):
         # A connection that is refused at once has its ERROR kept here until the handshakes end.
         self._refusal: list[bytes] | None = None
         self._listening = True
+        self.is_wrapped = self._layers[-1].wraps_frames
+        # Until the link is attached, this is all that the wrapping layer got after its handshake.
+        self._heard = bytearray() if self.is_wrapped else None
+
+    def attach(self, receiver: Receiver, home: Home) -> None:
+        self._heard = None
+        super().attach(receiver, home)
+
+    def unwrap(self) -> bytes | None:
+        """Leaves the wrapping to another node, and gives what that must read first."""
+        if self._heard is None:
+            return None
+        if self._layers:
+            below = self._layers[-2].send if len(self._layers) > 1 else self._send_bytes
+            self._layers[-1] = PlainLayer(below)
+            self._send = self._layers[-1].send
+        return bytes(self._heard)
 
     def connectionMade(self) -> None:
         self._refusal = []
@@ -89,6 +129,9 @@ class LayeredLink(StreamLink):
         if not self._listening:
             return
         for layer in self._layers:
+            if self._heard is not None and layer.wraps_frames and layer.open:
+                self._heard += data
+                self._heard = self._heard if len(self._heard) <= MOST_HEARD else None
             data = layer.receive(data) if data else b""
         ended = [layer for layer in self._layers if layer.ended]
         if self._refusal is not None:

@@ -4,7 +4,6 @@ Twisted's own wrapper cannot half-close. A client that had sent its last byte wo
 receipts that it is owed, and one that was still writing could lose its ERROR.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 
 from cryptography import x509
@@ -13,7 +12,7 @@ from twisted.internet.interfaces import IOpenSSLContextFactory
 from zope.interface import implementer
 
 from stompbroker.config import BrokerSettings
-from stompbroker.server.transport.layers import Layer
+from stompbroker.server.transport.layers import Layer, Send
 
 # This list applies to TLS 1.2 only. Every suite of 1.3 is as good as these.
 _CIPHERS = b"ECDHE+AESGCM:ECDHE+CHACHA20"
@@ -53,6 +52,14 @@ def server_context(settings: BrokerSettings, *, optional: bool = False) -> Serve
     return ServerContext(context)
 
 
+def dialling_context() -> ServerContext:
+    """It verifies no certificate, since a node's proof of the secret covers the TLS session."""
+    context = SSL.Context(SSL.TLS_CLIENT_METHOD)
+    context.set_min_proto_version(SSL.TLS1_3_VERSION)
+    context.set_mode(SSL.MODE_RELEASE_BUFFERS)
+    return ServerContext(context)
+
+
 def certificate_names(connection: SSL.Connection) -> tuple[str, ...]:
     """The client's common and alternative names. No context accepts an unverified certificate."""
     names = []
@@ -67,10 +74,20 @@ def certificate_names(connection: SSL.Connection) -> tuple[str, ...]:
 
 
 class TlsLayer(Layer):
-    def __init__(self, context: ServerContext, below: Callable[[list[bytes]], None]) -> None:
+    def __init__(self, context: ServerContext, below: Send, *, dialling: bool = False) -> None:
         super().__init__(below)
         self._tls = SSL.Connection(context.getContext())
-        self._tls.set_accept_state()
+        (self._tls.set_connect_state if dialling else self._tls.set_accept_state)()
+
+    def begin(self) -> None:
+        """The side that has dialled speaks first."""
+        with suppress(SSL.WantReadError):
+            self._tls.do_handshake()
+        self._flush()
+
+    def binding(self) -> bytes:
+        """A value that only the two ends of this TLS session know."""
+        return self._tls.export_keying_material(b"EXPORTER-stompbroker-nodes", 32)
 
     def receive(self, data: bytes) -> bytes:
         plain = []

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Collection, Iterator
 
 from wsproto import WSConnection
-from wsproto.connection import ConnectionState, ConnectionType
+from wsproto.connection import Connection, ConnectionState, ConnectionType
 from wsproto.events import AcceptConnection, CloseConnection, Message, Ping, Request
 from wsproto.frame_protocol import CloseReason, Opcode
 from wsproto.utilities import ProtocolError
@@ -28,13 +28,22 @@ def admits_origin(allowed: Collection[str], origin: str) -> bool:
 class WebSocketLayer(Layer):
     """wsproto hands over a message in pieces as they come, so the STOMP limits bound it."""
 
+    wraps_frames = True
+
     def __init__(self, origins: Collection[str], below: Send) -> None:
         super().__init__(below)
         self._origins = origins
-        self._parser = WSConnection(ConnectionType.SERVER)
+        self._parser: WSConnection | Connection = WSConnection(ConnectionType.SERVER)
         self._close_code: int = CloseReason.NORMAL_CLOSURE
         self._ping: bytes | None = None  # the latest, if it is not yet answered
         self._backed_up = False
+
+    @classmethod
+    def past_handshake(cls, below: Send) -> "WebSocketLayer":
+        """For a client whose handshake another node has answered."""
+        layer = cls((), below)
+        layer._parser, layer.open = Connection(ConnectionType.SERVER), True
+        return layer
 
     def receive(self, data: bytes) -> bytes:
         try:

@@ -1,0 +1,72 @@
+"""Nodes on one PostgreSQL database."""
+
+from contextlib import ExitStack
+
+from stompbroker._process import BrokerProcess
+from tests.api.support import Api
+from tests.support import wait_until
+
+
+def declare(*hosts):
+    return "".join(f"[host:{name}]\n" for name in hosts)
+
+
+class Node(BrokerProcess):
+    """`cluster` is more lines for that section."""
+
+    def __init__(self, folder, name, url, settings="", cluster="", login=None):
+        self.name, self.login = name, login
+        self._own = f"[store]\nurl = {url}\n[cluster]\nnode = {name}\n"
+        self._own += cluster or "listen = 127.0.0.1:0\n"
+        super().__init__(folder / name, self._own + settings)
+
+    @property
+    def api(self):
+        return Api(self, self.login)
+
+    def reload(self, settings):
+        self.config_file.write_text(self._own + settings)
+        return self.api.post("/reload")
+
+    def owners(self):
+        return {host["name"]: host["node"] for host in self.api.items("/hosts")}
+
+    def take(self, host):
+        assert self.api.post(f"/hosts/{host}/move", node=self.name)["node"] == self.name
+
+
+class Cluster(ExitStack):
+    def __init__(self, folder, url):
+        super().__init__()
+        self.folder, self.url = folder, url
+        self.nodes = []
+
+    def add(self, name, settings="", *, wait=True, url=None, **options):
+        node = Node(self.folder, name, url or self.url, settings, **options)
+        self.nodes.append(node)
+        node.start(wait=False)
+        self.callback(node.stop)
+        if wait:
+            node.wait_until_ready()
+        return node
+
+    def start(self, names, settings="", **options):
+        """All at once, as a deployment would."""
+        nodes = [self.add(name, settings, wait=False, **options) for name in names]
+        for node in nodes:
+            node.wait_until_ready()
+        return nodes
+
+    def assert_no_faults(self):
+        for node in self.nodes:
+            assert "Traceback" not in node.log(), node.log()
+
+
+def all_served(node, among=None):
+    """Waits until every host has an owner, and gives them."""
+
+    def served():
+        owners = node.owners()
+        return all(name and name in (among or [name]) for name in owners.values()) and owners
+
+    return wait_until(served)
