@@ -110,7 +110,8 @@ class Settings:
     @cached_property
     def dialects(self) -> frozenset[Dialect]:
         """All that some client could have."""
-        return frozenset(map(self.dialect_of, (None, *self.users.values())))
+        anonymous = [None] if self.anonymous_allowed else []
+        return frozenset(map(self.dialect_of, [*anonymous, *self.users.values()]))
 
     def names_queue(self, name: str) -> bool:
         """Whether a section is for this queue alone, which is how an operator declares one."""

@@ -19,7 +19,7 @@ _RABBITMQ_SUBSCRIBE: Final = (
     "x-max-priority",
     *_QUEUE_LIMITS,
 )
-SEND_HEADERS: Final = (*_RABBITMQ_SEND, *_ARTEMIS_SEND, "destination-type")
+SEND_HEADERS: Final[tuple[str, ...]] = (*_RABBITMQ_SEND, *_ARTEMIS_SEND, "destination-type")
 # A SEND that also has this says the same in a way that works.
 _TWINS: Final = {
     "expiration": "expires",

@@ -56,7 +56,9 @@ class Routes:
         """Those that a user must also have the right to send to, as the settings bind them."""
         if name.kind == "queue" or name.temporary or self._rights.user is None:
             return []
-        return [Address("queue", each) for each in self._directory.bindings.queues_for(name)]
+        return [
+            Address("queue", each) for each in self._directory.feeds.configured.queues_for(name)
+        ]
 
     def resolve(self, text: str) -> Generator[Wait | None, None, tuple[list[Destination], bool]]:
         """Where a SEND goes, and whether it is a composite.

@@ -81,7 +81,7 @@ class SubscriptionTable:
         subscription = self._make(options, durable=False)
         self._joins.join(subscription, queue)
         if source is not None:
-            yield from directory.bind(queue, source)
+            yield from directory.feeds.bind(queue, source)
         yield from joined(queue)
         return subscription
 

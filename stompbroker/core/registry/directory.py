@@ -1,7 +1,7 @@
 """All destinations: made on first use, and forgotten when idle."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -12,23 +12,17 @@ from stompbroker.core.delivery.queue.queue import Queue
 from stompbroker.core.delivery.topic import Feed, Topic
 from stompbroker.core.engine.agenda import Steps, run_at_once
 from stompbroker.core.engine.context import Context
-from stompbroker.core.errors import Refused, quoted
+from stompbroker.core.errors import Refused
 from stompbroker.core.headers.address import (
     Address,
     parse_addresses,
-    split_consumer_queue,
-    split_durable_address,
 )
-from stompbroker.core.headers.routing_keys import decode_bindings, encode_bindings
 from stompbroker.core.ports import declaration
-from stompbroker.core.ports.declaration import BINDINGS, SHARES, Declaration
+from stompbroker.core.ports.declaration import SHARES, Declaration
 from stompbroker.core.ports.store import Opening, QueueKind, QueueRecord
-from stompbroker.core.registry.bindings import ConfiguredBindings
+from stompbroker.core.registry.feeds import Feeds
 from stompbroker.core.registry.joins import Joins
 from stompbroker.core.registry.virtual_topics import ConsumerPatterns, topics_of
-from stompbroker.selector import parse
-
-_DEEPEST_SELECTOR = 100
 
 
 class Directory:
@@ -41,8 +35,8 @@ class Directory:
         self.perishable: dict[Queue, None] = {}  # those with a `delete_after`
         self.joins = Joins()
         self.patterns = ConsumerPatterns()
-        self.bindings = ConfiguredBindings(context.settings)
-        # By the name of a queue, the others that take turns at what is sent to that name.
+        self.feeds = Feeds(context, self.joins, self.topic)
+        # By the name of a queue, those that take turns at what is sent to that name.
         self.sharing: dict[str, deque[Queue]] = {}
         self._idle: dict[Destination, int] = {}  # at the last look, with its count of messages
         self._pins = 0
@@ -63,7 +57,7 @@ class Directory:
         for queue in list(self.queues.values()):
             if queue.record.options.get(declaration.AUTO_DELETE) == declaration.TRANSIENT:
                 self.delete(queue)
-        for name in self.bindings.of_queue:
+        for name in self.feeds.configured.of_queue:
             self.queue(name)
 
     def find(self, name: Address) -> Queue | Topic | None:
@@ -136,12 +130,8 @@ class Directory:
         self._note_lifetime(queue)
         work = [self.joins.add_destination(queue)]
         self._note_sharing(queue)
-        if topics := self._topics_for(queue):
-            queue.feed = _feed_for(queue, topics)
-            # The first is joined at once, so that the usual feed misses nothing from now on.
-            if not topics[0].wildcard:
-                self.joins.join(queue.feed, self.topic(topics[0]))
-            work.append(self._join_feed(queue.feed, topics))
+        if (feeding := self.feeds.attach(queue)) is not None:
+            work.append(feeding)
         if record.kind == "pattern":
             work.append(self._apply_pattern(queue))
         self._start_joining(queue, work)
@@ -175,7 +165,7 @@ class Directory:
         destination.joining = steps()
         self._context.agenda.spawn(joined(destination))
 
-    # Declarations and bindings
+    # Declarations
 
     def declare(self, name: Address, options: Declaration) -> Queue:
         """Makes the queue for a client, or adds these options to those that it has."""
@@ -203,52 +193,6 @@ class Directory:
         self.sharing[name].remove(queue)
         if not self.sharing[name]:
             del self.sharing[name]
-
-    def bind(self, queue: Queue, topics: Address) -> Steps:
-        """The binding lasts as long as the queue."""
-        stored, added = queue.record.options.get(BINDINGS, ""), encode_bindings([topics])
-        feed = queue.feed = queue.feed or _feed_for(queue, ())
-        if f",{added}," not in f",{stored},":
-            most = self._context.settings.limits.max_subscriptions
-            if stored.count(",") + bool(stored) >= most:
-                name = quoted(queue.address)
-                raise Refused(f"{name} would have more bindings than max_subscriptions ({most})")
-            options = {**queue.record.options, BINDINGS: f"{stored},{added}".lstrip(",")}
-            queue.save(replace(queue.record, options=options))
-            feed.addresses += () if topics in feed.addresses else (topics,)
-        return self._join_feed(feed, [topics])
-
-    def _topics_for(self, queue: Queue) -> tuple[Address, ...]:
-        record = queue.record
-        topics = decode_bindings(record.options.get(BINDINGS, ""))
-        if record.kind == "durable":
-            return tuple(topics) or parse_addresses(record.topic)
-        if record.kind == "queue" and queue.name is not None:
-            virtual = _virtual_topic(queue)
-            configured = self.bindings.of_queue.get(queue.name.name, ())
-            topics = [*([virtual] if virtual else []), *configured, *topics]
-        return tuple(dict.fromkeys(topics))
-
-    def _join_feed(self, feed: Feed, topics: Iterable[Address]) -> Steps:
-        for topic in topics:
-            if feed.queue.gone:
-                return
-            if topic.wildcard:
-                yield from self.joins.add_wildcard(feed, topic)
-            else:
-                self.joins.join(feed, self.topic(topic))
-            yield None
-
-    def _rebind(self, queue: Queue) -> Steps:
-        """What both the old and the new bindings lead to it has no gap."""
-        yield from joined(queue)
-        feed = queue.feed = queue.feed or _feed_for(queue, ())
-        before, feed.addresses = set(feed.addresses), self._topics_for(queue)
-        yield from self._join_feed(feed, [each for each in feed.addresses if each not in before])
-        yield from self.joins.narrow(feed)
-        if not feed.addresses:
-            queue.feed = None
-            yield from self.joins.remove_reader(feed)
 
     # Wildcard consumers of virtual topics
 
@@ -299,10 +243,9 @@ class Directory:
     # Changing and removing
 
     def reconfigure(self) -> Steps:
-        before, self.bindings = self.bindings.of_queue, ConfiguredBindings(self._context.settings)
-        for name in before | self.bindings.of_queue:
-            if before.get(name) != self.bindings.of_queue.get(name):
-                yield from self._rebind(self.queue(name))
+        for name in self.feeds.reconfigure():
+            yield from joined(queue := self.queue(name))
+            yield from self.feeds.rebind(queue)
             yield None
         for queue in list(self.queues.values()):
             queue.reconfigure(self._policy_for(queue.record))
@@ -335,9 +278,9 @@ class Directory:
         self._context.journal.drop_queue(destination.id)
         name, options = destination.name, dict(destination.record.options if staying else {})
         options.pop("max_prefetch", None)
-        if name is not None and (staying or name.name in self.bindings.of_queue):
+        if name is not None and (staying or name.name in self.feeds.configured.of_queue):
             successor = self._make_queue(name, options)
-            if name.name in self.bindings.of_queue:
+            if name.name in self.feeds.configured.of_queue:
                 run_at_once(joined(successor))
             for reader in staying:
                 self.joins.join(reader, successor)
@@ -379,17 +322,3 @@ def joined(destination: Destination) -> Steps:
     """Ends once a new destination has all its readers. Every caller advances the same steps."""
     for _ in destination.joining or ():
         yield None
-
-
-def _virtual_topic(queue: Queue) -> Address | None:
-    named = queue.name if queue.record.kind == "queue" else None
-    parts = split_consumer_queue(named.name) if named else None
-    return Address("topic", parts[1]) if parts else None
-
-
-def _feed_for(queue: Queue, topics: tuple[Address, ...]) -> Feed:
-    record, text = queue.record, queue.record.selector
-    # It was accepted once, so limits that have been lowered since do not apply.
-    selector = parse(text, max_length=len(text), max_depth=_DEEPEST_SELECTOR) if text else None
-    owner = split_durable_address(queue.address)[0] if record.no_local else None
-    return Feed(queue, topics, selector, owner, _virtual_topic(queue))

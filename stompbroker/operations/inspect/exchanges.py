@@ -74,7 +74,7 @@ def _all_bindings(broker: Broker) -> Work[list[BindingInfo]]:
 
 def _bindings_of(broker: Broker, queue: Queue) -> Work[list[BindingInfo]]:
     found, name = [], names.name_of(queue)
-    configured = broker.directory.bindings.of_queue.get(name, {})
+    configured = broker.directory.feeds.configured.of_queue.get(name, {})
     for topics in queue.feed.addresses if queue.feed else ():
         exchange, key = _exchange_and_key(broker, topics)
         found.append(
@@ -91,7 +91,7 @@ def _exchange_and_key(broker: Broker, topics: Address) -> tuple[str, str]:
 
 
 def named_queues(broker: Broker, query: Query) -> Work[Listing[NamedQueueInfo]]:
-    entries, configured = [], broker.directory.bindings.of_queue
+    entries, configured = [], broker.directory.feeds.configured.of_queue
     for queue in list(broker.directory.queues.values()):
         declared = any(option in queue.record.options for option in _NAMING)
         if not queue.temporary and (declared or names.name_of(queue) in configured):

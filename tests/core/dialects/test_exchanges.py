@@ -220,6 +220,8 @@ DEAD = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "vault"}
         ("ann", "send", "/queue/billing", DEAD, "x-dead-letter-exchange"),
         ("ann", "send", "/queue/billing", {"x-dead-letter-exchange": "events"}, "/queue/audit"),
         ("ann", "send", "/queue/billing", {"x-max-length": 0}, "may subscribe to it"),
+        ("ann", "send", "/queue/billing", {"user-id": "bob"}, "user-id must be"),
+        ("ann", "send", "/queue/billing", {"user-id": "ann"}, None),
         ("old", "send", "/topic/secret.x", {}, "send to '/queue/vault'"),
         ("bob", "send", "/queue/new", DEAD, None),
         ("ann", "subscribe", "/topic/a.#.z", {}, None),

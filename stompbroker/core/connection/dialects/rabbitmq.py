@@ -21,7 +21,7 @@ from stompbroker.core.headers.values import flag, milliseconds, optional, requir
 from stompbroker.core.ports import declaration
 from stompbroker.wire import escape
 
-_NEED_CARE: Final = arguments.HEADERS | {"expiration", "reply-to"}
+_NEED_CARE: Final = arguments.HEADERS | {"expiration", "reply-to", "user-id"}
 _RESPELLINGS: Final = ((b"\nreply-to:/remote-temp-queue/", b"\nreply-to:/reply-queue/"),)
 
 
@@ -78,6 +78,8 @@ class RabbitMQ(Translator):
     ) -> Steps | None:
         if transaction := headers.get("transaction"):
             self.transactions.named(transaction)
+        if (user := self.rights.user) and headers.get("user-id", user.name) != user.name:
+            raise Refused(f"user-id must be the sender's own name, {quoted(user.name)}")
         if lifetime := optional(headers, "expiration"):
             now = int(self.broker.clock.wall() * 1000)
             headers["expires"] = str(now + milliseconds("expiration", lifetime, 1, FAR_FUTURE))

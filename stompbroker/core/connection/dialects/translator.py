@@ -77,7 +77,7 @@ class Translator(ABC):
         native = headers["reply-to"] = self.native(written.strip())
         envelope = self.publisher.envelope(headers, body)
         asks_broker = envelope.destination.startswith(statistics.DESTINATION)
-        if len(self.settings.dialects) == 1 and not (asks_broker or native.startswith(TEMPORARY)):
+        if len(self.settings.dialects) <= 1 and not (asks_broker or native.startswith(TEMPORARY)):
             headers["reply-to"] = written
         return envelope
 
