@@ -123,10 +123,11 @@ def _error_response(error: HTTPException) -> ResponseReturnValue:
 def _operation_error_response(error: OperationError) -> ResponseReturnValue:
     if not isinstance(error, Unavailable) or (host := unserved_host()) is None:
         return _error_response(default_exceptions[error.status](str(error)))
+    cause = str(error) if host.state == "serving" else f"the host {host.name} {outage(host)}"
     if only_reads() and not is_for_programs():
-        return render_template("hosts/unserved.html", host=host), 503
+        return render_template("hosts/unserved.html", host=host, cause=cause), 503
     doubt = "" if only_reads() else "; see whether the change was made before you try again"
-    return _error_response(default_exceptions[503](f"the host {host.name} {outage(host)}{doubt}"))
+    return _error_response(default_exceptions[503](cause + doubt))
 
 
 def _too_large() -> ResponseReturnValue:

@@ -56,7 +56,7 @@ def test_a_503_says_whether_the_host_moves_or_its_node_is_silent(node):
     client = create_app(node, Identities({})).test_client()
     for path, cause in [
         ("/api/v1/overview", "the host default is starting, stopping or moving to another node"),
-        ("/api/v1/hosts/far/overview", "the host far gave no answer from the node two"),
+        ("/api/v1/hosts/far/overview", "the connection was lost"),
         ("/send", "The host default is unavailable"),
     ]:
         answer = client.get(path)
