@@ -3,10 +3,14 @@
 import json
 import logging
 import sys
+from contextvars import ContextVar
 from datetime import UTC, datetime
 
 # Their info level is a line for every statement or migration check.
 _TALKATIVE_LIBRARIES = ("alembic", "sqlalchemy")
+
+# The virtual host whose work is being done, unless that is the default one.
+HOST: ContextVar[str] = ContextVar("host", default="")
 
 
 def printable(text: str) -> str:
@@ -36,6 +40,8 @@ class _Formatter(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
         }
+        if host := getattr(record, "host", "") or HOST.get():
+            fields["host"] = host
         if record.exc_info:
             fields["traceback"] = self.formatException(record.exc_info)
         elif record.stack_info:
@@ -51,7 +57,8 @@ class _JsonFormatter(_Formatter):
 class _PlainFormatter(_Formatter):
     def format(self, record: logging.LogRecord) -> str:
         fields = self.fields(record)
-        lines = [f"{fields['time']} {record.levelname} {record.name}: {fields['message']}"]
+        source = f"{record.name} [{fields['host']}]" if "host" in fields else record.name
+        lines = [f"{fields['time']} {record.levelname} {source}: {fields['message']}"]
         if "traceback" in fields:
             # Indented, so that only a record starts at the margin, whatever an exception says.
             lines += [f"    {line}" for line in fields["traceback"].split("\n")]

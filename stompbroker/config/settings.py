@@ -121,6 +121,10 @@ class Settings:
     def _named_queues(self) -> frozenset[str]:
         return frozenset(rule.pattern.text for rule in self.rules if rule.kind == "queue")
 
+    @property
+    def host_in_logs(self) -> str:
+        return "" if self.host == DEFAULT_HOST else self.host
+
     def store_url(self, host: str) -> str:
         return self.hosts[host].url or host_store_url(self.store.url, host)
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextvars import Context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from typing import Any, Literal
 from stompbroker.config import Settings
 from stompbroker.core.broker import Broker
 from stompbroker.core.engine.agenda import Budget, Steps
+from stompbroker.logs import HOST
 from stompbroker.node.waiting import begin, in_thread, none_left, until, within
 from stompbroker.operations import Operations
 from stompbroker.server.clock import ReactorClock
@@ -65,7 +67,8 @@ class Host:
         self._process = process
         self._reactor = process.reactor
         self._on_change = on_change
-        self.operations = Operations(settings, self._reactor.callFromThread)
+        self._log = logging.LoggerAdapter(log, {"host": settings.host_in_logs})
+        self.operations = Operations(settings, self._post)
         self.state: Literal["closed", "opening", "serving", "closing"] = "closed"
         self.failure: Failure | None = None  # It stands until the host is served again.
         self.term: Term | None = None
@@ -75,6 +78,11 @@ class Host:
         self.left_uncommitted = False
         self.hurried = False  # Closing waits for no ACKs.
         self._wanted = False
+
+    def _post(self, call: Callable[[], None]) -> None:
+        context = Context()
+        context.run(HOST.set, self.settings.host_in_logs)
+        self._reactor.callFromThread(context.run, call)
 
     # Opening
 
@@ -99,7 +107,7 @@ class Host:
         except StoreError as error:
             self._failed("broken", str(error))
         except Exception as error:
-            log.exception("could not start")
+            self._log.exception("could not start")
             self._failed("broken", f"could not start: {error!r}")
         self._become("closed" if self.term is None else "serving")
 
@@ -216,9 +224,11 @@ class Host:
             return over or none_left(holders, lambda each: not each.closed and each.unsettled())
 
         if not drained():
-            log.info("waiting up to %g s for the ACKs of the messages in flight", timeout)
+            self._log.info("waiting up to %g s for the ACKs of the messages in flight", timeout)
         if not await until(self._reactor, timeout, drained):
-            log.warning("drain_timeout has passed; the messages still in flight will come again")
+            self._log.warning(
+                "drain_timeout has passed; the messages still in flight will come again"
+            )
 
     def _store_lost(self, store: StoreThread, reason: str) -> None:
         """What is uncommitted was never confirmed, so the clients only have to come back."""
@@ -233,12 +243,12 @@ class Host:
         self.term = None
         self.operations.detach()
         closing = in_thread(self._reactor, term.store.close)
-        closing.addErrback(lambda failure: log.error("the store failed: %r", failure.value))
+        closing.addErrback(lambda failure: self._log.error("the store failed: %r", failure.value))
         closed = await within(
             self._reactor, patience, lambda done: closing.addCallback(lambda _: done())
         )
         if patience and not closed:
-            log.warning("stopping without an answer from the store")
+            self._log.warning("stopping without an answer from the store")
         self._become("closed")
 
     def _end(self, term: Term, unfinished: list[Session]) -> None:

@@ -8,12 +8,14 @@ spent, the rest waits until the sockets and timers have been seen to.
 import logging
 from collections import OrderedDict
 from collections.abc import Callable, Generator
+from contextvars import Token
 from functools import partial
 from itertools import islice
 from operator import length_hint
 from typing import Final, ParamSpec, Protocol, TypeVar
 
 from stompbroker.core.ports.clock import Clock, Timer
+from stompbroker.logs import HOST
 
 log = logging.getLogger("stompbroker.core")
 
@@ -58,6 +60,11 @@ def _log_failure(error: Exception) -> None:
     log.error("a task failed", exc_info=error)
 
 
+def _leave_host(before: Token[str] | None) -> None:
+    if before is not None:
+        HOST.reset(before)
+
+
 class Budget:
     """The agendas of one process divide a slice among those that are busy."""
 
@@ -68,8 +75,10 @@ class Budget:
 class Agenda:
     """Interrupted tasks wait in a line of their own, so long work does not delay short work."""
 
-    def __init__(self, clock: Clock, budget: Budget | None = None) -> None:
+    def __init__(self, clock: Clock, budget: Budget | None = None, host: str = "") -> None:
+        """What is logged during its work names `host`."""
         self._clock = clock
+        self._host = host
         self._budget = budget or Budget()
         self._now = clock.monotonic
         self.few = FEW
@@ -149,9 +158,11 @@ class Agenda:
                 return
             began = self._now()
             self._deadline = began + self._slice
+            before = self._enter_host()
             try:
                 callback(*arguments, **keywords)
             finally:
+                _leave_host(before)
                 self._time_left -= self._now() - began
                 self.advance()
 
@@ -185,16 +196,21 @@ class Agenda:
         if self._time_left > 0:
             self._advancing = True
             end = self._now() + self._time_left
+            before = self._enter_host()
             try:
                 while self._take_turn(end) and (self._runnable or self._unflushed):
                     pass
             finally:
+                _leave_host(before)
                 self._advancing = False
                 self._time_left = end - self._now()
         unfinished = self._runnable or self._interrupted or self._deferred or self._time_left <= 0
         if unfinished and self._next_slice is None:
             self._budget.busy += 1
             self._next_slice = self._clock.call_later(0, self._begin_slice)
+
+    def _enter_host(self) -> Token[str] | None:
+        return HOST.set(self._host) if self._host else None
 
     def _begin_slice(self) -> None:
         self._next_slice = None
@@ -203,7 +219,9 @@ class Agenda:
         self._slices_skipped = (self._slices_skipped + 1) % RESUME_EVERY if self.behind else 0
         if self._interrupted and not self._slices_skipped and not self.stopped:
             self._advancing = True
+            before = self._enter_host()
             self._resume_interrupted(self._now() + self._slice)
+            _leave_host(before)
             self._advancing = False
         self._time_left = self._slice
         self._admit_deferred()

@@ -32,7 +32,7 @@ class Context:
         self.store = store
         self.clock = clock
         self.timeline = Timeline(clock, opening.clock_skew)
-        self.agenda = Agenda(clock, budget)
+        self.agenda = Agenda(clock, budget, settings.host_in_logs)
         self.latencies = Latencies(clock.monotonic)
         self.journal = Journal(store, self.agenda, self.latencies.commit)
         self.reads = Reads(store, self.agenda)
