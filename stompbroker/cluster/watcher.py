@@ -9,7 +9,8 @@ from dataclasses import asdict, dataclass
 
 from stompbroker.cluster.view import NodeState, View
 from stompbroker.store import StoreError
-from stompbroker.store.roster import Roster
+from stompbroker.store.location import connect
+from stompbroker.store.postgresql.roster import Roster
 
 log = logging.getLogger("stompbroker.cluster")
 
@@ -89,7 +90,7 @@ class Watcher:
 
     def _watch(self) -> None:
         published = self._state
-        roster = Roster(self._url, published.name, asdict(published))
+        roster = Roster(connect(self._url, "watch"), published.name, asdict(published))
         membership = Membership(roster.secret, roster.label)
         try:
             while not self._stopping:

@@ -10,8 +10,8 @@ import secrets
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from stompbroker.store.backend import Backend
 from stompbroker.store.errors import StoreBusy
-from stompbroker.store.location import connect
 
 # The lock makes nodes that start together take turns. Its key is "STMN".
 _CREATE = """
@@ -51,9 +51,9 @@ _UNLESS_ASKED = f"WHERE cluster_moves.node NOT IN (SELECT name FROM cluster_node
 class Roster:
     """One node's entry. Its methods block, and raise `StoreError` once the session is lost."""
 
-    def __init__(self, url: str, name: str, state: Mapping[str, Any]) -> None:
+    def __init__(self, session: Backend, name: str, state: Mapping[str, Any]) -> None:
         self._name = name
-        self._session = connect(url, "watch")
+        self._session = session
         self.label = self._session.label
         try:
             self.secret = self._enter(state)
