@@ -1,4 +1,7 @@
+import ast
 from pathlib import Path
+
+from stompbroker.extensions import hot_modules
 
 ROOT = Path(__file__).parents[1]
 MOST_FILES = 20
@@ -13,3 +16,22 @@ def test_no_folder_has_more_files_than_one_can_take_in():
     }
     sizes = {folder: sum(path.is_file() for path in folder.iterdir()) for folder in folders}
     assert {folder: size for folder, size in sizes.items() if size > MOST_FILES} == {}
+
+
+def compiled(kind):
+    for path in hot_modules(ROOT / "stompbroker"):
+        yield from (node for node in ast.walk(ast.parse(path.read_text())) if type(node) is kind)
+
+
+def test_no_compiled_class_is_an_abc():
+    """They would all share one cache, and `isinstance` would take one for another."""
+    classes = compiled(ast.ClassDef)
+    assert [each.name for each in classes if "ABC" in map(ast.unparse, each.bases)] == []
+
+
+def test_no_compiled_function_catches_two_types_under_one_name():
+    """The name would keep its first type, and catching the second would raise TypeError."""
+    for function in compiled(ast.FunctionDef):
+        handlers = [node for node in ast.walk(function) if isinstance(node, ast.ExceptHandler)]
+        caught = {(each.name, ast.unparse(each.type)) for each in handlers if each.name}
+        assert len(dict(caught)) == len(caught), function.name

@@ -186,8 +186,8 @@ class Connection(Peer):
                 self._act_on_frames()
         except Refused as refusal:
             self._end("full" if isinstance(refusal, Full) else "lost", refusal, self._receipt)
-        except FrameError as error:
-            self._end("lost", Refused(str(error)), error.receipt)
+        except FrameError as malformed:
+            self._end("lost", Refused(str(malformed)), malformed.receipt)
         except Exception as error:
             self._agenda.on_failure(error)
             failure = Refused("the broker could not handle this frame; see its log")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -46,7 +46,7 @@ def milliseconds_kept(policy: Policy) -> int:
 
 
 @mypyc_attr(weakrefs=True)
-class Destination(ABC):
+class Destination:
     """A message is first accepted, and released once the commit that it needs is done.
 
     Release keeps the order of acceptance, so nothing overtakes an uncommitted message.
@@ -170,7 +170,7 @@ class Destination(ABC):
 
 
 @trait
-class Reader(ABC):
+class Reader:
     """Joined to every destination that its addresses name or match, now or later."""
 
     addresses: tuple[Address, ...]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
@@ -34,7 +34,7 @@ class MessageOutlet(Protocol):
 
 
 @mypyc_attr(weakrefs=True)
-class Peer(ABC):
+class Peer:
     def __init__(
         self,
         connection_id: str,

@@ -1,6 +1,6 @@
 """What every dialect does. The released one needs no translation, and has no translator."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import NamedTuple
 
 from stompbroker.core.broker import Broker
@@ -33,7 +33,7 @@ class Parts(NamedTuple):
     transactions: Transactions
 
 
-class Translator(ABC):
+class Translator:
     """It is made anew when the settings change, so it may remember what follows from them."""
 
     def __init__(self, parts: Parts) -> None:
