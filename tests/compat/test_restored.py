@@ -1,4 +1,4 @@
-"""With the settings that docs/activemq.md gives, these differences are gone."""
+"""With the settings that docs/moving/activemq.md gives, these differences are gone."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ import pytest
 
 from tests.compat.support import DEAD_LETTERS, PAGE, numbers
 
-MANUAL = Path(__file__).parents[2] / "docs" / "activemq.md"
+MANUAL = Path(__file__).parents[2] / "docs/moving/activemq.md"
 
 
 @pytest.fixture(scope="module")

@@ -40,7 +40,7 @@ def test_example_loads_as_the_defaults():
 
 
 def test_the_manuals_examples_load_as_it_says():
-    manual = (ROOT / "docs/settings.md").read_text().replace("scrypt:32768:8:1:...", HASH)
+    manual = (ROOT / "docs/reference/settings.md").read_text().replace("scrypt:32768:8:1:...", HASH)
     first, policies, users = map(read, re.findall(r"```ini\n(.*?)```", manual, re.DOTALL))
     assert first.policy("queue", "orders").retry_delays == (10, 60, 1800)
     assert policies.policy("queue", "orders.bulk") == Policy(prefetch=500, max_crashes=3)

@@ -61,7 +61,7 @@ def test_promtool_finds_no_fault_in_the_text(three_hosts):
 
 
 def test_the_manual_names_every_metric(three_hosts):
-    manual = (EXAMPLES.parents[1] / "docs" / "monitoring.md").read_text()
+    manual = (EXAMPLES.parents[1] / "docs/running/monitoring.md").read_text()
     names = re.findall(r"^# TYPE (?:stompbroker_)?(\w+)", three_hosts.decode(), re.MULTILINE)
     assert names
     assert [name for name in names if f"`{name}`" not in manual] == []

@@ -11,7 +11,7 @@ from tests.faults.support import accepts_connections
 from tests.support import PATIENCE, unavailable, wait_until
 from tests.support.peer import Peer
 
-MANUAL = (Path(__file__).parents[2] / "docs/proxies.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/running/proxies.md").read_text()
 # A client at this loopback address can be told from its proxy.
 CLIENT = "127.0.0.9"
 
