@@ -178,3 +178,15 @@ def test_a_terminal_shows_progress(ours, second, queue):
         assert (process.stdout.read(), process.wait()) == (b"moved 7 messages\n", 130)
     os.close(screen)
     os.close(terminal)
+
+
+def test_from_one_virtual_host_to_another(shovel, start_broker, queue):
+    broker = start_broker("[host:shop]\n[host:depot]")
+    with dial(broker, host="shop") as peer:
+        peer.send(queue, "hello")
+    hosts = ["--from-vhost", "shop", "--to-vhost", "depot"]
+    done = shovel(queue, *sides(broker, broker), *hosts, *UNTIL_EMPTY).ends_with(0)
+    assert done.out == "moved 1 message\n"
+    with dial(broker, host="depot") as peer:
+        peer.subscribe(queue)
+        assert peer.receive().text == "hello"
