@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from stompbroker._process import BrokerProcess
 from stompbroker.config import ConfigError, Policy, load, loads
 from stompbroker.store import Database
+from tests.api.support import Api
 from tests.config.support import ALICE, HASH, read, refusal
 
 
@@ -139,3 +141,17 @@ def test_a_wildcard_gets_only_the_policies_that_cover_it():
     settings = read("[queue:a.>]\nprefetch = 2\n[queue:a.*]\nprefetch = 3")
     names = ["a.*", "a.>", ">"]
     assert [settings.policy("queue", name).prefetch for name in names] == [3, 2, None]
+
+
+@pytest.mark.parametrize("folder", ["my%20app", "what?"])
+def test_the_broker_starts_and_reloads_in_a_folder_whose_name_has_url_syntax(
+    tmp_path, connect, queue, folder
+):
+    with BrokerProcess(tmp_path / folder, "[broker]\ninclude = more*.ini\n[host:shop]") as broker:
+        connect(broker, host="shop").send(queue, "kept")
+        (broker.folder / "more.ini").write_text("[limits]\nmax_body = 10")
+        assert Api(broker).post("/reload")["applied"] == ["[limits] max_body"]
+        reader = connect(broker.restart(), host="shop")
+        reader.subscribe(queue)
+        assert reader.receive().text == "kept"
+    assert [path.name for path in tmp_path.iterdir()] == [folder]

@@ -8,7 +8,7 @@ from stompbroker.core.errors import Refused, quoted
 from stompbroker.core.headers.address import Address, parse_addresses
 from stompbroker.core.headers.flow import Flow, flow_from_headers
 from stompbroker.core.headers.values import flag, milliseconds, optional, required, whole_number
-from stompbroker.core.ports.declaration import Declaration
+from stompbroker.core.ports.declaration import SHARES, Declaration
 from stompbroker.selector import Selector, SelectorError, parse, with_tags
 
 AckMode = Literal["auto", "client", "client-individual"]
@@ -47,6 +47,8 @@ class Options:
 
     @property
     def needs_rights_to(self) -> tuple[Address, ...]:
+        if self.declaration and (shared := self.declaration.get(SHARES)):
+            return (*self.addresses, Address("queue", str(shared)))
         return self.addresses if self.source is None else (*self.addresses, self.source)
 
 

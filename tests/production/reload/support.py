@@ -92,6 +92,12 @@ class Site:
             for body in bodies:
                 peer.send(self.queue, body, headers)
 
+    def is_duplicate(self, dedup_id):
+        peer = self.connect()
+        headers = {"destination": self.queue, "stompbroker.dedup-id": dedup_id, "receipt": "r"}
+        peer.write("SEND", headers)
+        return "duplicate" in peer.expect("RECEIPT").headers
+
     def figure(self, name, destination=None):
         return self.api.get(route(destination or self.queue))[name]
 

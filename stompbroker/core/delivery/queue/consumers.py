@@ -176,6 +176,9 @@ class Consumers:
     def reconfigure(self) -> None:
         """The queue delivers nothing until every consumer has its new limits."""
         self._follow_selector_scan()
+        if (front := self.front) is not None:  # It has no consumer to wake it for a new page_size.
+            front.shed(self._queue.policy.page_size)
+            front.agenda.schedule(front)
         self._queue.suspend_dispatch()
         self._queue.context.agenda.run_or_spawn(self._configure_each(self._queue), self._named)
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from stompbroker.core.delivery.queue_subscription import QueueSubscription
 
 RETRIES_AT_ONCE = 500
+# After `max_groups` is lowered, this many more groups are forgotten at a time.
+EXCESS_AT_ONCE = 1000
 
 
 @dataclass(slots=True)
@@ -155,7 +157,8 @@ class Groups:
             if group not in busy and bound.last_skipped <= bound.lane.buffered_upto
         )
         batch = limit // 10 + 1
-        self._unbind(islice(idle, batch))
+        excess = min(len(self.bindings) - limit, EXCESS_AT_ONCE)
+        self._unbind(islice(idle, batch + excess))
         # If too few were idle, looking again at once would find no more.
         self._forget_at = len(self.bindings) + batch
 
