@@ -25,7 +25,7 @@ from benchmarks import (
     throughput,
 )
 from benchmarks.bench import BUILD, Bench
-from benchmarks.production import shovel, transfer
+from benchmarks.production import reload, shovel, transfer
 
 SUITES: dict[str, Callable[[Bench], report.Table]] = {
     "throughput": throughput.against_peers,
@@ -34,6 +34,7 @@ SUITES: dict[str, Callable[[Bench], report.Table]] = {
     "selectors": selecting.run,
     "jobs": jobs.run,
     "archive": archive.run,
+    "reload": reload.run,
     "transfer": transfer.run,
     "prefetch": prefetch.run,
     "console": console.run,
