@@ -77,7 +77,7 @@ groups:
           stompbroker_warning{
             kind!~"store-pressure|slow-store|memory-pressure|busy-broker",
             kind!~"queue-full|messages-dropped|slow-subscriber|dead-letters",
-            kind!~"hoarding-consumer|empty-polling|selector-churn|foreign-dialect"
+            kind!~"hoarding-consumer|empty-polling|selector-churn"
           }
         for: 5m
         labels: {severity: warning}
