@@ -1,4 +1,4 @@
-"""Runs the programs of docs/job-queue.md, against a broker that has the page's settings."""
+"""Runs the programs of docs/reference/recipes.md, against a broker that has the page's settings."""
 
 import re
 import subprocess
@@ -11,7 +11,7 @@ from stompbroker._process import BrokerProcess
 from stompbroker.client import Connection
 from tests.client.support import take
 
-PAGE = (Path(__file__).parents[2] / "docs/job-queue.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/recipes.md").read_text()
 SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
 CONNECT, *RECIPES, SETTINGS = SECTIONS
 ENDINGS = ["connection.close()", "connection.disconnect(receipt='end')"]
