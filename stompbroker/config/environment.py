@@ -10,6 +10,8 @@ from stompbroker.config.sections import SECTIONS, SINGLE_SECTIONS, declarations
 _PREFIX = "STOMPBROKER_"
 _KINDS = (*SINGLE_SECTIONS, "queue", "topic")
 _VARIABLE = re.compile(rf"{_PREFIX}({'|'.join(_KINDS).upper()})_(\w+?)(_FILE)?")
+# It is for setup.py, and is often still set when the broker starts, as under `make run`.
+_BUILD = "STOMPBROKER_BUILD"
 # Kubernetes sets these for a service with a name such as stompbroker or stompbroker-admin.
 _SERVICE_LINK = re.compile(r"\w+_(PORT(_\d+_\w+)?|SERVICE_(HOST|PORT\w*))")
 
@@ -48,7 +50,9 @@ def unknown_variables(environ: Mapping[str, str]) -> Iterator[str]:
     """A warning for each one that looks like a setting and is none. It never shows the value."""
     for variable in sorted(environ):
         if variable.upper().startswith(_PREFIX) and not (
-            _VARIABLE.fullmatch(variable) or _SERVICE_LINK.fullmatch(variable.upper())
+            _VARIABLE.fullmatch(variable)
+            or _SERVICE_LINK.fullmatch(variable.upper())
+            or variable == _BUILD
         ):
             yield f"{variable}: no setting has this name; {_advice(variable)}"
 

@@ -75,7 +75,8 @@ def test_the_variables_that_kubernetes_makes_for_a_service_are_left_alone():
 
 
 def test_no_variable_that_the_product_itself_reads_is_warned_of():
-    sources = (Path(__file__).parents[2] / "stompbroker").rglob("*.py")
+    root = Path(__file__).parents[2]
+    sources = [root / "setup.py", *(root / "stompbroker").rglob("*.py")]
     names = {
         name for file in sources for name in re.findall(r'"(STOMPBROKER_\w+)"', file.read_text())
     }
