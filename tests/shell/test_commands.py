@@ -131,6 +131,16 @@ def test_pause_limit_cancel_and_disconnect(shell, api, broker, connect, queue, n
     assert "operator" in peer.error()
 
 
+def test_disconnect_takes_the_consumer_that_a_warning_names(shell, broker, connect, queue, name):
+    peer = connect(broker)
+    peer.subscribe(queue)
+    (consumer,) = shell("consumers", "--queue", name, "--json").json["items"]
+    assert shell("disconnect", consumer["id"] + "0", "-y").status == 4
+    done = shell("disconnect", consumer["id"], "-y")
+    assert done.out == f"Disconnected {consumer['connection']}, which held 0 messages.\n"
+    assert "operator" in peer.error()
+
+
 @pytest.mark.parametrize("name", ["..", "a/b?c#d%2F", "-", "grüß 日本"])
 def test_any_name_reaches_its_queue(shell, peer, name):
     peer.send(f"/queue/{name}")

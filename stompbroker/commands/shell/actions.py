@@ -67,13 +67,16 @@ def cancel(api: Api, arguments: Arguments) -> None:
 
 
 def disconnect(api: Api, arguments: Arguments) -> None:
+    chosen = arguments.id
+    if "." in chosen:  # Warnings and verdicts name consumers, and only their ids have a dot.
+        chosen = api.get(route("consumers", chosen))["connection"]
     if must_ask(arguments):
-        connection = api.get(route("connections", arguments.id))
+        connection = api.get(route("connections", chosen))
         held = counted(connection["buffered"], "message")
         confirm(f"Disconnect {connection['peer']}, which holds {held}?")
-    answer = api.post(route("connections", arguments.id, "disconnect"))
+    answer = api.post(route("connections", chosen, "disconnect"))
     held = counted(answer["count"], "message")
-    report(arguments, answer, f"Disconnected {arguments.id}, which held {held}.")
+    report(arguments, answer, f"Disconnected {chosen}, which held {held}.")
 
 
 def reload(api: Api, arguments: Arguments) -> None:
