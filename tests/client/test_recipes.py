@@ -1,4 +1,4 @@
-"""Runs the programs of docs/reference/recipes.md, against a broker that has the page's settings."""
+"""Runs the programs of docs/reference/recipes.md, and those of the first page before it."""
 
 import re
 import subprocess
@@ -11,9 +11,11 @@ from stompbroker._process import BrokerProcess
 from stompbroker.client import Connection
 from tests.client.support import take
 
-PAGE = (Path(__file__).parents[2] / "docs/reference/recipes.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+FIRST_PAGE = (DOCS / "job-queue.md").read_text()
+PAGE = (DOCS / "reference/recipes.md").read_text()
 SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
-CONNECT, *RECIPES, SETTINGS = SECTIONS
+CONNECT, *RECIPES = SECTIONS
 ENDINGS = ["connection.close()", "connection.disconnect(receipt='end')"]
 
 
@@ -29,7 +31,7 @@ def library(request):
 
 @pytest.fixture(scope="module")
 def broker(library, tmp_path_factory):
-    with BrokerProcess(tmp_path_factory.mktemp("recipes"), *blocks(SETTINGS, "ini")) as process:
+    with BrokerProcess(tmp_path_factory.mktemp("recipes"), "") as process:
         yield process
 
 
@@ -45,7 +47,19 @@ def test_recipe_prints_what_the_page_says(broker, library, title):
             assert connection.subscribe("/queue/exports", prefetch=0).receive(2) is None
 
 
-def test_settings_give_each_queue_its_own_dead_letters(broker):
+def test_the_first_pages_worker_does_its_jobs_under_its_settings(start_broker):
+    (settings,) = re.findall(r"```ini\n(.*?)```", FIRST_PAGE, re.DOTALL)
+    broker = start_broker(settings)
+    page = FIRST_PAGE.replace("61613", str(broker.port))
+    sender, worker = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    subprocess.run([sys.executable, "-c", sender], check=True, timeout=60)
+    with subprocess.Popen([sys.executable, "-c", worker], stdout=subprocess.PIPE) as process:
+        try:
+            lines = [process.stdout.readline() for _ in range(3)]
+        finally:
+            process.kill()
+    assert lines == [b"resizing %d.jpg\n" % number for number in (1, 2, 3)]
+
     with Connection(broker.address) as connection:
         connection.send("/queue/jobs.a", "job")
         take(connection.subscribe("/queue/jobs.a"), 1)[0].nack(requeue=False)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from stompbroker.config import Policy, Settings, load
 from stompbroker.config.sections import SECTIONS, declarations
-from tests.config.support import HASH, read
+from tests.config.support import read
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "config.example.ini"
@@ -40,9 +40,8 @@ def test_example_loads_as_the_defaults():
 
 
 def test_the_manuals_examples_load_as_it_says():
-    manual = (ROOT / "docs/reference/settings.md").read_text().replace("scrypt:32768:8:1:...", HASH)
-    first, policies, users = map(read, re.findall(r"```ini\n(.*?)```", manual, re.DOTALL))
+    manual = (ROOT / "docs/reference/settings.md").read_text()
+    first, policies, exchanges = map(read, re.findall(r"```ini\n(.*?)```", manual, re.DOTALL))
     assert first.policy("queue", "orders").retry_delays == (10, 60, 1800)
     assert policies.policy("queue", "orders.bulk") == Policy(prefetch=500, max_crashes=3)
-    assert users.users["alice"].may_subscribe("queue", "orders.*")
-    assert not users.users["alice"].may_subscribe("queue", "*.eu")
+    assert exchanges.broker.dialect == "rabbitmq"

@@ -1,9 +1,13 @@
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from stompbroker.cli import _parser
+from tests.config.support import HASH, read
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -26,3 +30,23 @@ def test_links_lead_somewhere(page):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    linked = re.findall(r"\]\((docs/[^)#]*\.md)", (ROOT / "README.md").read_text())
+    assert {ROOT / target for target in linked} == set(PAGES[1:])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_settings_load_without_a_warning(page):
+    for text in re.findall(r"```ini\n(?!\[Unit\])(.*?)```", page.read_text(), re.DOTALL):
+        assert read(text.replace("scrypt:...", HASH)).warnings == ()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_have_flags_that_exist(page):
+    blocks = re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(), re.DOTALL)
+    script = "".join(blocks).replace("\\\n", "")
+    for line in re.findall(r"(?:^ *|\$ |\| |bin/)stompbroker (.*)", script, re.MULTILINE):
+        words = shlex.split(re.split(r" [|<>] ", line)[0])
+        assert _parser(words[0]).parse_args(words).run
