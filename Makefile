@@ -15,7 +15,7 @@ test: .venv/installed-dev
 
 # pytest would otherwise put the checkout, and so its source, first on the path.
 COMPILED_TESTS ?= tests/protocol tests/compat tests/simulation tests/faults tests/wire \
-  tests/shell/test_transfer.py
+  tests/shell/test_transfer.py tests/core/dialects
 test-compiled: .venv/installed-dev build/fast
 	$(FAST) $(BIN)/pytest -n 2 --import-mode=append --compiled $(COMPILED_TESTS)
 

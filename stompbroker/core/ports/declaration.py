@@ -35,16 +35,19 @@ TRANSIENT: Final = "transient"
 DURABLE: Final = "durable"
 EXCLUSIVE: Final = "exclusive"  # to the connection that consumes it
 
-_LIMITS = {TTL: 0.001, DELETE_AFTER: 0.001, MAX_LENGTH: 1, MAX_BYTES: 1}
-
 
 def applied(policy: Policy, options: Declaration) -> Policy:
     """Of a limit in both, the lower holds, so no client lifts what the settings impose."""
     changes: dict[str, Any] = {}
-    for name, unit in _LIMITS.items():
+    for name in (TTL, DELETE_AFTER):
         if name in options:
-            asked, imposed = int(options[name]) * unit, getattr(policy, name)
-            changes[name] = asked if imposed is None else min(asked, imposed)
+            changes[name] = int(options[name]) / 1000
+    for name in (MAX_LENGTH, MAX_BYTES):
+        if name in options:
+            changes[name] = int(options[name])
+    for name in changes:
+        if (imposed := getattr(policy, name)) is not None:
+            changes[name] = min(changes[name], imposed)
     if OVERFLOW in options or MAX_LENGTH in options or MAX_BYTES in options:
         changes["overflow"] = options.get(OVERFLOW, "drop-oldest")
     if MAX_PRIORITY in options:
