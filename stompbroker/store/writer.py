@@ -17,6 +17,8 @@ from stompbroker.store.schema import queues, store_state
 
 _QUEUES_AT_ONCE = (64, 8, 1)
 _AT_ONCE = 1000
+# Fewer deletes are counted sooner one by one.
+_WORTH_A_COUNTER = 32
 
 
 class Writer:
@@ -108,7 +110,7 @@ def _count(inserts: Sequence[Row], deletes: dict[int, int]) -> list[list[int]]:
     for row in inserts:
         if row.durability:
             changes[row.queue][row.key >= DELAYED] += 1
-    if 0 < len(deletes) <= chunks.MOST_ITEMS and max(deletes) < DELAYED:
+    if _WORTH_A_COUNTER <= len(deletes) <= chunks.MOST_ITEMS and max(deletes) < DELAYED:
         for queue, count in Counter(deletes.values()).items():
             changes[queue][0] -= count
     else:
