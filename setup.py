@@ -92,6 +92,9 @@ def compile_package(package):
             group_name="stompbroker.hot_path",
             target_dir=scratch,
         )
+        for module in modules:
+            # Looking for warnings takes gcc minutes, and a new one must not fail an install.
+            module.extra_compile_args = [*module.extra_compile_args, "-w"]
         build(modules, package.parent, scratch)
 
 
