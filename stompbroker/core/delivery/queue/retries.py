@@ -74,13 +74,13 @@ def reject(message: Message, rejection: Rejection) -> Message | None:
     if message.trailer.endswith(trailer.SUPERSEDED) and will_retry(message, rejection):
         queue.remove(message, "replaced")
         return None
-    if plain and requeue:
+    if plain and (requeue or not _asks_for_dead_letters(queue)):
         if queue.retains:
             message.trailer = history.rejected(message, message.trailer, reason)
-        queue.give_back(message)
-        return None
-    if plain and not _asks_for_dead_letters(queue):
-        queue.remove(message, "rejected")
+        if requeue:
+            queue.give_back(message)
+        else:
+            queue.remove(message, "rejected")
         return None
     past = _with_failure(message, reason)
     if queue.retains:
