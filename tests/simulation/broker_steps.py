@@ -81,11 +81,22 @@ def step_clock(world, random):
     world.read_clocks()
     for copy in world.ledger.copies():
         copy.expired_since = None
+        if copy.sent.delay and copy.delayed and copy.expires and not copy.seen:
+            # A scheduled message's lifetime starts when it fires, by the wall clock of that time.
+            copy.expires += min(seconds, 0)
     # The broker looks for a step once a second. If it is killed before that, it never knows.
     world.rig.wait(1.1)
 
 
 # Operators
+
+
+def reload(world, random):
+    """These settings change how the broker works, and none of its promises."""
+    profile = world.profile
+    profile.draw_sizes(random)
+    world.note(f"a reload: page_size {profile.page_size}, memory_limit {profile.memory_limit}")
+    world.rig.reload(profile.settings())
 
 
 def operate(world, random):

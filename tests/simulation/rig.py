@@ -77,6 +77,7 @@ class Rig:
 
     def __init__(self, folder, profile, observe):
         self._settings = loads(profile.settings(), folder=folder)
+        self._folder = folder
         self._slowness = profile.slowness
         self._observe = observe
         self.random = Random(0)
@@ -133,6 +134,12 @@ class Rig:
         self.store.database.close()
         self.sockets.clear()
         self._open()
+
+    def reload(self, text):
+        self._settings = loads(text, folder=self._folder)
+        self.operations.reconfigure(self._settings)
+        self.door.sessions.broker.reconfigure(self._settings, self.door.sessions.reconfigure())
+        self.agenda.advance()
 
     def connect(self, client):
         socket = Socket(self, client)

@@ -71,6 +71,7 @@ FEATURES = {
     "priorities": 0.2,
     "pulls": 0.2,
     "rates": 0.2,
+    "reloads": 0.25,
     "retries": 0.55,
     "schedules": 0.2,
     "selectors": 0.45,
@@ -125,6 +126,7 @@ STEPS = {
     "spoil_store": (2, "failed commits"),
     "crash": (2, "crashes"),
     "step_clock": (1, "clock steps"),
+    "reload": (3, "reloads"),
     "operate": (3, "operators"),
     "start_job": (3, "jobs"),
 }
@@ -174,19 +176,22 @@ class Profile:
             self.queues = (A1, A2)
         # The limits, `ttl` and `ack_timeout` hold for this queue alone.
         self.limited = random.choice(self.queues)
-        self.page_size = random.choice([2, 3, 3, 8])
-        self.memory_limit = random.choice(["2KB", "8KB", "40KB"])
+        self.draw_sizes(random)
         self.retry_delays = RETRY_DELAYS[: random.choice([0, 1, 2, 2, 2, 2])]
         self.groups_wait = random.random() < 0.8
         self.max_crashes = random.choice([1, 2, 2, 3]) if self.has("poison") else 1000
         self.policy_rate = random.random() < 0.8 and self.has("rates")
-        self.max_dedup_ids = random.choice([1, 4, 1000])
         self.receipts = random.choice([0.3, 0.8, 1])
         self.slowness = random.choice([0.03, 0.2, 1]) if self.has("tiny budget") else 0
 
     def spell(self, destination):
         """As this run's clients write it."""
         return destination.replace("t.>", "#.t.#") if self.has("rabbitmq") else destination
+
+    def draw_sizes(self, random):
+        self.page_size = random.choice([2, 3, 3, 8])
+        self.memory_limit = random.choice(["2KB", "8KB", "40KB"])
+        self.max_dedup_ids = random.choice([1, 4, 1000])
 
     def settings(self):
         has = self.has
