@@ -20,6 +20,7 @@ from stompbroker.core.headers.address import (
 from stompbroker.core.ports import declaration
 from stompbroker.core.ports.declaration import SHARES, Declaration
 from stompbroker.core.ports.store import Opening, QueueKind, QueueRecord
+from stompbroker.core.registry.anycast import Anycast
 from stompbroker.core.registry.feeds import Feeds
 from stompbroker.core.registry.joins import Joins
 from stompbroker.core.registry.virtual_topics import ConsumerPatterns, topics_of
@@ -37,7 +38,7 @@ class Directory:
         self.patterns = ConsumerPatterns()
         self.feeds = Feeds(context, self.joins, self.topic)
         # By the name of a queue, those that take turns at what is sent to that name.
-        self.sharing: dict[str, deque[Queue]] = {}
+        self.sharing: dict[str, Anycast] = {}
         self._idle: dict[Destination, int] = {}  # at the last look, with its count of messages
         self._pins = 0
         self._tombstone = Queue(context, services, QueueRecord(0, "temporary", ""), None, Policy())
@@ -188,10 +189,10 @@ class Directory:
         if (name := queue.record.options.get(SHARES)) is None:
             return
         if not queue.gone:
-            self.sharing.setdefault(name, deque()).append(queue)
+            self.sharing.setdefault(name, Anycast()).queues.append(queue)
             return
-        self.sharing[name].remove(queue)
-        if not self.sharing[name]:
+        self.sharing[name].queues.remove(queue)
+        if not self.sharing[name].queues:
             del self.sharing[name]
 
     # Wildcard consumers of virtual topics

@@ -127,3 +127,35 @@ def test_refusals(make_world, destination, headers, cause):
     with pytest.raises(Refused, match=cause):
         login(world, "ann").subscribe(destination, headers)
     assert not world.broker.directory.queues
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [
+        "AMQPriority > 4 AND AMQTimestamp > 0 AND AMQExpiration = 0",
+        "AMQGroupID = 'AMQSize'",
+        "hyphenated_props:job-size > 1",
+        "convert_string_expressions:hyphenated_props:job-size > 1",
+    ],
+)
+def test_a_filter_has_artemis_names(world, selector):
+    reader = consumer(world, "x", {"selector": selector})
+    fill(world, "x", "a")
+    fill(world, "x", "b", priority="7", _AMQ_GROUP_ID="AMQSize", **{"job-size": "2"})
+    assert reader.texts() == ["b"]
+
+
+@pytest.mark.parametrize("name", ["AMQDurable", "AMQAddress", "AMQUserID", "AMQSize"])
+def test_a_filter_that_could_never_match_is_refused(world, name):
+    with pytest.raises(Refused, match=f"{name} is not supported"):
+        consumer(world, "x", {"selector": f"{name} IS NOT NULL"})
+
+
+@pytest.mark.parametrize(("header", "left"), [("_AMQ_DUPL_ID", "1"), ("_AMQ_LVQ_NAME", "3")])
+def test_one_id_or_last_value_holds_across_queues_that_take_turns(world, header, left):
+    for name in "a::b", "a::c":
+        consumer(world, name, ANYCAST).close()
+    fill(world, "a", "12", **{header: "k"})
+    world.restart()
+    fill(world, "a", "3", **{header: "k"})
+    assert contents(world, "a::b") + contents(world, "a::c") == [left]

@@ -6,6 +6,7 @@ from typing import Final
 from stompbroker.config import Kind
 from stompbroker.config.exchanges import LONGEST_KEY
 from stompbroker.core.connection import statistics
+from stompbroker.core.connection.dialects.artemis_filters import as_selector
 from stompbroker.core.connection.dialects.translator import TEMPORARY, Translator
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.errors import Refused, quoted
@@ -70,7 +71,7 @@ class Artemis(Translator):
 
     # SEND
 
-    def native(self, destination: str, routing_type: str = "") -> str:
+    def native(self, destination: str, routing_type: str = "", key: str = "") -> str:
         if destination.startswith(TEMPORARY):
             return destination
         kind, address, queue = self._read(destination, routing_type, "destination-type")
@@ -80,33 +81,33 @@ class Artemis(Translator):
             return f"/queue/{address}"
         address = literal(address)
         if (kind or self._kind_of(address)) == "topic":
-            return self._topic_and_queue(address) if kind is None else f"/topic/{address}"
-        return self._queue_in_turn(address)
+            return self._topic_and_queue(address, key) if kind is None else f"/topic/{address}"
+        return self._queue_in_turn(address, key)
 
-    def _topic_and_queue(self, address: str) -> str:
+    def _topic_and_queue(self, address: str, key: str) -> str:
         """With no routing type, an address that is both has the message in both ways."""
         topic = Address("topic", address)
         if not self._is_anycast(address):
             return str(topic)
-        queue = self.directory.queues.get(anycast := self._queue_in_turn(address))
+        queue = self.directory.queues.get(anycast := self._queue_in_turn(address, key))
         fed = queue is not None and queue.feed is not None and topic in queue.feed.addresses
         return str(topic) if fed else f"{topic},{anycast}"
 
-    def _queue_in_turn(self, address: str) -> str:
-        if (queues := self.directory.sharing.get(address)) is None:
+    def _queue_in_turn(self, address: str, key: str) -> str:
+        if (anycast := self.directory.sharing.get(address)) is None:
             return f"/queue/{address}"
-        queues.rotate(-1)
-        return queues[-1].address
+        return anycast.pick(key).address
 
     def send(self, headers: dict[str, str], body: bytes) -> Steps | None:
         text = required(headers, "destination").strip()
         if text.startswith("/"):
             self.routes.foreign_forms.in_destination(text)
-        headers["destination"] = self.native(text, optional(headers, "destination-type"))
         transaction, must_be_new = headers.get("transaction"), "_AMQ_DUPL_ID" in headers
         for name, native in _RENAMED.items():
             if name in headers:
                 headers.setdefault(native, headers[name])
+        key = headers.get(job.UNIQUE_KEY) or headers.get(job.DEDUP_ID, "")
+        headers["destination"] = self.native(text, optional(headers, "destination-type"), key)
         if time := optional(headers, "_AMQ_SCHED_DELIVERY"):
             headers[schedule.TIME] = str(milliseconds("_AMQ_SCHED_DELIVERY", time))
         envelope = self.envelope(headers, body)
@@ -117,6 +118,8 @@ class Artemis(Translator):
 
     def options(self, headers: dict[str, str]) -> Options:
         headers = _renamed(with_window_in_bytes(headers))
+        if selector := headers.get("selector"):
+            headers["selector"] = as_selector(selector, self.settings.limits.max_selector_length)
         text = required(headers, "destination").strip()
         if text.startswith(TEMPORARY):
             return self.read_options(headers)

@@ -37,6 +37,8 @@ class RabbitMQ(Translator):
         super().__init__(parts)
         self._declarations = Declarations(parts)
         self._targets: dict[str, _Target] = {}
+        # RabbitMQ declares a queue once for each connection, so later frames need no x-queue-type.
+        self._streams: set[str] = set()
 
     def native(self, destination: str) -> str:
         return read_endpoint(destination, self.settings).native
@@ -112,8 +114,10 @@ class RabbitMQ(Translator):
         declares = target.endpoint.kind == "queue"
         exists = self.queue_exists(name)
         if (declares and arguments.is_stream(headers)) or (
-            not declares and not exists and self._retains(name.name)
+            not exists and (not declares or name.name in self._streams) and self._retains(name.name)
         ):
+            if declares:
+                self._note_stream(name.name)
             envelope.destination = str(self._stream(Address("topic", name.name), "x-queue-type"))
             return self.pass_on(envelope, transaction)
         self.rights.check_send(name)
@@ -207,6 +211,10 @@ class RabbitMQ(Translator):
     def _retains(self, topic: str) -> bool:
         return self.settings.policy("topic", topic).retain is not None
 
+    def _note_stream(self, name: str) -> None:
+        if len(self._streams) < MOST_REMEMBERED:
+            self._streams.add(name)
+
     def _stream(self, topics: Address, header: str) -> Address:
         if not self._retains(topics.name):
             raise Refused(f"{header} needs a topic with retain, and {quoted(str(topics))} has none")
@@ -220,6 +228,8 @@ class RabbitMQ(Translator):
             source = routing_keys.topic_for(TOPIC_EXCHANGE, endpoint.key)
         self.rights.check_subscribe(source)
         self._stream(source, OFFSET if OFFSET in headers else "x-queue-type")
+        if endpoint.kind == "queue":
+            self._note_stream(source.name)
         if asked := arguments.read_arguments(headers, self.settings):
             raise Refused(f"{arguments.HEADER_OF[next(iter(asked))]} does not apply to a stream")
         offset, since = _read_offset(optional(headers, OFFSET) or "next")
@@ -231,10 +241,13 @@ class RabbitMQ(Translator):
     # UNSUBSCRIBE
 
     def unsubscribe(self, headers: dict[str, str]) -> Steps:
-        """With `durable:true` it deletes the queue that a SUBSCRIBE to an exchange has made."""
+        """With `durable:true` it deletes the queue that a SUBSCRIBE to `/topic/` has made.
+
+        RabbitMQ keeps one that was made through `/exchange/`, and so its messages.
+        """
         active = self.subscriptions.with_id(headers.get("id", ""))
         text = active.options.destination if active else optional(headers, "destination")
-        deletes = bool(text) and arguments.is_durable(headers)
+        deletes = text.strip().startswith("/topic/") and arguments.is_durable(headers)
         endpoint = read_endpoint(text, self.settings) if deletes else None
         yield from self.subscriptions.unsubscribe(headers)
         if endpoint is None or endpoint.kind != "exchange":
