@@ -55,6 +55,7 @@ def queue(name: str) -> str:
         detail=detail,
         warnings=operations().warnings(queue=name, limit=ROWS),
         history=operations().queue_history(name),
+        bindings=operations().bindings(queue=name, limit=20) if detail.queue.topic else None,
         consumers=operations().consumers(queue=name, sort="-buffered", limit=20),
         blamed=_warnings_by_consumer(),
     )
@@ -93,6 +94,28 @@ def topic(name: str) -> str:
         consumers=operations().consumers(topic=name, limit=20),
         blamed=_warnings_by_consumer(),
     )
+
+
+@pages.get("/exchanges")
+def exchanges() -> str:
+    wanted = query("name")
+    listing = operations().exchanges(**wanted)
+    return render("exchanges/exchanges.html", exchanges=listing, sort=wanted["sort"])
+
+
+@pages.get("/exchanges/bindings")
+def bindings() -> str:
+    wanted = query("exchange")
+    scope = {name: request.args.get(name) or None for name in ("exchange", "queue")}
+    listing = operations().bindings(**{**scope, **wanted})
+    return render("exchanges/bindings.html", bindings=listing, sort=wanted["sort"])
+
+
+@pages.get("/exchanges/queues")
+def named_queues() -> str:
+    wanted = query("name")
+    listing = operations().named_queues(**wanted)
+    return render("exchanges/named_queues.html", queues=listing, sort=wanted["sort"])
 
 
 @pages.get("/consumers")

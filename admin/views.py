@@ -54,6 +54,7 @@ _LIST_PARAMETERS = (
     "selector",
     "queue",
     "topic",
+    "exchange",
     "connection",
     "state",
     "destination",

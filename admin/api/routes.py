@@ -13,14 +13,17 @@ from stompbroker.operations import Invalid, Operations
 from stompbroker.operations.actions.limits import checked_cap
 from stompbroker.operations.snapshots import (
     Action,
+    BindingInfo,
     BrokerPoint,
     ConnectionInfo,
     ConsumerInfo,
+    ExchangeInfo,
     HeldMessage,
     Job,
     Listing,
     MessageInfo,
     MessagePage,
+    NamedQueueInfo,
     Overview,
     Point,
     PrefetchCap,
@@ -47,7 +50,8 @@ _MOVE = JOB | {"to": Required[str]}
 
 def create_api(operations: Operations) -> Blueprint:
     api = Blueprint("api", __name__, url_prefix="/api/v1")
-    for add_routes in (_broker, _destinations, _clients, _messages, _actions, add_transfer):
+    parts = _broker, _destinations, _exchanges, _clients, _messages, _actions, add_transfer
+    for add_routes in parts:
         add_routes(api, operations)
     return api
 
@@ -97,6 +101,25 @@ def _destinations(api: Blueprint, operations: Operations) -> None:
     @described("Get a topic.", TopicInfo)
     def topic(name: str) -> Any:
         return plain(operations.topic(name))
+
+
+def _exchanges(api: Blueprint, operations: Operations) -> None:
+    @api.get("/exchanges")
+    @described("List the exchanges.", Listing[ExchangeInfo], query=_LIST)
+    def exchanges() -> Any:
+        return plain(operations.exchanges(**parameters("search", "sort")))
+
+    @api.get("/bindings")
+    @described(
+        "List the bindings.", Listing[BindingInfo], query=_LIST | {"exchange": str, "queue": str}
+    )
+    def bindings() -> Any:
+        return plain(operations.bindings(**parameters("search", "sort", "exchange", "queue")))
+
+    @api.get("/named-queues")
+    @described("List the declared and the bound queues.", Listing[NamedQueueInfo], query=_LIST)
+    def named_queues() -> Any:
+        return plain(operations.named_queues(**parameters("search", "sort")))
 
 
 def _clients(api: Blueprint, operations: Operations) -> None:

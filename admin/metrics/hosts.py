@@ -17,6 +17,7 @@ _BROKER = (
     ("connections", "connections", "STOMP connections."),
     ("consumers", "consumers", "Subscriptions of every kind."),
     ("received_total", "received", "Messages taken from producers."),
+    ("unrouted_total", "unrouted", "Sends that reached no queue and no subscriber."),
     ("delivered_total", "delivered", "Messages written to consumers, redeliveries included."),
     ("forgiven_total", "forgiven", "Repeated or unknown ACKs, NACKs and UNSUBSCRIBEs."),
     ("commits_total", "commits", "Commits to the store."),

@@ -74,7 +74,8 @@ class Overview:
     in_flight: int
     delayed: int
     dead_letters: int
-    received: int  # This and the next three count from the broker's start.
+    received: int  # This and the next four count from the broker's start.
+    unrouted: int  # sends that reached no queue and no subscriber
     delivered: int
     forgiven: int
     commits: int
@@ -86,6 +87,7 @@ class Overview:
     store_capacity: int | None
     warnings: int
     causes: int  # the warnings that are not part of another
+    uses_exchanges: bool  # A client could speak another dialect, or the settings bind a queue.
 
 
 @dataclass(frozen=True, slots=True)

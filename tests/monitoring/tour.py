@@ -10,6 +10,8 @@ retain = 1h
 [queue:small]
 max_length = 1
 max_bytes = 1MB
+[exchange:events]
+bindings = orders.# -> billing
 """
 
 
@@ -39,6 +41,11 @@ def destinations_and_clients(api, peer):
     assert api.get(f"/consumers/{consumer['id']}")
     assert api.items(f"/consumers/{consumer['id']}/messages")
     assert api.items("/connections") and api.get(f"/connections/{consumer['connection']}")
+
+
+def exchanges(api, peer):
+    assert api.items("/exchanges") and api.items("/named-queues")
+    assert api.items("/bindings", exchange="events")
 
 
 def messages(api, peer):
@@ -110,6 +117,7 @@ def hosts(api, peer):
 STOPS = [
     the_broker,
     destinations_and_clients,
+    exchanges,
     messages,
     schedules,
     actions,

@@ -148,6 +148,7 @@ class Describer:
             delayed=delayed,
             dead_letters=dead_letters,
             received=broker.context.received,
+            unrouted=broker.context.unrouted.total(),
             delivered=broker.context.delivered,
             forgiven=broker.context.forgiven,
             commits=broker.journal.commits,
@@ -159,6 +160,8 @@ class Describer:
             store_capacity=broker.store.capacity,
             warnings=len(self.active_warnings),
             causes=self.active_warnings.causes,
+            uses_exchanges=broker.settings.dialects != {"activemq"}
+            or bool(broker.directory.feeds.configured.of_queue),
         )
 
     def queue(self, queue: Queue) -> QueueInfo:

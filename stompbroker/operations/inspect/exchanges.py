@@ -35,14 +35,15 @@ def exchanges(broker: Broker, query: Query) -> Work[Listing[ExchangeInfo]]:
 def bindings(
     broker: Broker, query: Query, exchange: str | None, queue: str | None
 ) -> Work[Listing[BindingInfo]]:
-    if exchange and exchange not in broker.settings.exchanges:
-        raise NotFound(f"there is no exchange {quoted(exchange)}")
     if queue is None:
         entries = yield from _all_bindings(broker)
     else:
         entries = yield from _bindings_of(broker, names.find_queue(broker, queue))
     if exchange is not None:
         entries = [each for each in entries if each.exchange == exchange]
+    # Clients' bindings outlast an exchange that a reload has removed.
+    if exchange and not entries and exchange not in broker.settings.exchanges:
+        raise NotFound(f"there is no exchange {quoted(exchange)}")
     columns: Columns[BindingInfo] = Columns(
         _binding_text,
         _binding_text,
