@@ -25,7 +25,7 @@ from benchmarks import (
     throughput,
 )
 from benchmarks.bench import BUILD, Bench
-from benchmarks.production import reload, shovel, transfer
+from benchmarks.production import exchanges, reload, shovel, transfer
 
 SUITES: dict[str, Callable[[Bench], report.Table]] = {
     "throughput": throughput.against_peers,
@@ -35,6 +35,7 @@ SUITES: dict[str, Callable[[Bench], report.Table]] = {
     "jobs": jobs.run,
     "archive": archive.run,
     "reload": reload.run,
+    "exchanges": exchanges.run,
     "transfer": transfer.run,
     "prefetch": prefetch.run,
     "console": console.run,
