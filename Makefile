@@ -45,10 +45,20 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/installed
 
-# The compatibility tests, which `make test` runs against this broker, against Debian's ActiveMQ.
-.PHONY: compat
-compat: .venv/installed-dev
-	COMPAT_BROKER=activemq $(BIN)/pytest tests/compat
+# The compatibility tests, which `make test` runs against this broker, against Debian's ActiveMQ and
+# RabbitMQ, and against the RabbitMQ 4 in $RABBITMQ4 (see benchmarks/peer).
+.PHONY: compat compat-activemq compat-rabbitmq compat-rabbitmq4
+compat: compat-activemq compat-rabbitmq $(if $(RABBITMQ4),compat-rabbitmq4)
+
+compat-activemq: .venv/installed-dev
+	COMPAT_BROKER=activemq $(BIN)/pytest tests/compat --ignore=tests/compat/rabbitmq
+
+compat-rabbitmq compat-rabbitmq4: .venv/installed-dev build/django-stomp
+	COMPAT_BROKER=$(@:compat-%=%) $(BIN)/pytest tests/compat/rabbitmq
+
+build/django-stomp: tests/compat/rabbitmq/requirements.txt | $(BIN)/python
+	rm -rf $@
+	$(BIN)/pip install --quiet --target $@ --requirement $<
 
 .PHONY: bench crash-test
 

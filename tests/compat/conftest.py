@@ -1,16 +1,13 @@
-import os
 import uuid
 from contextlib import ExitStack
 
 import pytest
 
 from stompbroker._process import BrokerProcess
-from tests.compat.support import EVERY_MINUTE, Client, Differences
+from tests.compat.support import EVERY_MINUTE, UNDER_TEST, Client, Differences
 from tests.support.activemq import ActiveMQ
 
-ON_ACTIVEMQ = {"stompbroker": False, "activemq": True}[
-    os.environ.get("COMPAT_BROKER", "stompbroker")
-]
+ON_ACTIVEMQ = UNDER_TEST == "activemq"
 
 
 @pytest.fixture(scope="session")

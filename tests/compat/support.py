@@ -3,11 +3,15 @@
 Absence is shown by order: a last message is sent, and what did not come before it is not coming.
 """
 
+import os
 import time
 import uuid
 from typing import NamedTuple
 
 from tests.support.peer import Peer
+
+UNDER_TEST = os.environ.get("COMPAT_BROKER", "stompbroker")
+assert UNDER_TEST in ("stompbroker", "activemq", "rabbitmq", "rabbitmq4"), UNDER_TEST
 
 PAGE = 200  # both brokers' default
 DEEP = 2 * PAGE + 50

@@ -1,5 +1,6 @@
 """RabbitMQ in a child process. Connect with `other_broker.GUEST`."""
 
+import json
 import os
 import signal
 import subprocess
@@ -8,17 +9,28 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import unavailable
+from tests.support import free_port, unavailable
 from tests.support.other_broker import OtherBroker
 
 # Erlang's schedulers would otherwise spin while idle. Nothing here is measured.
 ERLANG_OPTIONS = "+S 1 +sbwt none +sbwtdcpu none +sbwtdio none"
+# A node that imports definitions makes none of these by itself.
+DEFAULT_DEFINITIONS = {
+    "vhosts": [{"name": "/"}],
+    "users": [{"name": "guest", "password": "guest", "tags": []}],
+    "permissions": [
+        {"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}
+    ],
+}
 
 
 class RabbitMQ(OtherBroker):
-    """`kind` is `rabbitmq` for Debian's, or `rabbitmq4` or `quorum` for the one in `$RABBITMQ4`."""
+    """`kind` is `rabbitmq` for Debian's, or `rabbitmq4` or `quorum` for the one in `$RABBITMQ4`.
 
-    def __init__(self, folder, kind="rabbitmq"):
+    `definitions` has exchanges, queues and bindings, as RabbitMQ exports them.
+    """
+
+    def __init__(self, folder, kind="rabbitmq", definitions=None, *, websocket=False):
         if kind == "rabbitmq":
             if not Path("/usr/lib/rabbitmq/bin/rabbitmq-server").exists():
                 unavailable("Debian's rabbitmq-server")
@@ -26,6 +38,13 @@ class RabbitMQ(OtherBroker):
             pytest.skip("needs RABBITMQ4, as benchmarks/peer describes")
         super().__init__(kind, folder, {"ERL_FLAGS": ERLANG_OPTIONS})
         self._pid_file = folder / "pid"
+        if websocket:
+            self._environment["PEER_WEBSOCKET_PORT"] = port = str(free_port())
+            self.websocket = f"127.0.0.1:{port}"
+        if definitions is not None:
+            file = folder / "definitions.json"
+            file.write_text(json.dumps(DEFAULT_DEFINITIONS | definitions))
+            self._environment["PEER_DEFINITIONS"] = str(file)
 
     def control(self, *arguments):
         """Runs Debian's rabbitmqctl on this node."""
