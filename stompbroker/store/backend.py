@@ -7,6 +7,7 @@ connection, because SQLAlchemy's work for each execution would slow every commit
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache, cached_property
 from itertools import zip_longest
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
@@ -75,22 +76,48 @@ class Change(NamedTuple):
             yield Change(deletes=deletes or (), counts=counts or ())
 
 
-class Statement:
-    """A compiled statement, which takes its parameters by name."""
+class _Compiled(NamedTuple):
+    sql: str
+    names: Sequence[str]
+    constants: dict[str, object]
 
-    def __init__(self, backend: "Backend", construct: ClauseElement) -> None:
-        compiled = construct.compile(dialect=backend.dialect)
-        assert isinstance(compiled, SQLCompiler)
-        self._sql = str(compiled)
+
+def _compile(construct: ClauseElement, dialect: Dialect) -> _Compiled:
+    compiled = construct.compile(dialect=dialect)
+    assert isinstance(compiled, SQLCompiler)
+    constants = {
+        name: bound.value for bound, name in compiled.bind_names.items() if not bound.required
+    }
+    return _Compiled(str(compiled), compiled.positiontup or (), constants)
+
+
+@cache
+def _compile_distinct(column: Expression, dialect: Dialect) -> _Compiled:
+    least = select(column).order_by(column).limit(1)
+    found = select(least.where(column >= 0).scalar_subquery().label("id")).cte(recursive=True)
+    following = least.where(column > found.c.id).correlate(found).scalar_subquery()
+    found = found.union_all(select(following).where(found.c.id.is_not(None)))
+    return _compile(select(found), dialect)
+
+
+class Statement:
+    """It takes its parameters by name.
+
+    It is compiled when it is first run, since most of a host's statements never are.
+    """
+
+    def __init__(self, backend: "Backend", build: Callable[[], ClauseElement]) -> None:
         self._backend = backend
-        self._names = compiled.positiontup or ()
-        self._constants = {
-            name: bound.value for bound, name in compiled.bind_names.items() if not bound.required
-        }
+        self._build = build
+
+    @cached_property
+    def _compiled(self) -> _Compiled:
+        return _compile(self._build(), self._backend.dialect)
 
     def run(self, **values: object) -> list[Any]:
-        values = self._constants | values
-        return self._backend.execute(self._sql, [values[name] for name in self._names])
+        sql, names, constants = self._compiled
+        values = constants | values
+        return self._backend.execute(sql, [values[name] for name in names])
 
     def value(self, **values: object) -> Any:
         rows = self.run(**values)
@@ -133,8 +160,15 @@ class Backend(ABC):
     def begin_upgrade(self) -> None:  # noqa: B027
         """Runs first in the transaction that upgrades an existing store, and may refuse it."""
 
+    def create_from_template(self) -> bool:
+        """Gives an empty database the newest format, if there is a quicker way than Alembic."""
+        return False
+
+    def keep_as_template(self) -> None:  # noqa: B027
+        """Runs when Alembic has just made this store."""
+
     def prepare(self, construct: ClauseElement) -> Statement:
-        return Statement(self, construct)
+        return Statement(self, lambda: construct)
 
     def damaged(self, detail: str) -> StoreError:
         return StoreError(f"the store {self.label} is damaged ({detail}); restore a backup")
@@ -250,11 +284,8 @@ class Backend(ABC):
 
     def distinct(self, column: Expression) -> set[int]:
         """The distinct values of an index's first column, at one index look-up for each."""
-        least = select(column).order_by(column).limit(1)
-        found = select(least.where(column >= 0).scalar_subquery().label("id")).cte(recursive=True)
-        following = least.where(column > found.c.id).correlate(found).scalar_subquery()
-        found = found.union_all(select(following).where(found.c.id.is_not(None)))
-        return {value for (value,) in self.prepare(select(found)).run()} - {None}
+        sql, names, constants = _compile_distinct(column, self.dialect)
+        return {value for (value,) in self.execute(sql, [constants[n] for n in names])} - {None}
 
     @abstractmethod
     def read_body(self, key: int, size: int, table: Table = messages) -> bytes:

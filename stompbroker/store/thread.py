@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, ClassVar
 
 from stompbroker.core.ports.archive import ArchiveLimits, ArchivePage, ArchiveScan
 from stompbroker.core.ports.store import Batch, LivePage, LiveScan, Page, Row, Scan, Sweep, Swept
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 # Chores are looked for this often, which also keeps the lock and `room` fresh.
 TICK_SECONDS = 0.25
+# The idle stores of a process share about this many ticks a second, down to the longest tick.
+IDLE_TICKS, LONGEST_TICK = 40, 2.0
 # While there is other work, a chore is followed by this many times its own length without one.
 REST_PER_CHORE = 0.5
 BUSY_SECONDS = 1.0
@@ -38,6 +40,8 @@ StepOut = Callable[[Callable[[], None], Callable[[], None]], None]
 
 class StoreThread:
     """The core's `Store`. `post` hands a function to the broker's thread, keeping the order."""
+
+    _running: ClassVar[set["StoreThread"]] = set()
 
     def __init__(
         self,
@@ -191,6 +195,7 @@ class StoreThread:
 
     def _run(self) -> None:
         reason = None
+        self._running.add(self)
         with self._in_use:
             try:
                 self._serve()
@@ -200,6 +205,7 @@ class StoreThread:
                 log.exception("the store's thread failed")
                 reason = f"the store {self._database.label} failed: {error!r}"
             self._ended = True
+        self._running.discard(self)
         try:
             self._database.close()
         finally:
@@ -225,16 +231,20 @@ class StoreThread:
             if now >= chore_at:
                 if self._limits:
                     self._database.limit_archive(self._limits.pop())
-                more = self._database.do_chore(busy=now < self._committed_at + BUSY_SECONDS)
+                busy = now < self._committed_at + BUSY_SECONDS
+                more = self._database.do_chore(busy)
                 chore_at = time.monotonic()
                 if not more:
-                    chore_at += TICK_SECONDS
+                    chore_at += TICK_SECONDS if busy else self._idle_tick()
                 elif now < max(worked_at, self._committed_at) + TICK_SECONDS:
                     chore_at += (chore_at - now) * REST_PER_CHORE
             elif not (self._commits or self._reads):
                 self._rest(max(chore_at - now, 0))
         while self._commits:
             self._commit(self._commits.popleft())
+
+    def _idle_tick(self) -> float:
+        return min(max(len(self._running) / IDLE_TICKS, TICK_SECONDS), LONGEST_TICK)
 
     def _rest(self, seconds: float) -> None:
         """Only meanwhile may the broker's thread use the database."""

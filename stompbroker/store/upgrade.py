@@ -43,6 +43,8 @@ def upgrade(backend: Backend) -> None:
     """All revisions are one transaction, so a crash leaves the old schema whole."""
     if (revision := read_revision(backend)) == schema.REVISION:
         return
+    if revision is None and backend.create_from_template():
+        return
     # Alembic is imported only here, since it would slow every start and stay in memory.
     from alembic import command
     from alembic.config import Config
@@ -55,3 +57,5 @@ def upgrade(backend: Backend) -> None:
         config.attributes.update(connection=connection, version_table=schema.VERSION_TABLE)
         with _ALEMBIC:
             command.upgrade(config, "head")
+    if revision is None:
+        backend.keep_as_template()

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from sqlalchemy import (
     Insert,
@@ -23,7 +23,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import sqlite
 
 from stompbroker.core.ports.store import Row
-from stompbroker.store.backend import Backend, Change, Expression, Move, Query, number
+from stompbroker.store.backend import Backend, Change, Expression, Move, Query, Statement, number
 from stompbroker.store.errors import NoRoom, NotWritten, StoreError
 from stompbroker.store.schema import messages, metadata
 from stompbroker.store.space import UNLIMITED, Usage
@@ -201,11 +201,11 @@ class SQLite(Backend):
     def row_reader(self, query: Query) -> Callable[..., list[Row]]:
         if not self.execute(packed_results.IS_BINARY_SAFE)[0][0]:
             return super().row_reader(query)
-        statement = self.prepare(packed_results.pack_rows(query))
+        statement = Statement(self, lambda: packed_results.pack_rows(query))
         return lambda **values: packed_results.unpack_rows(statement.value(**values))
 
     def number_reader(self, query: Query) -> Callable[..., list[Sequence[int]]]:
-        statement = self.prepare(packed_results.pack_numbers(query))
+        statement = Statement(self, lambda: packed_results.pack_numbers(query))
         return lambda **values: packed_results.unpack_numbers(statement.value(**values))
 
     def read_body(self, key: int, size: int, table: Table = messages) -> bytes:
@@ -240,6 +240,9 @@ class SQLite(Backend):
 class WritableSQLite(SQLite):
     """The one connection that writes and checkpoints. Makes the store if there is none."""
 
+    # The statements that make a new store. Alembic would take seconds over a hundred hosts.
+    _template: ClassVar[list[str]] = []
+
     def __init__(self, path: Path, max_size: int | None = None, filling: bool = False) -> None:
         super().__init__(path, lock=True, mode="rwc")
         assert self._lock is not None
@@ -255,6 +258,18 @@ class WritableSQLite(SQLite):
         except BaseException:
             self.close()
             raise
+
+    def create_from_template(self) -> bool:
+        if not (statements := self._template):
+            return False
+        with self.transaction():
+            for statement in statements:
+                self.execute(statement)
+        return True
+
+    def keep_as_template(self) -> None:
+        _begin, *statements, _commit = self.connection.iterdump()
+        WritableSQLite._template = statements
 
     def apply(self, change: Change) -> None:
         self._disk.follow_file_limit()

@@ -35,6 +35,23 @@ def test_opening_a_current_sqlite_store_loads_neither_alembic_nor_psycopg(filled
     assert subprocess.check_output([sys.executable, "-c", script, sqlite_url]) == b"set()\n"
 
 
+def test_only_the_first_new_store_needs_alembic_and_the_next_is_the_same(tmp_path):
+    script = (
+        "import sys; from stompbroker.store import Database; Database.open(sys.argv[1]).close();"
+        "sys.modules['alembic'] = None; Database.open(sys.argv[2]).close()"
+    )
+    paths = [tmp_path / "first.db", tmp_path / "next.db"]
+    subprocess.check_call([sys.executable, "-c", script, *(f"sqlite:///{path}" for path in paths)])
+
+    def contents(path):
+        with closing(sqlite3.connect(path)) as connection:
+            header = ("auto_vacuum", "journal_mode", "page_size", "user_version", "application_id")
+            found = [connection.execute(f"PRAGMA {name}").fetchone() for name in header]
+            return found, sorted(connection.iterdump())
+
+    assert contents(paths[0]) == contents(paths[1])
+
+
 def test_a_link_to_a_store_is_the_same_store(sqlite_url, path, open_store):
     open_store(sqlite_url)
     path.with_name("link.db").symlink_to(path)
