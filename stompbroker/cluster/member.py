@@ -221,7 +221,7 @@ class Member(Placement):
         await super().leave()
         self._switchboard.close()
         patience = max(drained_by - reactor.seconds(), 0) + RELAY_PATIENCE
-        await self._relays.end(reactor, patience)
+        await self._relays.end(reactor, patience, lambda: any(host.hurried for host in self._hosts))
         self._watcher.stop()
 
     # For the console's threads

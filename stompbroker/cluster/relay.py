@@ -63,9 +63,10 @@ class Relays:
         if channel.is_backed_up:
             link.set_reading(False)
 
-    async def end(self, reactor: Any, patience: float) -> None:
+    async def end(self, reactor: Any, patience: float, hurried: Callable[[], bool]) -> None:
         """The owners are given that long to end them in good order. Then clients read the rest."""
-        await until(reactor, patience, partial(none_left, list(self._all), lambda each: each.open))
+        ended = partial(none_left, list(self._all), lambda each: each.open)
+        await until(reactor, patience, lambda: ended() or hurried())
         for relay in list(self._all):
             relay.close()
         unread = partial(

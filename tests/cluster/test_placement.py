@@ -85,6 +85,25 @@ def test_a_node_that_stops_waits_for_the_acks_of_its_clients(cluster, connect, q
     assert (left.text, left.headers.get("redelivered")) == ("second", None)
 
 
+def test_a_second_interrupt_ends_the_wait_for_a_relayed_clients_acks(cluster, connect, queue):
+    owner, front = cluster.add("owner", GENTLE), cluster.add("front", GENTLE)
+    worker = connect(front)
+    worker.send(queue, "held")
+    worker.subscribe(queue)
+    worker.receive()
+    front.send_signal(signal.SIGINT)
+    wait_until(lambda: any(node["leaving"] for node in owner.api.items("/nodes")))
+    front.send_signal(signal.SIGINT)
+    wait_until(lambda: not front.running)
+    assert worker.read() is None
+
+
+def test_a_node_whose_row_is_deleted_enters_the_roster_again(cluster):
+    a, _ = cluster.start("ab")
+    run_sql(cluster.url, "DELETE FROM cluster_nodes WHERE name = 'b'")
+    wait_until(lambda: [node["name"] for node in a.api.items("/nodes")] == ["a", "b"])
+
+
 def test_the_clients_of_a_frozen_node_are_let_go(cluster, connect, queue):
     a, b = cluster.add("a", declare("one")), cluster.add("b", declare("one"))
     a.take("default"), b.take("one")

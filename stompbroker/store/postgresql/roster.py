@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from stompbroker.store.backend import Backend
-from stompbroker.store.errors import StoreBusy
+from stompbroker.store.errors import StoreBusy, StoreUnreachable
 
 # The lock makes nodes that start together take turns. Its key is "STMN".
 _CREATE = """
@@ -80,6 +80,8 @@ class Roster:
     def read(self) -> tuple[list[dict[str, Any]], dict[str, str]]:
         """The live nodes' states, and the node that each host is to move to."""
         rows = [(json.loads(state), hosts) for state, hosts in self._session.execute(_READ)]
+        if all(state["name"] != self._name for state, _ in rows):
+            raise StoreUnreachable(f"this node's row in cluster_nodes of {self.label} is gone")
         moves = {host: state["name"] for state, hosts in rows for host in hosts}
         return [state for state, _ in rows], moves
 
