@@ -67,9 +67,11 @@ bench: .venv/installed-dev build/fast
 	@$(FAST) $(BIN)/python -m benchmarks $(ARGS)
 
 CRASH_ROUNDS ?= 200
+CLUSTER_ROUNDS ?= 100
 
 crash-test: .venv/installed-dev
 	CRASH_ROUNDS=$(CRASH_ROUNDS) $(BIN)/pytest -n 2 --timeout=0 tests/faults/test_crashes.py
+	CLUSTER_ROUNDS=$(CLUSTER_ROUNDS) $(BIN)/pytest -s --timeout=0 tests/cluster/test_faults.py
 
 # For example: make simulate ARGS="--minutes 30"
 .PHONY: simulate

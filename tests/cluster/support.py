@@ -1,10 +1,12 @@
 """Nodes on one PostgreSQL database."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from urllib.parse import urlsplit
 
 from stompbroker._process import BrokerProcess
 from tests.api.support import Api
-from tests.support import wait_until
+from tests.cluster.cable import Cable
+from tests.support import free_port, wait_until
 
 
 def declare(*hosts):
@@ -48,6 +50,16 @@ class Cluster(ExitStack):
         self.callback(node.stop)
         if wait:
             node.wait_until_ready()
+        return node
+
+    def add_with_cables(self, name, settings="", **options):
+        """It reaches PostgreSQL by `to_database`, and other nodes reach it by `from_nodes`."""
+        database_port, cluster_port = urlsplit(self.url).port, free_port()
+        cables = [self.enter_context(closing(Cable(to))) for to in (database_port, cluster_port)]
+        url = self.url.replace(f":{database_port}/", f":{cables[0].port}/")
+        lines = f"listen = 127.0.0.1:{cluster_port}\nadvertise = 127.0.0.1:{cables[1].port}\n"
+        node = self.add(name, settings, url=url, cluster=lines, **options)
+        node.to_database, node.from_nodes = cables
         return node
 
     def start(self, names, settings="", **options):

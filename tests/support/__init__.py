@@ -10,12 +10,12 @@ import pytest
 PATIENCE = 30
 
 
-def wait_until(condition, timeout=PATIENCE):
+def wait_until(condition, timeout=PATIENCE, pause=0.01):
     """Return the condition's first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
+        time.sleep(pause)
     return value
 
 
