@@ -16,6 +16,7 @@ from benchmarks import (
     console,
     failover,
     footprint,
+    hosts,
     jobs,
     neighbours,
     paired,
@@ -41,6 +42,8 @@ SUITES: dict[str, Callable[[Bench], report.Table]] = {
     "console": console.run,
     "footprint": footprint.run,
     "failover": failover.run,
+    "hosts": hosts.on_sqlite,
+    "nodes": hosts.on_nodes,
     "shovel": shovel.run,
     "neighbours": neighbours.run,
 }
