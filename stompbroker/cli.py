@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -65,6 +66,9 @@ SHELL_COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["serve"]:
+        # A reload that is asked for while the broker starts must wait, and not end the process.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
     try:
         arguments = _parser(words[0] if words else None).parse_args(words)
         return int(arguments.run(arguments))

@@ -7,13 +7,14 @@ import signal
 import sys
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from twisted.logger import LogLevel, STDLibLogObserver, globalLogBeginner
 
 from stompbroker import __version__, logs
 from stompbroker.commands.common import add_config_argument, fail
-from stompbroker.config import ConfigError, load_for_serving
+from stompbroker.config import ConfigError, Settings, load_for_serving
 from stompbroker.server import descriptors
 from stompbroker.server.clock import install_reactor
 from stompbroker.service import Service
@@ -41,13 +42,27 @@ def run(arguments: argparse.Namespace) -> int:
 
     reactor = install_reactor()
     _announce(f"stompbroker {__version__}")
-    service = Service(settings, partial(load_for_serving, arguments.config), reactor, _announce)
+    service = Service(settings, partial(_read_again, arguments.config), reactor, _announce)
     signal.signal(signal.SIGHUP, lambda *_: reactor.callFromThread(service.hang_up))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})  # `cli` has held it back.
     reactor.callWhenRunning(_handle_stop_signal, signal.SIGINT, reactor, service.interrupt)
     reactor.callWhenRunning(_handle_stop_signal, signal.SIGTERM, reactor, service.stop)
     reactor.callWhenRunning(service.start)
     reactor.run()
     return fail(service.failure) if service.failure else 0
+
+
+def _read_again(path: Path | None) -> Settings:
+    # A pipe would now read as an empty file, which sets everything back to its default.
+    if path is not None and _is_pipe(path):
+        raise ConfigError(f"{path} is a pipe, which can be read only once; a reload needs a file")
+    return load_for_serving(path)
+
+
+def _is_pipe(path: Path) -> bool:
+    with contextlib.suppress(OSError):  # Reading the file names the cause.
+        return path.is_fifo()
+    return False
 
 
 def _handle_stop_signal(number: int, reactor: Any, stop: Callable[[], None]) -> None:

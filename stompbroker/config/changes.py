@@ -36,6 +36,11 @@ def compare(running: Settings, wanted: Settings) -> Changes:
             f"{', '.join(needs_restart)} cannot change without a restart, and until then:"
             f" {conflict.cause}"
         )
+    if running.users and not settings.users:
+        # On loopback that is allowed at a start, but a proxy may stand in front.
+        raise ConfigError(
+            "no user would be left, so nobody would have to sign in; restart if that is meant"
+        )
     return Changes(settings, tuple(_differences(running, settings)), needs_restart)
 
 

@@ -49,9 +49,11 @@ class Reloader:
             except ConfigError as error:
                 log.error("the reload (%s) changed nothing: %s", asked_by, error)
                 raise Invalid(str(error)) from None
+            renewed = prepared.contexts.renewed_since(self._parts.certificates.contexts)
             await self._apply(prepared)
             changes = prepared.changes
-            outcome = Reloaded(changes.applied, changes.needs_restart, self._warnings())
+            applied = tuple(dict.fromkeys([*changes.applied, *renewed]))
+            outcome = Reloaded(applied, changes.needs_restart, self._warnings())
             _log(outcome, asked_by)
             return outcome
 

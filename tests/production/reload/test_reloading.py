@@ -1,7 +1,10 @@
 """A reload as a whole: mistakes, files that change in place, and a standby."""
 
+import os
 import signal
 import ssl
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -122,6 +125,31 @@ def test_a_public_listener_is_not_left_open_with_no_users(tmp_path):
         compare(loads(public, folder=tmp_path), loads("", folder=tmp_path))
 
 
+def test_a_file_that_was_left_empty_does_not_turn_off_the_sign_in(start_broker):
+    broker = start_broker(f"[user:root]\npassword_hash = {OLD}\nconsole = admin")
+    broker.config_file.write_text("")
+    reply = Api(broker, "root:old").request("POST", "/reload", "{}")
+    assert reply.status == 400 and "no user would be left" in reply.json["error"]
+    assert Api(broker).request("GET", "/queues").status == 401
+
+
+def test_sighup_during_the_start_waits_and_a_pipe_is_not_read_twice(tmp_path):
+    os.mkfifo(pipe := tmp_path / "settings")
+    command = [sys.executable, "-m", "stompbroker", "serve", "--config", pipe]
+    with (
+        (log := tmp_path / "log").open("w") as output,
+        subprocess.Popen(command, stdout=output, stderr=output) as broker,
+    ):
+        try:
+            with pipe.open("w") as settings:  # This returns once the broker is reading.
+                broker.send_signal(signal.SIGHUP)
+                settings.write("[broker]\nlisten = 127.0.0.1:0\n[admin]\nlisten = off\n")
+            wait_until(lambda: "is a pipe" in log.read_text() and "\nready" in log.read_text())
+        finally:
+            broker.terminate()
+    assert broker.returncode == 0
+
+
 def test_a_certificate_that_is_renewed_in_place_serves_new_connections(tmp_path):
     site = Site(tmp_path, admin={"tls": "yes"})
     old = site.certificates.client_context()
@@ -133,8 +161,9 @@ def test_a_certificate_that_is_renewed_in_place_serves_new_connections(tmp_path)
         signed_in = site.visitor(old)
         signed_in.sign_in("root", "old")
 
-        assert signed_in.post_json("/api/v1/reload", {}, basic("root", "old")).status == 200
+        reply = signed_in.post_json("/api/v1/reload", {}, basic("root", "old"))
 
+        assert reply.json["applied"] == ["[broker] tls_certificate", "[broker] tls_key"]
         before.send(site.queue)
         for transport in ("tls", "websocket-tls"):
             with site.dial(transport, new) as after:
