@@ -2,8 +2,10 @@
 
 import argparse
 import signal
+import socket
 import sys
 import time
+from contextlib import suppress
 from types import FrameType
 
 from tqdm import tqdm
@@ -13,6 +15,8 @@ from stompbroker.commands.common import ask_passcode, fail, positive_number, pri
 from stompbroker.commands.connecting import add_header_argument
 from stompbroker.commands.shell.output import progress
 from stompbroker.commands.tls import add_certificate_arguments, client_context, names_certificates
+from stompbroker.core.errors import Refused
+from stompbroker.core.headers.address import parse_addresses
 from stompbroker.logs import printable
 from stompbroker.shovel.loop import Shovel
 from stompbroker.shovel.route import Route
@@ -149,11 +153,35 @@ def _refuse_a_circle(arguments: argparse.Namespace) -> None:
     # Two logins may each have a virtual host of their own.
     flags = vars(arguments)
     if (
-        set(flags["from"]) & set(flags["to"])
-        and (arguments.from_vhost, arguments.from_login) == (arguments.to_vhost, arguments.to_login)
-        and arguments.to_destination in (None, arguments.destination)
+        (arguments.from_vhost, arguments.from_login) == (arguments.to_vhost, arguments.to_login)
+        and _comes_back(arguments.destination, arguments.to_destination)
+        and _resolved(flags["from"]) & _resolved(flags["to"])
     ):
         raise ValueError("the source and the target are the same; give another --to-destination")
+
+
+def _comes_back(taken_from: str, sent_to: str | None) -> bool:
+    """Whether a subscription to the one would get what is sent to the other."""
+    if sent_to is None or sent_to == taken_from:
+        return True
+    try:
+        return any(
+            source.kind == target.kind and source.pattern.matches(target.name)
+            for source in parse_addresses(taken_from)
+            for target in parse_addresses(sent_to)
+        )
+    except (Refused, ValueError):
+        return False  # Whether it is a destination is for the brokers to say.
+
+
+def _resolved(endpoints: list[Endpoint]) -> set[Endpoint]:
+    """With their IP addresses, since one broker may go by several names."""
+    found = set(endpoints)
+    for each in endpoints:
+        with suppress(OSError, UnicodeError):  # Dialling names the cause.
+            answers = socket.getaddrinfo(each.host, each.port, type=socket.SOCK_STREAM)
+            found.update(Endpoint(str(answer[4][0]), each.port) for answer in answers)
+    return found
 
 
 def _subscription(arguments: argparse.Namespace) -> dict[str, str]:

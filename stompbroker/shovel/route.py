@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from stompbroker.client.link import Link
 from stompbroker.core.headers import schedule
-from stompbroker.core.headers.job import DEDUP_ID
+from stompbroker.core.headers.job import DEDUP_ID, UNIQUE_KEY, UNIQUE_MODE
 from stompbroker.core.headers.values import without_null
 from stompbroker.shovel.side import is_rabbitmq
 
@@ -34,6 +34,9 @@ _DROPPED = frozenset(
 # RabbitMQ refuses a user-id that is not the sender's, and reads the others as asking for a queue
 # that goes with the connection.
 _RENAMED_FOR_RABBITMQ = ("user-id", "durable", "auto-delete", "exclusive")
+# stompbroker would let a moved message replace others: one that was moved before it, as retried
+# dead letters may share a key, or a newer one that a producer has sent straight to the target.
+_RENAMED_FOR_STOMPBROKER = (UNIQUE_KEY, UNIQUE_MODE)
 _IDENTIFYING = ("message-id", "original-destination", "original-subscription", "timestamp")
 _RABBITMQ_REPLY = "/reply-queue/"
 _TEMPORARY_REPLIES = ("/remote-temp-queue/", "/remote-temp-topic/")
@@ -81,6 +84,8 @@ class Route:
             headers["persistent"] = "true"
         elif headers.get("persistent") != "true":
             headers.pop("persistent", None)
+        if self._to_native:
+            _rename(headers, _RENAMED_FOR_STOMPBROKER)
         if self._from_rabbitmq and not self._to_rabbitmq:
             _translate_from_rabbitmq(headers)
         if self._to_rabbitmq:
@@ -119,7 +124,11 @@ def _translate_for_rabbitmq(headers: dict[str, str]) -> None:
         headers["expiration"] = str(min(left, _LONGEST_RABBITMQ_EXPIRATION))
     if (reply_to := headers.get("reply-to", "")).startswith(_TEMPORARY_REPLIES):
         headers["reply-to"] = _RABBITMQ_REPLY + reply_to.rpartition("/")[2]
-    for name in _RENAMED_FOR_RABBITMQ:
+    _rename(headers, _RENAMED_FOR_RABBITMQ)
+
+
+def _rename(headers: dict[str, str], names: tuple[str, ...]) -> None:
+    for name in names:
         if name in headers:
             headers[f"original-{name}"] = headers.pop(name)
 

@@ -190,3 +190,17 @@ def test_from_one_virtual_host_to_another(shovel, start_broker, queue):
     with dial(broker, host="depot") as peer:
         peer.subscribe(queue)
         assert peer.receive().text == "hello"
+
+
+@pytest.mark.parametrize(
+    ("host", "source", "target"),
+    [
+        ("localhost", "{}", "{}"),
+        ("127.0.0.1", "{}.>", "{}.all"),
+        ("127.0.0.1", "{0}.a,{0}.b", "{}.b"),
+    ],
+)
+def test_a_circle_under_another_name_is_refused(shovel, ours, queue, host, source, target):
+    flags = ["--from", ours.address, "--to", f"{host}:{ours.port}", *UNTIL_EMPTY]
+    refused = shovel(source.format(queue), *flags, "--to-destination", target.format(queue))
+    assert "the source and the target are the same" in refused.ends_with(1).errors

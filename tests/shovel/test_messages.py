@@ -109,3 +109,14 @@ def test_more_large_messages_than_the_shovel_holds_at_once(shovel, second, ours,
             peer.send(queue, str(number).ljust(5_000_000))
     shovel(queue, *sides(second, ours), *UNTIL_EMPTY).ends_with(0)
     assert numbers_in(ours, queue) == list(range(12))
+
+
+def test_a_unique_key_makes_no_moved_message_replace_another(shovel, ours, second, queue):
+    key = {"stompbroker.unique-key": "report"}
+    with dial(ours) as old, dial(second) as new:
+        old.send(queue, "older", key)
+        new.send(queue, "newer", key)
+    shovel(queue, *sides(ours, second), *UNTIL_EMPTY).ends_with(0)
+    messages = take_all(second, queue)
+    assert [each.body for each in messages] == [b"newer", b"older"]
+    assert messages[1].headers["original-stompbroker.unique-key"] == "report"
