@@ -111,5 +111,5 @@ def _time(given: Fields, name: str) -> int:
     if (value := given.get(name, object)) is None:
         return 0
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= _LATEST:
-        raise Invalid(f"{name} must be a number: a time in epoch seconds")
+        raise Invalid(f"{name} must be a number: a time in epoch seconds, not milliseconds")
     return round(value * 1000)

@@ -25,7 +25,8 @@ def add_config_argument(parser: argparse.ArgumentParser) -> None:
 
 def fail(message: str) -> int:
     """Report why a command cannot go on, and return its exit status."""
-    print(f"stompbroker: {printable(message)}", file=sys.stderr)
+    if sys.stderr is not None:  # Or `print` would put it among the results.
+        print(f"stompbroker: {printable(message)}", file=sys.stderr)
     return 1
 
 

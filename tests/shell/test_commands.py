@@ -191,3 +191,24 @@ def test_a_quoted_name_selects_among_stored_messages(shell, peer, queue, header)
     ]
     peer.subscribe(queue, selector=selector)
     assert peer.receive().text == "on"
+
+
+def test_an_id_may_follow_a_flag_and_one_that_is_not_there_gives_4(shell, peer, queue):
+    peer.send(queue, "only")
+    (message,) = shell("messages", queue, "--json").json["items"]
+    assert shell("why", queue, "--json", message["id"]).json["state"] == "ready"
+    purge = ["purge", queue, "--id", message["id"], "--yes"]
+    assert shell(*purge).status == 0
+    again = shell(*purge)
+    assert (again.status, again.error) == (4, "stompbroker: no waiting message has such an id\n")
+
+
+def test_an_error_stays_out_of_the_results_when_standard_error_is_closed(shell, monkeypatch, queue):
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stderr", None)
+        assert shell("export", queue)[:2] == (4, b"")
+
+
+def test_a_wrong_url_does_not_pass_for_a_missing_queue(shell, broker, queue):
+    outcome = shell("describe", queue, url=f"{broker.console_url.rstrip('/')}/api/v1")
+    assert outcome.status == 2 and "check --url" in outcome.error

@@ -5,11 +5,14 @@ import json
 import os
 import pty
 import random
+import re
+import signal
 import subprocess
 import sys
 import termios
 import time
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -183,19 +186,62 @@ def test_progress_shows_on_a_terminal(broker, api, queue):
     api.post(route(queue, "delete"))
 
 
+def imported(broker):
+    """How many messages it has logged as committed."""
+    counts = re.findall(r"imported ([\d,]+) message", broker.log())
+    return sum(int(count.replace(",", "")) for count in counts)
+
+
 def test_a_broker_that_is_killed_leaves_what_was_reported(shell, start_broker):
     broker = start_broker()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command(broker, "import", "q", "--json"), **pipes) as importing:
-        importing.stdin.write(numbered(3001))
+        importing.stdin.write(numbered(3000))
         importing.stdin.flush()
-        wait_until(lambda: broker.log().count("imported 1,000 messages") == 3)
+        wait_until(lambda: imported(broker) == 3000)
         with subprocess.Popen(command(broker, "export", "q"), **pipes) as exporting:
             exporting.stdout.readline()
             broker.kill()
             assert b"the export is cut short after 1,000" in exporting.communicate()[1]
-        out, error = importing.communicate()
+        out, error = importing.communicate(numbered(1))
     assert (importing.returncode, exporting.returncode) == (2, 2)
     assert json.loads(out)["count"] == 3000 and b"3,000 messages went in" in error
     broker.start()
     assert len(shell("export", "q", url=broker.console_url).records) == 3000
+
+
+def start_import(broker, *words, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command(broker, "import", *words), **pipes, **options)
+
+
+def ready(api, queue):
+    reply = api.request("GET", route(queue))
+    return reply.json["ready"] if reply.status == 200 else 0
+
+
+def test_a_line_from_a_slow_pipe_does_not_wait_for_a_full_batch(broker, api, queue):
+    with start_import(broker, queue, stdin=subprocess.PIPE) as importing:
+        for count in (1, 2):
+            importing.stdin.write(numbered(1))
+            importing.stdin.flush()
+            wait_until(lambda count=count: ready(api, queue) == count)
+        assert importing.communicate()[0].startswith(b"Imported 2 messages")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_import_says_exactly_where_to_go_on(broker, api, queue, tmp_path, stop):
+    (file := tmp_path / "spaced.jsonl").write_bytes(b'{"body": "x"}\r\n\r\n' * 500_000)
+    heeded = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
+    with start_import(broker, queue, file, "--json", preexec_fn=heeded) as importing:
+        wait_until(lambda: ready(api, queue) > 1000)
+        importing.send_signal(stop)
+        out, error = importing.communicate()
+    count = ready(api, queue)
+    assert (importing.returncode, json.loads(out)["count"]) == (128 + stop, count)
+    assert error.decode().endswith(f"after line {2 * count - 1}; {count:,} messages went in\n")
+
+
+def test_the_file_may_follow_a_flag(shell, queue, tmp_path):
+    (file := tmp_path / "two.jsonl").write_bytes(numbered(2))
+    assert shell("import", queue, "--json", file).json["count"] == 2

@@ -155,6 +155,9 @@ class Api:
             cause = str(answer["error"])
         except (KeyError, TypeError, ValueError):
             return self.stranger(f": its status was {status}")
+        if status == 404 and cause.startswith("/api/v1/"):
+            # The route is missing, which must not pass for a queue that is.
+            return Failure(f"{cause}; check --url, and the broker's version", NO_ANSWER)
         if status in _EXIT_STATUSES:
             return Failure(cause, _EXIT_STATUSES[status], answer)
         if status == 403 and "client certificate" in cause:

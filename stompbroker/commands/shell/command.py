@@ -4,7 +4,7 @@ import argparse
 import re
 import sys
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stompbroker.commands.common import fail
 from stompbroker.commands.shell.api import MISUSED, REFUSED, Api, Failure, add_api_arguments, text
@@ -50,6 +50,11 @@ def queue_name(given: str) -> str:
 
 def add_queue(parser: Parser) -> None:
     parser.add_argument("queue", type=queue_name, metavar="QUEUE", help="its name or address")
+
+
+def add_optional(parser: Parser, name: str, **options: Any) -> None:
+    """With nargs="?", argparse would refuse this argument where it follows a flag."""
+    parser.add_argument(name, **options).required = False
 
 
 def add_queue_filter(parser: Parser) -> None:

@@ -3,38 +3,44 @@
 import base64
 import io
 import json
+import select
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable
 from typing import cast
 
-from stompbroker.commands.common import fail
 from stompbroker.commands.shell.api import REFUSED, Api, Entry, Failure, Unanswered, route
-from stompbroker.commands.shell.command import Arguments, Command, Parser, add_queue
+from stompbroker.commands.shell.command import Arguments, Command, Parser, add_optional, add_queue
 from stompbroker.commands.shell.json_lines import BadLine, Line, read_lines
 from stompbroker.commands.shell.output import progress, report
+from stompbroker.commands.shell.stop_signals import Stopped, StopSignals
 from stompbroker.phrases import counted
 
 # A request may have 1 MB, at the broker and by default at nginx.
 BATCH_BYTES = 1_000_000
 BATCH_MESSAGES = 1000
+LINGER = 0.1  # seconds that a batch waits for more input
 PART_BYTES = 700_000  # before base64
 
 
 def _add_file(parser: Parser) -> None:
-    parser.add_argument("file", nargs="?", default="-", metavar="FILE", help="(default: stdin)")
+    add_optional(parser, "file", default="-", metavar="FILE", help="(default: stdin)")
 
 
 def import_(api: Api, arguments: Arguments) -> None:
-    sender = _Sender(api, arguments.queue)
+    sender, signals = _Sender(api, arguments.queue), StopSignals()
     try:
-        with _open(arguments.file) as source, progress() as advance:
-            sender.send([])  # A wrong address or queue is reported before any input is read.
-            for batch in _batches(read_lines(source)):
-                sender.send(batch)
+        with signals, _open(arguments.file) as source, progress() as advance:
+
+            def send(batch: list[Line]) -> None:
+                with signals.held():
+                    sender.send(batch)
                 advance(sender.count, None)
-    except KeyboardInterrupt:
-        fail(f"interrupted; {sender.outcome()}")
-        raise
+
+            sender.send([])  # A wrong address or queue is reported before any input is read.
+            _Batcher(source, send).run()
+    except Stopped as stop:
+        cause, status = f"interrupted after line {sender.last_line}", stop.status
     except OSError as error:
         cause, status = f"cannot read {error.filename or 'the input'}: {error.strerror}", REFUSED
     except BadLine as error:
@@ -59,23 +65,48 @@ def _open(path: str) -> io.BufferedReader:
     return cast(io.BufferedReader, sys.stdin.buffer)
 
 
-def _batches(lines: Iterator[Line]) -> Iterator[list[Line]]:
-    """A line that is too long for a request comes alone."""
-    batch: list[Line] = []
-    size = 0
-    try:
-        for line in lines:
-            size += len(line.json) + 1
-            if batch and (size > BATCH_BYTES or len(batch) == BATCH_MESSAGES):
-                yield batch
-                batch, size = [], len(line.json) + 1
-            batch.append(line)
-    except BadLine:
+class _Batcher:
+    """A line that is too long for a request goes alone."""
+
+    def __init__(self, source: io.BufferedReader, send: Callable[[list[Line]], None]) -> None:
+        self._source, self._send = source, send
+        self._batch: list[Line] = []
+        self._size = 0
+        self._due = 0.0
+
+    def run(self) -> None:
+        try:
+            for line in read_lines(self._source, self._flush_if_input_is_slow):
+                self._add(line)
+        except BadLine:
+            self._flush()
+            raise
+        self._flush()
+
+    def _add(self, line: Line) -> None:
+        size = len(line.json) + 1
+        if self._size + size > BATCH_BYTES or len(self._batch) == BATCH_MESSAGES:
+            self._flush()
+        if not self._batch:
+            self._due = time.monotonic() + LINGER
+        self._batch.append(line)
+        self._size += size
+
+    def _flush_if_input_is_slow(self) -> None:
+        """What writes to the pipe, such as `receive`, may have given up its own copy."""
+        if not self._batch:
+            return
+        try:
+            ready = select.select([self._source], [], [], max(0, self._due - time.monotonic()))[0]
+        except (OSError, ValueError):
+            return  # Windows can wait only for sockets.
+        if not ready:
+            self._flush()
+
+    def _flush(self) -> None:
+        batch, self._batch, self._size = self._batch, [], 0
         if batch:
-            yield batch
-        raise
-    if batch:
-        yield batch
+            self._send(batch)
 
 
 class _Sender:
@@ -85,7 +116,7 @@ class _Sender:
         self._api = api
         self._path = route("queues", queue, "import")
         self._in_doubt: list[Line] = []
-        self.count = self.duplicates = 0
+        self.count = self.duplicates = self.last_line = 0
 
     def send(self, batch: list[Line]) -> None:
         if batch and len(batch[0].json) > BATCH_BYTES:
@@ -109,6 +140,8 @@ class _Sender:
             if taken == len(batch):
                 raise Failure(answer["error"], REFUSED)
             raise BadLine(batch[taken].number, answer["error"])
+        if batch:
+            self.last_line = batch[-1].number
 
     def _with_body_uploaded(self, line: Line) -> Line:
         message = json.loads(line.json)

@@ -7,6 +7,7 @@ from stompbroker.commands.common import fail
 from stompbroker.commands.shell.api import (
     MISUSED,
     NO_ANSWER,
+    NOT_FOUND,
     REFUSED,
     Api,
     Entry,
@@ -96,6 +97,9 @@ def _change(action: str, api: Api, arguments: Arguments) -> None:
         job = _run(api, route("queues", queue, action), to=to, **choice)
     report(arguments, job, f"{past} {counted(job['count'], noun)} {place}.", *_shortfall(job))
     _check(job)
+    if arguments.ids and not (job["count"] or job["skipped"]):
+        kind = noun if archived else "waiting message"
+        raise Failure(f"no {kind} has such an id", NOT_FOUND)
 
 
 def _newness(api: Api, target: str | None) -> str:

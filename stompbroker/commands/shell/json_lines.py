@@ -2,8 +2,8 @@
 
 import io
 import json
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, NamedTuple, cast
 
 # A file that was joined from several has a byte-order mark for each. Ctrl-Z ends one from DOS.
 _BLANK = " \t\n\ufeff\xa0\x1a"
@@ -19,12 +19,27 @@ class BadLine(Exception):
         super().__init__(f"line {number}: {cause}")
 
 
-def read_lines(source: io.BufferedReader) -> Iterator[Line]:
+class _Announcing(io.BufferedIOBase):
+    """Calls a function before each read, which may block."""
+
+    def __init__(self, source: io.BufferedReader, before_read: Callable[[], None]) -> None:
+        self._source, self._before_read = source, before_read
+
+    def readable(self) -> bool:
+        return True
+
+    def read1(self, size: int = -1, /) -> bytes:
+        self._before_read()
+        return self._source.read1(size)
+
+
+def read_lines(source: io.BufferedReader, before_read: Callable[[], None]) -> Iterator[Line]:
     encoding = json.detect_encoding(source.peek(4)[:4])
+    data = cast(BinaryIO, _Announcing(source, before_read))
     number = 0
     try:
         # Bad bytes are let through here, so that the line that has them can be named.
-        for number, line in enumerate(io.TextIOWrapper(source, encoding, "surrogateescape"), 1):
+        for number, line in enumerate(io.TextIOWrapper(data, encoding, "surrogateescape"), 1):
             if line.strip(_BLANK):
                 yield Line(number, _checked(number, line))
     except UnicodeDecodeError:

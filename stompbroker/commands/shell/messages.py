@@ -9,6 +9,7 @@ from stompbroker.commands.shell.command import (
     Arguments,
     Command,
     Parser,
+    add_optional,
     add_period,
     add_queue,
     add_queue_filter,
@@ -136,8 +137,8 @@ def show(api: Api, arguments: Arguments) -> None:
 
 
 def _add_why(parser: Parser) -> None:
-    parser.add_argument(
-        "id", nargs="?", type=text, metavar="ID", help="its message-id (default: the first waiting)"
+    add_optional(
+        parser, "id", type=text, metavar="ID", help="its message-id (default: the first waiting)"
     )
 
 
