@@ -13,7 +13,7 @@ import pytest
 
 from tests.compat.rabbitmq.support import KEPT, RabbitClient
 
-SOURCES = ["/topic/"] * 3 + [
+SOURCES = [
     f"/exchange/{name}/"
     for name in ("amq.topic", "amq.direct", "amq.fanout", "events", "events", "shop.eu", "jobs")
 ]
@@ -30,7 +30,8 @@ def draw_destination(draw, sources, wildcards):
 def draw_script(seed):
     """Steps of a kind, a destination and a detail."""
     draw = random.Random(seed)
-    sources, wildcards = draw.sample(SOURCES, 3), ["*", "#"] * 10
+    sources, wildcards = ["/topic/", *draw.sample(SOURCES, 2)], ["*", "#"] * 10
+    yield "listen", "/topic/#", "auto"  # so that every seed has deliveries to compare
     for _ in range(120):
         kind = draw.choices(["send", "listen", "durable", "bind", "delete"], [70, 8, 3, 10, 2])[0]
         destination = draw_destination(draw, sources, [] if kind == "send" else wildcards)
