@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Each choice of build has its own folder, so that none stands in for another.
+BUILT := build/fast$(addprefix -,$(STOMPBROKER_BUILD))
 # .venv runs the source as it is. With this before a command, it runs the compiled copy instead.
-FAST := PYTHONPATH=$(CURDIR)/build/fast
+FAST := PYTHONPATH=$(CURDIR)/$(BUILT)
 SOURCE := $(shell find stompbroker admin migrations templates -name __pycache__ -prune -o -print)
 
 .PHONY: run test test-compiled lint
 
-run: build/fast
+run: $(BUILT)
 	$(FAST) $(BIN)/stompbroker serve
 
 test: .venv/installed-dev
@@ -16,10 +18,10 @@ test: .venv/installed-dev
 # pytest would otherwise put the checkout, and so its source, first on the path.
 COMPILED_TESTS ?= tests/protocol tests/compat tests/simulation tests/faults tests/wire \
   tests/shell/test_transfer.py tests/core/dialects
-test-compiled: .venv/installed-dev build/fast
+test-compiled: .venv/installed-dev $(BUILT)
 	$(FAST) $(BIN)/pytest -n 2 --import-mode=append --compiled $(COMPILED_TESTS)
 
-build/fast: setup.cfg setup.py $(SOURCE) | .venv/installed
+$(BUILT): setup.cfg setup.py $(SOURCE) | .venv/installed
 	@echo "Building. Compiling the hot path takes a few minutes." >&2
 	@rm -rf $@
 	@$(BIN)/pip install --quiet --no-deps --target $@ .
@@ -63,7 +65,7 @@ build/django-stomp: tests/compat/rabbitmq/requirements.txt | $(BIN)/python
 .PHONY: bench crash-test
 
 # For example: make bench ARGS="throughput --rounds 5"
-bench: .venv/installed-dev build/fast
+bench: .venv/installed-dev $(BUILT)
 	@$(FAST) $(BIN)/python -m benchmarks $(ARGS)
 
 CRASH_ROUNDS ?= 200
