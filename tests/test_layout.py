@@ -35,3 +35,11 @@ def test_no_compiled_function_catches_two_types_under_one_name():
         handlers = [node for node in ast.walk(function) if isinstance(node, ast.ExceptHandler)]
         caught = {(each.name, ast.unparse(each.type)) for each in handlers if each.name}
         assert len(dict(caught)) == len(caught), function.name
+
+
+def test_no_compiled_generator_is_nested_in_a_function():
+    """Once it has ended, it would raise AttributeError in place of StopIteration."""
+    for function in compiled(ast.FunctionDef):
+        inner = [node for node in ast.walk(function) if isinstance(node, ast.FunctionDef)][1:]
+        nodes = [node for each in inner for node in ast.walk(each)]
+        assert not any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes), function.name

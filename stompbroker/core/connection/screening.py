@@ -188,17 +188,13 @@ class Screening:
         if answers is None:
             return own
 
-        def apply(tie: Callable[[Message], None]) -> Steps:
-            yield from own.apply(tie)
-            yield from answers.apply(tie)
-
         def undo() -> None:
             answers.undo()
             own.undo()
 
         return replace(
             own,
-            apply=apply,
+            apply=partial(_apply_both, own, answers),
             undo=undo,
             count=own.count + answers.count,
             stored=own.stored or answers.stored,
@@ -224,3 +220,8 @@ class Screening:
         """The sends were accepted, and can be withdrawn until this commit."""
         for name in self._superseded:
             self._unique_keys.changed_by(name, ticket)
+
+
+def _apply_both(first: Settlement, second: Settlement, tie: Callable[[Message], None]) -> Steps:
+    yield from first.apply(tie)
+    yield from second.apply(tie)

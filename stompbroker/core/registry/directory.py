@@ -1,7 +1,7 @@
 """All destinations: made on first use, and forgotten when idle."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -23,7 +23,7 @@ from stompbroker.core.ports.store import Opening, QueueKind, QueueRecord
 from stompbroker.core.registry.anycast import Anycast
 from stompbroker.core.registry.feeds import Feeds
 from stompbroker.core.registry.joins import Joins
-from stompbroker.core.registry.virtual_topics import ConsumerPatterns, topics_of
+from stompbroker.core.registry.virtual_topics import ConsumerPattern, ConsumerPatterns, topics_of
 
 
 class Directory:
@@ -158,12 +158,7 @@ class Directory:
         return topic
 
     def _start_joining(self, destination: Destination, work: list[Steps]) -> None:
-        def steps() -> Steps:
-            for each in work:
-                yield from each
-            destination.joining = None
-
-        destination.joining = steps()
+        destination.joining = _join(destination, work)
         self._context.agenda.spawn(joined(destination))
 
     # Declarations
@@ -223,14 +218,13 @@ class Directory:
     ) -> Steps:
         pattern = self.patterns.add(owner, wildcard, may_read)
         topics = self.joins.near(Address("topic", pattern.topics.text))
+        return self._make_queues(pattern, topics)
 
-        def make_queues() -> Steps:
-            for topic in topics:
-                if topic.name and not topic.gone and (name := pattern.queue_for(topic.name)):
-                    self.queue(name)
-                yield None
-
-        return make_queues()
+    def _make_queues(self, pattern: ConsumerPattern, topics: Iterable[Destination]) -> Steps:
+        for topic in topics:
+            if topic.name and not topic.gone and (name := pattern.queue_for(topic.name)):
+                self.queue(name)
+            yield None
 
     def _make_consumers(self, topic: Address) -> Steps:
         if not topic.temporary:
@@ -317,6 +311,12 @@ class Directory:
                 else:
                     self._idle[destination] = destination.enqueued
             yield None
+
+
+def _join(destination: Destination, work: list[Steps]) -> Steps:
+    for each in work:
+        yield from each
+    destination.joining = None
 
 
 def joined(destination: Destination) -> Steps:
