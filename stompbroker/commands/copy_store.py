@@ -1,16 +1,18 @@
 """`stompbroker copy-store FROM TO`: move to another database, with the broker stopped."""
 
 import argparse
+from collections.abc import Mapping
 from pathlib import Path
 
 from tqdm import tqdm
 
 from stompbroker.commands.common import fail, print_lines
 from stompbroker.config import ConfigError, load
-from stompbroker.config.store_urls import host_store_url, hosts_beside
+from stompbroker.config.sections import HostSettings
+from stompbroker.config.store_urls import host_store_url
 from stompbroker.config.values import DEFAULT_HOST, SQLITE, host_name, store_url
 from stompbroker.store import StoreError
-from stompbroker.store.copying import copy_store
+from stompbroker.store.copying import copy_store, hosts_beside
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,22 +32,25 @@ def run(arguments: argparse.Namespace) -> int:
         source, target = _url(arguments.source), _url(arguments.target)
     except ValueError as error:
         return fail(f"not a store: {error}")
-    if arguments.config is not None:
-        return _copy_declared(arguments.config, source, target)
     if arguments.vhost is not None:
         return _copy(source, target, arguments.vhost)
-    others = hosts_beside(source)
-    status = _copy(source, target, DEFAULT_HOST)
-    if others and not status:
-        fail(f"files beside it may be hosts' ({', '.join(others)}): --vhost NAME copies one")
+    try:
+        declared = {} if arguments.config is None else load(arguments.config).hosts
+        # The target may itself come to lie beside the source, so this is asked first.
+        left = [host for host in hosts_beside(source) if host not in declared]
+    except (ConfigError, StoreError) as error:
+        return fail(str(error))
+    if declared:
+        status = _copy_declared(declared, source, target)
+    else:
+        status = _copy(source, target, DEFAULT_HOST)
+    if left and not status:
+        places = "files beside it may be" if source.startswith(SQLITE) else "schemas beside it are"
+        fail(f"{places} hosts' ({', '.join(left)}), and were not copied: --vhost NAME copies one")
     return status
 
 
-def _copy_declared(config: Path, source: str, target: str) -> int:
-    try:
-        hosts = load(config).hosts
-    except ConfigError as error:
-        return fail(str(error))
+def _copy_declared(hosts: Mapping[str, HostSettings], source: str, target: str) -> int:
     status = 0
     for host, own in hosts.items():
         if own.url and host != DEFAULT_HOST:

@@ -24,11 +24,8 @@ def host_file(main: Path, host: str) -> Path:
     return main.parent / f"{main.stem}.{host}{main.suffix or '.db'}"
 
 
-def hosts_beside(main_url: str) -> list[str]:
+def hosts_with_files(main: Path) -> list[str]:
     """The hosts that seem to have a file beside a SQLite store."""
-    if not main_url.startswith(SQLITE):
-        return []
-    main = Path(main_url.removeprefix(SQLITE))
     form = re.compile(rf"{re.escape(main.stem)}\.([a-z0-9_]+){re.escape(main.suffix or '.db')}")
     found = (form.fullmatch(path.name) for path in main.parent.glob("*"))
     return sorted(match[1] for match in found if match)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import delete, exists, func, select
 
+from stompbroker.config.store_urls import hosts_with_files
 from stompbroker.core.ports import keys
 from stompbroker.core.ports.store import TRANSIENT, Batch, Opening, Row, Scan
 from stompbroker.store import schema
@@ -20,6 +21,7 @@ from stompbroker.store.errors import NoRoom, StoreError
 from stompbroker.store.garbage import Garbage
 from stompbroker.store.jobs.dedup_ids import DedupIdTable
 from stompbroker.store.location import SQLITE, connect
+from stompbroker.store.postgresql import schemas
 from stompbroker.store.reader import PAGE_BYTES, Reader
 from stompbroker.store.shared_bodies import SharedBodies
 from stompbroker.store.upgrade import read_revision
@@ -44,6 +46,14 @@ def copy_store(source_url: str, target_url: str, progress: Progress) -> Copied:
     with closing(connect(source_url, "hold")) as source:
         _require_store(source)
         return _copy(source, target_url, progress)
+
+
+def hosts_beside(url: str) -> list[str]:
+    """The hosts that seem to have a file or a schema beside a main store."""
+    if url.startswith(SQLITE):
+        return hosts_with_files(Path(url.removeprefix(SQLITE)))
+    with closing(connect(url, "read")) as store:
+        return schemas.hosts_beside(store)
 
 
 def back_up(url: str, path: Path) -> None:

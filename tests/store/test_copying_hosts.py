@@ -71,7 +71,14 @@ def test_hosts_are_copied_one_at_a_time(broker, url, start_broker, tmp_path):
     broker.stop()
     target = f"sqlite:///{tmp_path}/to.db"
     main = stompbroker("copy-store", url, target)
-    assert main.returncode == 0 and ("(mail, shop)" in main.stderr) == url.startswith("sqlite")
+    assert main.returncode == 0 and "(mail, shop), and were not copied" in main.stderr
     assert stompbroker("copy-store", url, target, "--vhost", "shop").returncode == 0
     assert "absent" in refusal("copy-store", url, target, "--vhost", "absent")
     assert held(start_broker(settings(target))) == {"default": "of default", "shop": "of shop"}
+
+
+def test_a_host_that_the_settings_no_longer_declare_is_named(broker, url, tmp_path):
+    broker.stop()
+    broker.config_file.write_text(f"[store]\nurl = {url}\n[host:shop]\n")
+    result = stompbroker("copy-store", url, tmp_path / "to.db", "--config", broker.config_file)
+    assert result.returncode == 0 and "(mail), and were not copied" in result.stderr

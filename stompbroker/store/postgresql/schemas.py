@@ -6,6 +6,7 @@ from stompbroker.store.schema import VERSION_TABLE
 
 # PostgreSQL cuts a longer name short, so two hosts could get the same schema.
 _LONGEST_NAME = 63
+_INFIX = "_host_"
 
 # The first store on the search path, or else the schema in which a new one would be made. The
 # path is then narrowed to it, so that no schema made later can change what a table's name means.
@@ -19,6 +20,12 @@ _CHOOSE = f"""
 _CHOOSE_BY_NAME = """
     SELECT oid::bigint, set_config('search_path', quote_ident(nspname) || ', pg_temp', false)
     FROM pg_namespace WHERE nspname = %s
+"""
+_HOSTS = f"""
+    SELECT substr(nspname, length(prefix) + 1)
+    FROM pg_namespace JOIN pg_class ON relnamespace = pg_namespace.oid,
+        concat(current_schema(), '{_INFIX}') AS prefix
+    WHERE relname = '{VERSION_TABLE}' AND starts_with(nspname, prefix)
 """
 _MAY_CREATE = "SELECT has_database_privilege(current_database(), 'CREATE')"
 # Another node may be making it at the same moment. A block takes no parameters, so the name comes
@@ -40,7 +47,7 @@ def choose(store: Backend) -> int:
 
 def choose_for_host(store: Backend, host: str, may_create: bool) -> int:
     """Goes on from the schema that `choose` gave to the host's own."""
-    name = f"{store.execute('SELECT current_schema()::text')[0][0]}_host_{host}"
+    name = f"{store.execute('SELECT current_schema()::text')[0][0]}{_INFIX}{host}"
     if len(name.encode()) > _LONGEST_NAME:
         raise StoreError(
             f"the store {store.label} would be in the schema {name}, but a name has at most"
@@ -58,3 +65,8 @@ def choose_for_host(store: Backend, host: str, may_create: bool) -> int:
         store.execute(_CREATE)
         found = store.execute(_CHOOSE_BY_NAME, [name])
     return int(found[0][0])
+
+
+def hosts_beside(store: Backend) -> list[str]:
+    """The hosts that have a store in a schema named after this session's."""
+    return sorted(host for (host,) in store.execute(_HOSTS))
