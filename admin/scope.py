@@ -126,7 +126,7 @@ def _check_host() -> None:
     if not is_of_a_host(request.endpoint) or asked in scope().visible:
         return
     if asked == DEFAULT_HOST:
-        own = f"/hosts/{scope().host}"
+        own = f"/hosts/{scope().host}, and commands take --vhost {scope().host}"
         abort(403, f"{g.actor} may not use the default host; the same routes are below {own}")
     whose = f" that {g.actor} may use" if scope().user else ""
     abort(404, f"there is no host {quoted(asked)}{whose}")

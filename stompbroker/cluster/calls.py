@@ -10,6 +10,7 @@ from typing import Any
 from stompbroker.cluster import codec
 from stompbroker.cluster.channel import Channel
 from stompbroker.cluster.switchboard import Switchboard
+from stompbroker.cluster.turnstile import Turnstile
 from stompbroker.cluster.view import NodeState
 from stompbroker.cluster.watcher import QUICK_POLL, Watcher
 from stompbroker.node.placement import Parts
@@ -42,8 +43,16 @@ class RemoteOperations:
 
     serving = False
 
-    def __init__(self, host: str, parts: Parts, watcher: Watcher, switchboard: Switchboard) -> None:
+    def __init__(
+        self,
+        host: str,
+        parts: Parts,
+        watcher: Watcher,
+        switchboard: Switchboard,
+        turnstile: Turnstile,
+    ) -> None:
         self._host = host
+        self._turnstile = turnstile
         self._parts = parts
         self._local = parts.hosts.declared[host].operations
         self._watcher = watcher
@@ -55,22 +64,32 @@ class RemoteOperations:
         return partial(self._call, name)
 
     def _call(self, method: str, /, *arguments: object, **keywords: object) -> Any:
-        deadline = time.monotonic() + HOST_PATIENCE
         request = codec.encode([method, arguments, keywords])
+        with self._turnstile.turn() as reached:
+            reply = self._deliver(request, reached)
+        if reply is None:
+            return getattr(self._local, method)(*arguments, **keywords)
+        return _result(reply)
+
+    def _deliver(self, request: bytes, reached: Callable[[], None]) -> bytes | None:
+        """Gives the owner's reply, or None if the host has come to this node."""
+        deadline = time.monotonic() + HOST_PATIENCE
         while not self._local.serving:
             view = self._watcher.view
             owner = view.owners.get(self._host)
-            if owner is not None and (reply := self._exchange(owner, request)) is not None:
-                return _result(reply)
+            if owner is not None and (reply := self._exchange(owner, request, reached)) is not None:
+                return reply
             if cause := view.failure(self._host) or self._watcher.error:
                 raise Unavailable(f"the host {self._host} is not served: {cause}")
             if time.monotonic() > deadline:
                 where = f": its node {owner.name} does not answer" if owner else " just now"
                 raise Unavailable(f"the host {self._host} cannot be reached{where}")
             time.sleep(QUICK_POLL)
-        return getattr(self._local, method)(*arguments, **keywords)
+        return None
 
-    def _exchange(self, owner: NodeState, request: bytes) -> bytes | None:
+    def _exchange(
+        self, owner: NodeState, request: bytes, reached: Callable[[], None]
+    ) -> bytes | None:
         """None if nothing was begun, so that it is safe to ask again."""
         answer: Answer[bytes | None] = Answer()
 
@@ -81,6 +100,7 @@ class RemoteOperations:
             if channel is None:
                 answer.give(None)
                 return
+            reached()
             lobby = self._parts.reception.lobby
             channel.attach(_Message(channel, lambda reply: replied(channel, reply), lost), lobby)
             channel.write([request, b"\n"])

@@ -1,7 +1,7 @@
 """This node as one of several: it serves the hosts that the plan gives it, and relays the rest."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import cast
 
@@ -13,6 +13,7 @@ from stompbroker.cluster.introduction import Line
 from stompbroker.cluster.relay import Elsewhere, Relays
 from stompbroker.cluster.reporter import Reporter
 from stompbroker.cluster.switchboard import GRACE, Switchboard
+from stompbroker.cluster.turnstile import Turnstile
 from stompbroker.cluster.view import NodeState, View
 from stompbroker.cluster.watcher import Membership, Watcher
 from stompbroker.config import HostPort
@@ -44,6 +45,7 @@ class Member(Placement):
             parts.reception, self._switchboard, partial(self._review_in, SHORTEST_PAUSE)
         )
         self._attempts = Attempts()
+        self._turnstiles: dict[str, Turnstile] = {}  # by host
         on_change = partial(self._reactor.callFromThread, self.review)
         self._watcher = Watcher(parts.reception.settings.store.url, on_change)
         self._reporter: Reporter | None = None  # It exists once the cluster port is open.
@@ -201,6 +203,10 @@ class Member(Placement):
         return Elsewhere(self._relays, owner)
 
     @property
+    def declared_by_nodes(self) -> Collection[str]:
+        return self._view.declared
+
+    @property
     def connections(self) -> int:
         return self._hosts.connections + len(self._relays)
 
@@ -229,7 +235,10 @@ class Member(Placement):
     def operations(self, host: str) -> Operations:
         if (here := super().operations(host)).serving:
             return here
-        remote = calls.RemoteOperations(host, self._parts, self._watcher, self._switchboard)
+        turnstile = self._turnstiles.setdefault(host, Turnstile(host))
+        remote = calls.RemoteOperations(
+            host, self._parts, self._watcher, self._switchboard, turnstile
+        )
         return cast(Operations, remote)
 
     def health(self) -> Health:

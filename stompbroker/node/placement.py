@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -73,6 +73,10 @@ class Placement(ABC):
 
     def place_of(self, host: str, relayed: bool) -> Place | None:
         return self._hosts.sessions(host)
+
+    @property
+    def declared_by_nodes(self) -> Collection[str]:
+        return ()
 
     @property
     def connections(self) -> int:

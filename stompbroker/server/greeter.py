@@ -32,6 +32,9 @@ class Desk(Protocol):
     lobby: Lobby
     logins: Logins
 
+    def choose_host(self, user: User | None, headers: dict[str, str]) -> str:
+        """It may raise `Refused`."""
+
     def seat(self, greeter: "Greeter") -> None:
         """Give it to its host's place, now or when there is one."""
 
@@ -127,9 +130,7 @@ class Greeter:
             if isinstance(verdict, Refused):
                 raise verdict
             self.user = verdict
-            self.host = self.host or handshake.choose_host(
-                self._desk.settings, verdict, self.headers
-            )
+            self.host = self.host or self._desk.choose_host(verdict, self.headers)
         except Refused as refusal:
             self.fail(str(refusal))
         else:

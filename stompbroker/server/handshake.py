@@ -1,5 +1,6 @@
 """CONNECT and CONNECTED."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from stompbroker import __version__
@@ -36,12 +37,20 @@ def agree(headers: dict[str, str]) -> Agreement:
     )
 
 
-def choose_host(settings: Settings, user: User | None, headers: dict[str, str]) -> str:
+def choose_host(
+    settings: Settings,
+    user: User | None,
+    headers: dict[str, str],
+    declared_by_nodes: Collection[str],
+) -> str:
     """Most clients put the machine's name or a slash in `host`, which names no virtual host."""
     allowed, wanted = settings.hosts_of(user), headers.get("host", "").removeprefix("/")
     if wanted in allowed:
         return wanted
-    if wanted in settings.hosts or not allowed:
+    elsewhere = wanted in declared_by_nodes and wanted not in settings.hosts
+    if elsewhere and (user.has_host(wanted) if user else not settings.users):
+        raise Refused(f"this node's settings lack the host {quoted(wanted)}, which another's have")
+    if elsewhere or wanted in settings.hosts or not allowed:
         who = f"user {quoted(user.name)}" if user else "an anonymous client"
         raise Refused(f"{who} may not use the host {quoted(wanted)}")
     return allowed[0]

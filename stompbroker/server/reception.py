@@ -1,12 +1,13 @@
 """Where the clients of all listeners arrive, and wait if their host is between two nodes."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Protocol
 
-from stompbroker.config import Settings
+from stompbroker.config import Settings, User
 from stompbroker.core.engine.agenda import Steps
 from stompbroker.core.errors import Refused
+from stompbroker.server import handshake
 from stompbroker.server.greeter import Greeter
 from stompbroker.server.lobby import Lobby
 from stompbroker.server.logins import Logins
@@ -30,6 +31,10 @@ class Place(Protocol):
 class Places(Protocol):
     def place_of(self, host: str, relayed: bool) -> Place | None:
         """None while nobody serves the host. A relayed client is never relayed again."""
+
+    @property
+    def declared_by_nodes(self) -> Collection[str]:
+        """The hosts in any live node's settings, which may differ from this one's."""
 
     @property
     def connections(self) -> int: ...
@@ -70,6 +75,9 @@ class Reception:
         else:
             link.abort()
         return greeter
+
+    def choose_host(self, user: User | None, headers: dict[str, str]) -> str:
+        return handshake.choose_host(self.settings, user, headers, self.places.declared_by_nodes)
 
     def seat(self, greeter: Greeter) -> None:
         assert greeter.host is not None

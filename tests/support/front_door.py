@@ -7,6 +7,8 @@ from stompbroker.server.sessions import Sessions
 
 
 class FrontDoor:
+    declared_by_nodes = ()
+
     def __init__(self, broker):
         self.sessions = Sessions(broker)
         settings = broker.settings
