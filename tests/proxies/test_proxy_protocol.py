@@ -2,8 +2,10 @@
 
 import signal
 import struct
+import time
 from contextlib import ExitStack, suppress
 from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -210,3 +212,21 @@ def test_haproxy_follows_a_failover_after_a_kill_and_after_a_freeze(postgres_url
         texts = [consumer.receive(PATIENCE).text for _ in range(3)]
         assert texts == ["before", "after the kill", "after the freeze"]
         assert "closing the connection" not in one.log() + two.log()
+
+
+def test_haproxy_lets_a_gentle_stop_finish(start_broker, tmp_path, queue):
+    settings = from_manual("ini", place=1) + "drain_timeout = 60s\n"
+    broker, port = start_broker(settings), free_port()
+    here = {
+        "bind :61613": f"bind 127.0.0.1:{port}",
+        "192.0.2.1:61613 port 8161": f"{broker.address} port {urlsplit(broker.console_url).port}",
+        "server two 192.0.2.2:61613 port 8161": "",
+    }
+    with haproxy(tmp_path, from_manual("haproxy", here), port), dial_as_client(port) as worker:
+        worker.connect().send(queue)
+        worker.subscribe(queue)
+        job = worker.receive()
+        broker.send_signal(signal.SIGTERM)
+        time.sleep(4)  # The job outlasts the two checks that would mark the broker down.
+        worker.ack(job)
+        assert worker.read() is None
