@@ -46,11 +46,11 @@ def _needs(
         yield [(rule.kind, "overflow")], "max_length or max_bytes", limited
         return
     broker, admin = settings.broker, settings.admin
-    yield (
-        [("broker", key) for key in ("tls_certificate", "tls_key", "tls_client_ca")],
-        "tls_listen, websocket_tls_listen or [admin] tls",
-        broker.tls_listen or broker.websocket_tls_listen or (admin.tls and admin.listen),
-    )
+    ports = "tls_listen, websocket_tls_listen or [admin] tls"
+    for_clients = broker.tls_listen or broker.websocket_tls_listen or (admin.tls and admin.listen)
+    for_nodes = settings.cluster.listen and broker.tls_certificate and broker.tls_key
+    yield [("broker", "tls_certificate"), ("broker", "tls_key")], ports, for_clients or for_nodes
+    yield [("broker", "tls_client_ca")], ports, for_clients
     yield (
         [("broker", "websocket_origins")],
         "websocket_listen or websocket_tls_listen",

@@ -45,6 +45,8 @@ def test_a_key_with_no_effect_is_named_with_its_line(text, warning):
         f"[queue:a.*]\n{DROP}\n[default/queue:*.b.>]\nmax_bytes = 1",
         "[store]\narchive_size = 5GB\n[topic:a]\nretain = 1h",
         "[broker]\ntls_certificate = a\ntls_key = b\n[admin]\ntls = yes",
+        "[broker]\ntls_certificate = a\ntls_key = b\n[store]\nurl = postgresql://db/a\n"
+        "[cluster]\nlisten = 127.0.0.1:61620",
         "[queue]\ndead_letter_queue = off.{queue}",
     ],
 )

@@ -184,7 +184,8 @@ class Jobs:
             if job.id == identifier:
                 return job
         earlier = names.is_key(identifier) and int(identifier, 16) < self._first_id
-        cause = ": the broker has restarted, which ends every job" if earlier else ""
+        ended = ": the broker has restarted or the host has moved, which ends every job"
+        cause = ended if earlier else ""
         raise NotFound(f"there is no job {quoted(identifier)}{cause}")
 
     def watch(self, identifier: str, wait: float | None, answer: Answer[Job]) -> None:
