@@ -21,7 +21,7 @@ def test_every_route_answers_as_it_would_on_the_owner(cluster):
         peer = cluster.enter_context(Peer.dial(front.port))
         stop(api, peer.connect({"client-id": stop.__name__}))
     assert front.owners() == {"default": "owner"}
-    pages = "/ /queues /queues/picky /topics /consumers /connections /warnings /search /schedules"
+    pages = "/ /queues /queues/picky /topics /consumers /connections /jobs /search /schedules"
     for page in pages.split():
         assert front.api.request("GET", page, root="").status == 200, page
     assert front.api.request("GET", "/queues/absent").status == 404
