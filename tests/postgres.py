@@ -6,12 +6,14 @@ Import both fixtures into a conftest.py. `postgres_url` is then a new, empty dat
 import itertools
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+
+from tests.support import reserved_port
 
 PASSWORD = "not-to-be-shown"
 
@@ -31,8 +33,8 @@ class PostgresServer:
     def __init__(self):
         self._programs = find_programs()
         self._names = (f"store_{number}" for number in itertools.count())
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self._reservation = ExitStack()
+        self.port = self._reservation.enter_context(reserved_port())
 
     def __enter__(self):
         # Not under pytest's folder, which the user postgres may not enter.
@@ -54,6 +56,7 @@ class PostgresServer:
         if (self._folder / "data/postmaster.pid").exists():
             self.stop()
         shutil.rmtree(self._folder)
+        self._reservation.close()
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k ''"

@@ -3,6 +3,7 @@
 import json
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from tests.support import PATIENCE, wait_until
@@ -43,13 +44,20 @@ class Faults:
 
     @contextmanager
     def move(self, node):
-        owners = self._spared.owners()
-        for host in self._random.sample(sorted(owners), 3):
+        """Three hosts at once, which are on their way when the next fault comes."""
+
+        def ask(host):
             target = self._spared if owners[host] == node.name else node
             body = json.dumps({"node": target.name})
-            reply = self._spared.api.request("POST", f"/hosts/{host}/move", body)
+            return self._spared.api.request("POST", f"/hosts/{host}/move", body)
+
+        owners = self._spared.owners()
+        with ThreadPoolExecutor() as pool:
+            replies = pool.map(ask, self._random.sample(sorted(owners), 3))
+            self._linger(0.4)
+            yield
+        for reply in replies:
             assert reply.status in ((200,) if self._alone else (200, 404, 409, 503)), reply
-        yield
 
     @contextmanager
     def pause(self, node):

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from stompbroker._process import BrokerProcess
 from tests.api.support import Api
 from tests.cluster.cable import Cable
-from tests.support import free_port, wait_until
+from tests.support import reserved_port, wait_until
 
 
 def declare(*hosts):
@@ -46,15 +46,20 @@ class Cluster(ExitStack):
     def add(self, name, settings="", *, wait=True, url=None, **options):
         node = Node(self.folder, name, url or self.url, settings, **options)
         self.nodes.append(node)
+        for listener in ("BROKER", "ADMIN"):
+            node.environment[f"STOMPBROKER_{listener}_LISTEN"] = f"127.0.0.1:{self._reserve()}"
         node.start(wait=False)
         self.callback(node.stop)
         if wait:
             node.wait_until_ready()
         return node
 
+    def _reserve(self):
+        return self.enter_context(reserved_port())
+
     def add_with_cables(self, name, settings="", **options):
         """It reaches PostgreSQL by `to_database`, and other nodes reach it by `from_nodes`."""
-        database_port, cluster_port = urlsplit(self.url).port, free_port()
+        database_port, cluster_port = urlsplit(self.url).port, self._reserve()
         cables = [self.enter_context(closing(Cable(to))) for to in (database_port, cluster_port)]
         url = self.url.replace(f":{database_port}/", f":{cables[0].port}/")
         lines = f"listen = 127.0.0.1:{cluster_port}\nadvertise = 127.0.0.1:{cables[1].port}\n"

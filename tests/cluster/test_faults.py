@@ -1,7 +1,7 @@
 """Three nodes and six hosts under load, through every kind of fault.
 
 CLUSTER_ROUNDS and CLUSTER_SEED choose how many rounds, and which. The first ones have each kind
-once, and the later ones two at a time. A long run needs `--timeout 0`, and `-s` shows its course.
+once, and the later ones two at a time. CLUSTER_FIRST skips to a round, and `-s` shows the course.
 """
 
 import os
@@ -18,9 +18,11 @@ from tests.cluster.faults import KINDS, POLL, Faults
 from tests.cluster.support import declare
 from tests.cluster.writers import count_writers, watch_writers
 from tests.faults.resending import QUEUE, SENDERS, Auditor, Producer
+from tests.postgres import run_sql
 from tests.support import PATIENCE, wait_until
 
 ROUNDS = int(os.environ.get("CLUSTER_ROUNDS", len(KINDS)))
+FIRST = int(os.environ.get("CLUSTER_FIRST", "0"))
 SEED = os.environ.get("CLUSTER_SEED", "0")
 HOSTS = ["default", "one", "two", "three", "four", "five"]
 SETTINGS = declare(*HOSTS[1:])
@@ -126,7 +128,8 @@ def test_each_host_has_one_writer_and_each_send_is_stored_once(cluster, postgres
     with ExitStack() as stack:
         loads = [Load(stack, nodes, host, Random(f"{SEED}/{host}")) for host in HOSTS]
         with trickling(loads):
-            met = sum(play_round(number, nodes, loads, postgres_server) for number in range(ROUNDS))
+            numbers = range(FIRST, FIRST + ROUNDS)
+            met = sum(play_round(number, nodes, loads, postgres_server) for number in numbers)
         for load in loads:
             load.finish()
     writers = [count_writers(cluster.url, host) for host in HOSTS]
@@ -137,3 +140,16 @@ def test_each_host_has_one_writer_and_each_send_is_stored_once(cluster, postgres
         f"{sum(len(load.producer.recognised) for load in loads)} repeats were recognised; "
         f"{sum(load.auditor.redeliveries for load in loads)} redeliveries"
     )
+
+
+def test_a_second_writer_would_be_noticed(cluster, connect, queue):
+    peer = connect(cluster.add("a"))
+    watch_writers(cluster.url, ["default"])
+    peer.send(queue)
+    assert count_writers(cluster.url, "default") == 1
+    run_sql(cluster.url, "DELETE FROM messages")
+    with pytest.raises(AssertionError, match="without its lock"):
+        count_writers(cluster.url, "default")
+    run_sql(cluster.url, "UPDATE writes SET locked = true")
+    with pytest.raises(AssertionError, match="two writers"):
+        count_writers(cluster.url, "default")

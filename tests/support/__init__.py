@@ -3,7 +3,9 @@
 import os
 import shutil
 import socket
+import sys
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -26,6 +28,18 @@ def unavailable(what):
 
 def need_program(name):
     return shutil.which(name) or unavailable(name)
+
+
+@contextmanager
+def reserved_port():
+    """For a server that restarts, whose port an outgoing connection might take meanwhile."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port = holder.getsockname()[1]
+        if sys.platform != "linux":  # Only there can the server listen beside this socket.
+            holder.close()
+        yield port
 
 
 def free_port():
