@@ -1,7 +1,5 @@
 """Builds the core's parts, and connects them."""
 
-from collections.abc import Callable
-
 from stompbroker.config import Settings
 from stompbroker.core.delivery.destination import Services
 from stompbroker.core.delivery.peer import Peer
@@ -62,7 +60,7 @@ class Broker:
         self.journal.on_failure = self.admission.withdraw_sends
         self.agenda.at_end_of_turn(relief.check)
         self.agenda.at_end_of_turn(self.journal.submit)
-        self._chores: tuple[Callable[[], None], ...] = (
+        for chore in (
             sweeper.tick,
             relief.try_again,
             context.keep_epoch_ahead,
@@ -70,8 +68,8 @@ class Broker:
             self.dedup.drop_expired,
             self._retention.tick,
             Reaper(context, self.directory).tick,
-        )
-        self.agenda.every(HOUSEKEEPING_INTERVAL, self._keep_house)
+        ):
+            self.agenda.every(HOUSEKEEPING_INTERVAL, chore)
         self.directory.restore(opening)
         self._retention.tick()
         self._forget_idle_later()
@@ -98,11 +96,6 @@ class Broker:
         for peer in list(self.peers.values()):
             yield from peer.reconfigure()
         yield from then or ()
-
-    def _keep_house(self) -> None:
-        """They share a timer, because timers are most of what an idle host costs."""
-        for chore in self._chores:
-            self.agenda.attempt(chore)
 
     def _forget_idle_later(self) -> None:
         timeout = self.settings.limits.idle_destination_timeout

@@ -233,7 +233,7 @@ class Agenda:
             del self._interrupted[task]
             self._deadline = self._now() + share
             allowed = len(self._runnable) + ORDINARY_TASKS
-            self.attempt(task.serve)
+            self._attempt(task.serve)
             self._defer_excess(allowed)
             if self._now() > end:
                 return
@@ -257,7 +257,7 @@ class Agenda:
                 self._admit_deferred()
         if self._every_turn:
             for task in list(self._every_turn):
-                self.attempt(task.serve)
+                self._attempt(task.serve)
         if self._unflushed:
             unflushed, self._unflushed = self._unflushed, {}
             for outlet in unflushed:
@@ -293,8 +293,7 @@ class Agenda:
                 return False
         return True
 
-    def attempt(self, callback: Callable[[], None]) -> None:
-        """If it raises, that is reported, and the caller goes on."""
+    def _attempt(self, callback: Callable[[], None]) -> None:
         try:
             callback()
         except Exception as error:
