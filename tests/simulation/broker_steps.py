@@ -41,6 +41,7 @@ def wait(world, random):
                 copy.due_by = None  # a repeat that was missed puts off those after it
     else:
         world.rig.wait(seconds)
+    world.read_clocks()
 
 
 def audit(world, random):
