@@ -84,6 +84,10 @@ class UniqueKeys:
         for rival in rivals:
             # With `keep`, only one that is in flight gives way, and when that is cannot be told.
             rival.threats.append(sent)
+        for copy in self._ledger.dead_letters.copies:
+            # An operator's retry may have brought it back before this send.
+            if copy.origin is queue and copy.chances and copy.sent.key == sent.key:
+                copy.threats.append(sent)
         undecided = [
             other
             for other in self._sends

@@ -24,7 +24,8 @@ def longest_step(world, view):
         nonlocal lines, longest
         if frame.f_code is type(agenda).out_of_time.__code__:
             lines = 0
-        lines += 1
+        # The store compiles a statement at its first use, and on a thread of its own.
+        lines += "sqlalchemy" not in frame.f_code.co_filename
         longest = max(longest, lines)
         return trace if "stompbroker" in frame.f_code.co_filename else None
 
