@@ -11,7 +11,8 @@ from stompbroker.server.sessions import Sessions
 log = logging.getLogger("stompbroker")
 
 # Each opening has a thread, and they would only take the GIL from each other and from clients.
-MOST_OPENING = 4
+# One that talks to PostgreSQL spends more of its time waiting.
+MOST_OPENING_FILES, MOST_OPENING = 2, 4
 
 
 class Hosts:
@@ -55,7 +56,9 @@ class Hosts:
 
     def open(self, wanted: list[Host]) -> None:
         """Opens the first few of these that are closed. Ask again after the next change."""
-        room = MOST_OPENING - sum(host.state == "opening" for host in self._all.values())
+        files = all(host.settings.store.url.startswith("sqlite") for host in wanted)
+        most = MOST_OPENING_FILES if files else MOST_OPENING
+        room = most - sum(host.state == "opening" for host in self._all.values())
         for host in [each for each in wanted if each.state == "closed"][: max(room, 0)]:
             host.open()
 
