@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -292,9 +293,15 @@ class TestCommand:
         with self.start(peer, "-H", "persistent:false") as process:
             peer.expect("SEND")
             peer.accept(window=WINDOW)
-            _, errors = process.communicate(b"second\n", PATIENCE)
+            ending = in_background(process.communicate, b"second\n")
+            # It says DISCONNECT if it has taken up the new link by then, and otherwise nothing.
+            heard = b""
+            with suppress(ConnectionResetError):
+                heard = peer.socket.recv(65536)
+            peer.hang_up()
+            _, errors = ending.result(PATIENCE)
         assert (process.returncode, b"SEND was not confirmed" in errors) == (1, True)
-        assert b"second" not in peer.socket.recv(65536)
+        assert b"SEND" not in heard
 
 
 class TestWithABrokerThatStaysUp:
