@@ -130,7 +130,7 @@ def test_all_is_served_again_after_postgresql_restarts(cluster, postgres_server,
     try:
         for node in (a, b):
             wait_until(lambda node=node: node.api.request("GET", "/healthz", root="").status == 503)
-        assert a.api.request("GET", "/overview").status == 503
+        wait_until(lambda: a.api.request("GET", "/overview").status == 503)
         assert "the store" in a.api.request("GET", "/healthz", root="").json["cause"]
     finally:
         postgres_server.start()
