@@ -22,7 +22,7 @@ test-compiled: .venv/installed-dev $(BUILT)
 	$(FAST) $(BIN)/pytest -n 2 --import-mode=append --compiled $(COMPILED_TESTS)
 
 $(BUILT): setup.cfg setup.py $(SOURCE) | .venv/installed
-	@echo "Building. Compiling the hot path takes a few minutes." >&2
+	@echo "Building. Compiling the hot path takes a minute or two." >&2
 	@rm -rf $@
 	@$(BIN)/pip install --quiet --no-deps --target $@ .
 

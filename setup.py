@@ -8,6 +8,7 @@ one, a module that does not compile fails the install.
 import os
 import runpy
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,6 +33,11 @@ MYPY_OPTIONS = (
     "--follow-imports=silent",
     f"--cache-dir={os.devnull}",
 )
+# Looking for warnings takes gcc minutes, and a new one must not fail an install. The others make
+# calls direct: between the modules, and into Python.
+C_OPTIONS = ("-w", "-fvisibility=hidden", "-fno-plt")
+# A container may see many more cores than it has memory for.
+MOST_COMPILERS = 4
 
 
 class MaybeCompiled(Distribution):
@@ -69,6 +75,24 @@ class CompileHotPath(build_ext):
                 print(f"\n{NO_COMPILER}", file=terminal)
 
 
+class CompileOnAllCores(build_ext):
+    """setuptools compiles one extension's files one after another, and nearly all are in one."""
+
+    def build_extension(self, extension):
+        def compile_one(source):
+            return self.compiler.compile(
+                [source],
+                output_dir=self.build_temp,
+                include_dirs=extension.include_dirs,
+                extra_postargs=extension.extra_compile_args,
+            )[0]
+
+        extension.sources, others = extension.sources[:1], extension.sources[1:]
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_COMPILERS)) as pool:
+            extension.extra_objects = list(pool.map(compile_one, others))
+        super().build_extension(extension)
+
+
 def has_compiler():
     with TemporaryDirectory() as scratch:
         source = Path(scratch, "probe.c")
@@ -87,19 +111,20 @@ def compile_package(package):
     with TemporaryDirectory() as scratch, chdir(package.parent):
         modules = mypycify(
             [*MYPY_OPTIONS, *sources],
-            opt_level="1",
+            opt_level="2",
+            multi_file=True,
             debug_level="0",
             group_name="stompbroker.hot_path",
             target_dir=scratch,
         )
         for module in modules:
-            # Looking for warnings takes gcc minutes, and a new one must not fail an install.
-            module.extra_compile_args = [*module.extra_compile_args, "-w"]
+            module.extra_compile_args = [*module.extra_compile_args, *C_OPTIONS]
+            module.include_dirs = [*module.include_dirs, os.path.join(scratch, "stompbroker")]
         build(modules, package.parent, scratch)
 
 
 def build(modules, target, scratch):
-    command = build_ext(Distribution({"ext_modules": modules}))
+    command = CompileOnAllCores(Distribution({"ext_modules": modules}))
     command.build_lib, command.build_temp, command.parallel = str(target), scratch, True
     command.ensure_finalized()
     command.run()
