@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from twisted.python import log
+
 from stompbroker.core.ports.clock import Timer
 
 
@@ -20,19 +22,25 @@ def install_reactor() -> Any:
     reactor: Any = installed
     # Every timer of the reactor reads this, and Twisted's own choice is the wall clock.
     reactor.seconds = time.monotonic
+    # Around every read Twisted would build a context for its own log lines, which we do not show.
+    log.callWithLogger = _call_without_logger
     return reactor
+
+
+def _call_without_logger(source: object, handle: Callable[..., object], *arguments: object) -> None:
+    handle(*arguments)
 
 
 class ReactorClock:
     def __init__(self, reactor: Any) -> None:
-        self._seconds: Callable[[], float] = reactor.seconds
+        self.monotonic: Callable[[], float] = reactor.seconds
         self.wall: Callable[[], float] = time.time
         self.cpu: Callable[[], float] = time.thread_time
         self._reactor = reactor
 
-    def monotonic(self) -> float:
-        """Only interpreted code offers the GIL to other threads, and all long work calls this."""
-        return self._seconds()
+    def between_steps(self) -> float:
+        """Only interpreted code offers the GIL to other threads, so this must not be compiled."""
+        return self.monotonic()
 
     def call_later(self, delay: float, callback: Callable[[], object]) -> Timer:
         timer: Timer = self._reactor.callLater(delay, callback)

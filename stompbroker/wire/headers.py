@@ -39,7 +39,7 @@ def encode_headers(headers: Mapping[str, str], version: str) -> bytes:
     if not headers:
         return b""
     # NUL stands in for the colon after each name while the colons in the text are escaped.
-    block = "\n".join(map("\0".join, headers.items())) + "\n"
+    block = "".join([f"{name}\0{value}\n" for name, value in headers.items()])
     if block.count("\n") == block.count("\0") == len(headers):
         for plain, escaped in _BLOCK_ESCAPES[version]:
             if plain in block:
@@ -62,8 +62,7 @@ def split_lines(lines: list[str]) -> dict[str, str]:
     headers: dict[str, str] = {}
     for line in lines:
         name, _, value = line.partition(":")
-        if name not in headers:
-            headers[name] = value
+        headers.setdefault(name, value)
     return headers
 
 

@@ -19,9 +19,8 @@ _BEATS = re.compile(rb"[\r\n\0]*")
 _FREQUENT_COMMANDS: Final = frozenset(
     {"SEND", "MESSAGE", "RECEIPT", "ACK", "NACK", "BEGIN", "COMMIT", "SUBSCRIBE", "UNSUBSCRIBE"}
 )
-_LONGEST_ID_LINE: Final = len("id:") + 60
-# An ACK with only an id is up to half of all frames, and reads the same in every version.
-_BARE_ACK: Final = re.compile(rb"\n?ACK\nid:([\w.-]{1,60})\n\n\0")
+# An ACK with only an id is up to half of all frames.
+_BARE_ACK: Final = "ACK\nid:"
 _DEFAULT_LIMITS = FrameLimits()
 _LF: Final = 10
 
@@ -35,6 +34,8 @@ class FrameReader:
         self._chunks: deque[bytes] = deque()
         self._chunk_bytes = 0
         self._position = 0  # in the first chunk
+        # The first chunk as Latin-1, since compiled code searches text much faster than bytes.
+        self._text = ""
         self._partial: PartialFrame | None = None
         self._error: FrameError | None = None
 
@@ -57,6 +58,7 @@ class FrameReader:
         """Let go of all that was fed, and of an error, whose traceback would keep some of it."""
         self._chunks.clear()
         self._chunk_bytes = self._position = 0
+        self._text = ""
         self._partial = self._error = None
 
     def frames(self) -> Iterator[Frame]:
@@ -71,29 +73,38 @@ class FrameReader:
             if frame is None:
                 frame = self._assemble_frame(chunk)
             elif self._position == len(chunk):
-                self._chunk_bytes -= len(chunks.popleft())
-                self._position = 0
+                self._drop_chunk()
             if frame is not None:
                 yield frame
 
+    def _drop_chunk(self) -> None:
+        self._chunk_bytes -= len(self._chunks.popleft())
+        self._position, self._text = 0, ""
+
     def _slice_frame(self, chunk: bytes) -> Frame | None:
         """The fast path. Returns None, having consumed nothing, if the frame needs the slow one."""
-        start, limits = self._position, self.limits
-        if (ack := _BARE_ACK.match(chunk, start)) and limits.max_header_size >= _LONGEST_ID_LINE:
-            self._position = ack.end()
-            return "ACK", {"id": ack[1].decode()}, b""
-        end = chunk.find(0, start)
+        if not self._text:
+            self._text = chunk.decode("latin-1")
+        text, start, limits = self._text, self._position, self.limits
+        end = text.find("\0", start)
         if end < 0:
             return None
         if chunk[start] == _LF:
             start += 1
-        blank = chunk.find(b"\n\n", start, end)
+        blank = text.find("\n\n", start, end)
         if blank < 0 or blank - start > limits.max_header_size:
             return None
-        try:
-            head = chunk[start:blank].decode()
-        except UnicodeDecodeError:
-            return None
+        head = text[start:blank]
+        if not head.isascii():
+            try:
+                head = chunk[start:blank].decode()
+            except UnicodeDecodeError:
+                return None
+        if end == blank + 2 and head.startswith(_BARE_ACK):
+            ack_id = head.removeprefix(_BARE_ACK)
+            if _reads_alike_in_every_version(ack_id):
+                self._position = end + 1
+                return "ACK", {"id": ack_id}, b""
         lines = head.split("\n")
         command = lines.pop(0)
         if command not in _FREQUENT_COMMANDS or "\r" in head or len(lines) > limits.max_headers:
@@ -121,8 +132,7 @@ class FrameReader:
             assert beats is not None
             self._position = beats.end()
         if self._position == len(chunk):
-            self._chunk_bytes -= len(self._chunks.popleft())
-            self._position = 0
+            self._drop_chunk()
             return None
         if self._partial is None:
             self._partial = PartialFrame(self.version, self.limits)
@@ -135,3 +145,7 @@ class FrameReader:
         if frame is not None:
             self._partial = None
         return frame
+
+
+def _reads_alike_in_every_version(value: str) -> bool:
+    return value.isprintable() and " " not in value and "\\" not in value

@@ -15,6 +15,9 @@ class ManualClock(Clock):
     monotonic = Clock.seconds
     call_later = Clock.callLater
 
+    def between_steps(self):
+        return self.monotonic()
+
     def wall(self):
         return self.rightNow + self._offset
 

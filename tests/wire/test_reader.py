@@ -186,3 +186,12 @@ def test_any_bytes_have_one_outcome_however_they_are_cut(data, cuts, version, li
     whole = outcome([data], version, limits)
     assert outcome(chunks, version, limits) == whole
     assert outcome(bytewise(data), version, limits) == whole
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1", "1.2"])
+@pytest.mark.parametrize(
+    "rest", ["1-2.3", "", " a ", "a\t", "a\r", "a:b", r"a\cb", "é", "a\nreceipt:r", "a\n\nbody"]
+)
+def test_an_ack_reads_the_same_whole_and_byte_by_byte(rest, version):
+    data = f"ACK\nid:{rest}\n\n\0".encode()
+    assert outcome([data], version) == outcome(bytewise(data), version)

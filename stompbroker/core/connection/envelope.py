@@ -76,6 +76,11 @@ class Envelope:
         self.headers = headers
         self.body = body
         self._counted = headers.pop("content-length", None) is not None or 0 in body
+        self._durability: int | None = None
+        if (asked := headers.pop("persistent", None)) is not None:
+            self._durability = _DURABILITIES.get(asked.strip().lower(), PERSISTENT)
+        if not headers:
+            return
         if job.DEDUP_ID in headers:
             self.dedup_id = job.read_key(headers, job.DEDUP_ID)
             del headers[job.DEDUP_ID]
@@ -83,10 +88,6 @@ class Envelope:
             if forms is not None and not _FOREIGN.isdisjoint(headers):
                 forms.in_send(self.destination, headers)
             self._normalise()
-        asked = headers.pop("persistent", None)
-        self._durability = (
-            None if asked is None else _DURABILITIES.get(asked.strip().lower(), PERSISTENT)
-        )
 
     def _normalise(self) -> None:
         headers = self.headers
@@ -100,7 +101,8 @@ class Envelope:
                 headers.setdefault(name, headers.pop(alias))
         if "JMSDeliveryMode" in headers:
             transient = headers.pop("JMSDeliveryMode").strip().upper() in ("1", "NON_PERSISTENT")
-            headers.setdefault("persistent", "false" if transient else "true")
+            if self._durability is None:
+                self._durability = TRANSIENT if transient else PERSISTENT_BY_REQUEST
         numbers = {
             name: read(name, text)
             for name, read in _NUMBERS.items()

@@ -80,7 +80,7 @@ class Agenda:
         self._clock = clock
         self._host = host
         self._budget = budget or Budget()
-        self._now = clock.monotonic
+        self._now = clock.between_steps
         self.few = FEW
         self.stride = STRIDE
         self.on_failure: Callable[[Exception], None] = _log_failure

@@ -14,6 +14,9 @@ class Clock(Protocol):
     def monotonic(self) -> float:
         """For every interval. It never steps, and its zero means nothing."""
 
+    def between_steps(self) -> float:
+        """The same, at a point where long work can let other threads run."""
+
     def wall(self) -> float:
         """Only for points in time that clients or the store see. It can step either way."""
 

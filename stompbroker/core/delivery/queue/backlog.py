@@ -233,10 +233,10 @@ class Backlog:
             take([Message.from_row(row, queue) for row in rows if row[0] <= reached], reached)
             return
         messages = [self.message_of(row) for row in rows if row[0] <= reached]
-        if in_memory:
+        if messages and in_memory:
             messages += in_memory
             messages.sort(key=_KEY)
-        take(messages, reached)
+        take(messages or in_memory, reached)
 
     def message_of(self, row: Row) -> Message:
         return self.resident.get(row[0]) or Message.from_row(row, self._queue)

@@ -146,6 +146,7 @@ class _Page:
 
     def __init__(self, queue: Queue, lanes: list[Lane]) -> None:
         self._queue = queue
+        self._lanes = lanes
         self._capacities = {lane: lane.capacity for lane in lanes}  # of those that still take
         self._for_front = lanes[0] is queue.consumers.front
         self.examined = self.kept = 0
@@ -179,10 +180,11 @@ class _Page:
             if not free:
                 return
         several = len(taking) > 1
-        lanes = list(
-            queue.consumers.index.candidates(message) if len(taking) > FEW_LANES else taking
-        )
-        for done, lane in enumerate(lanes, 1):
+        lanes = self._lanes
+        if len(lanes) > FEW_LANES:
+            many = len(taking) > FEW_LANES
+            lanes = list(queue.consumers.index.candidates(message) if many else taking)
+        for place, lane in enumerate(lanes):
             if lane not in taking or lane.position >= key:
                 continue
             if lane.selects(message):
@@ -194,6 +196,6 @@ class _Page:
                     lane.advance_to(key - 1)
             if several and queue.context.agenda.far_out_of_time():
                 self.interrupted = True
-                for each in filter(taking.__contains__, lanes[:done]):
+                for each in filter(taking.__contains__, lanes[: place + 1]):
                     each.advance_to(key)
                 return
