@@ -43,3 +43,9 @@ def test_no_compiled_generator_is_nested_in_a_function():
         inner = [node for node in ast.walk(function) if isinstance(node, ast.FunctionDef)][1:]
         nodes = [node for each in inner for node in ast.walk(each)]
         assert not any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes), function.name
+
+
+def test_no_compiled_property_counts_on_being_cached():
+    """It would be worked out again at every use."""
+    for function in compiled(ast.FunctionDef):
+        assert "cached_property" not in map(ast.unparse, function.decorator_list), function.name

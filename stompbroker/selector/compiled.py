@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from operator import attrgetter
 
 from stompbroker.selector import tree
@@ -70,6 +69,8 @@ class Selector:
         # `cost` is the microseconds that a match takes, apart from scanning the headers in `scans`.
         self.cost, self.scans = estimate(root)
         self._reads = reads
+        self._ranges: tuple[Range | Prefix, ...] | None = None
+        self._clauses: list[Clause] | None = None
 
     def __repr__(self) -> str:
         return f"Selector({self.text!r})"
@@ -82,20 +83,24 @@ class Selector:
                 nanoseconds += rate * len(value)
         return self.cost + nanoseconds // 1000
 
-    @cached_property
+    @property
     def ranges(self) -> tuple[Range | Prefix, ...]:
         """The numeric ranges and prefixes that every matching message satisfies."""
-        return index_ranges(self.root)
+        if self._ranges is None:
+            self._ranges = index_ranges(self.root)
+        return self._ranges
 
-    @cached_property
+    @property
     def clauses(self) -> list[Clause]:
-        clauses = []
-        for node in tree.joined_by("AND", self.root):
-            first = bisect_left(self._reads, node.start, key=attrgetter("start"))
-            last = bisect_left(self._reads, node.end, key=attrgetter("start"))
-            text = self.text[node.start : node.end]
-            clauses.append(Clause(text, node, self._reads[first:last], matcher(node)))
-        return clauses
+        if self._clauses is None:
+            self._clauses = [self._clause(node) for node in tree.joined_by("AND", self.root)]
+        return self._clauses
+
+    def _clause(self, node: tree.Node) -> Clause:
+        first = bisect_left(self._reads, node.start, key=attrgetter("start"))
+        last = bisect_left(self._reads, node.end, key=attrgetter("start"))
+        text = self.text[node.start : node.end]
+        return Clause(text, node, self._reads[first:last], matcher(node))
 
     def explain(self, headers: Headers) -> list[Failure]:
         """The clauses that keep a message from matching; none if it matches."""

@@ -46,7 +46,7 @@ def sent(message: Message, sender: Peer) -> None:
 
 
 def delivered(message: Message, consumer: Subscription) -> None:
-    now, count = consumer.context.clock.wall() * 1000, message.delivery_count
+    now, count = int(consumer.context.clock.wall() * 1000), message.delivery_count
     again = b',"delivery %d"' % count if count > 1 else b""
     record = b'["delivered",%d,%b%b]' % (now, consumer.signature, again)
     message.trailer = trailer.with_record(message.trailer, record)

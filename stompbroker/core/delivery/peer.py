@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from mypy_extensions import mypyc_attr
@@ -57,6 +56,7 @@ class Peer:
         self.leaving = False  # it will soon be closed, or is
         self.closed = False
         self.send_ticket = 0  # the commit after which all that it has sent is in its queues
+        self._signature = b""
 
     @property
     def known_as(self) -> str:
@@ -64,10 +64,12 @@ class Peer:
         name = self.user.name if self.user else self.client_id or self.details.get("peer", "")
         return name[:LONGEST_NAME]
 
-    @cached_property
+    @property
     def signature(self) -> bytes:
         """That and its id, as an event's record has them."""
-        return trailer.encode([self.known_as, self.id])[1:-1]
+        if not self._signature:
+            self._signature = trailer.encode([self.known_as, self.id])[1:-1]
+        return self._signature
 
     @abstractmethod
     def may_read(self, name: Address) -> bool: ...

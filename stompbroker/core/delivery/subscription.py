@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from stompbroker.core.delivery.destination import Destination, Reader
@@ -77,6 +76,7 @@ class Subscription(Reader):
         self.closed = False
         self.auto: AutoPrefetch | None = None
         self._usual_prefetch = default_prefetch
+        self._signature = b""
         self._pacer: Pacer | None = None
         self._ack_timeout: AckTimeout | None = None
         self._write = peer.outlet.writer(self)
@@ -135,10 +135,12 @@ class Subscription(Reader):
         """The id by which operators know it."""
         return f"{self.connection.id}.{self.number}"
 
-    @cached_property
+    @property
     def signature(self) -> bytes:
         """Who it is, as an event's record has it."""
-        return trailer.encode([self.connection.known_as, self.name])[1:-1]
+        if not self._signature:
+            self._signature = trailer.encode([self.connection.known_as, self.name])[1:-1]
+        return self._signature
 
     @property
     def destinations(self) -> Collection[Destination]:
