@@ -295,6 +295,9 @@ class Journal:
             callbacks, self._after_commit = self._after_commit, []
             for callback in callbacks:
                 callback()
+        # The disk need not stand idle while this commit's receipts and messages go out.
+        if failure is None and self._open.inserts:
+            self.submit()
 
     def _succeed(self) -> None:
         if self.fault is not None:

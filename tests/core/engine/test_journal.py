@@ -266,3 +266,22 @@ class TestWithNoRoomOnTheDisk:
             assert [world.queue(queue).depth for queue in queues] == [1, 1, 1]
             texts += client.drain()
         assert sorted(map(int, texts)) == sorted([*range(6)] * 3)
+
+
+def test_the_next_commit_starts_before_the_last_one_is_answered(world, monkeypatch):
+    client = world.connect()
+    client.subscribe(Q)
+    world.prompt = False
+    client.send(Q, "first")
+    client.send(Q, "second")
+    world.store.work()
+    delivered_by_then, commit = [], world.store.commit
+
+    def note(batch, done):
+        delivered_by_then.append(world.broker.context.delivered)
+        commit(batch, done)
+
+    monkeypatch.setattr(world.store, "commit", note)
+    world.store.reply()
+    assert delivered_by_then == [0]
+    assert client.texts() == ["first"]
