@@ -134,6 +134,7 @@ class Backend(ABC):
     dialect: ClassVar[Dialect]
     label: str
     connection: Any
+    lent = False  # to the broker's thread, so that a statement need not wait for the GIL
 
     # The connection
 

@@ -119,19 +119,27 @@ class Database:
         self.space.changed(added)
         return None
 
+    def set_lent(self, lent: bool) -> None:
+        """Whether the broker's own thread is the one that uses it."""
+        self._backend.lent = lent
+
     def _write(self, batch: Batch) -> int:
         """Archives nothing. Gives the bytes that it added."""
         shared = self._shared.share(batch)
         added = _added_by(shared)
         use_reserve = not added or (bool(batch.deletes) and added <= MOST_ADDED_FROM_RESERVE)
-        write = partial(self._archiving.write_without_keeping, batch)
+        write: Callable[[], None] = partial(self._writer.write, shared)
+        if batch.archive:
+            write = partial(self._archiving.write_without_keeping, batch, write)
         try:
-            self._write_or_make_room(lambda: write(lambda: self._writer.write(shared)), use_reserve)
+            self._write_or_make_room(write, use_reserve)
         except NoRoom:
             if not (batch.deletes and batch.inserts):
                 raise
             # A move that cannot fit would block every later ACK, so free its old row first.
-            write(lambda: self._write_into_freed_space(batch))
+            self._archiving.write_without_keeping(
+                batch, lambda: self._write_into_freed_space(batch)
+            )
         return added
 
     def scan(self, scan: Scan) -> Page:

@@ -172,6 +172,7 @@ class StoreThread:
     def _commit_if_idle(self) -> None:
         if not self._in_use.acquire(blocking=False):
             return
+        self._database.set_lent(True)
         try:
             if self._commits and not self._ended:
                 work, batch, done = self._commits.popleft()
@@ -179,6 +180,7 @@ class StoreThread:
         except Exception as error:
             self._failure, self._ended = error, True
         finally:
+            self._database.set_lent(False)
             self._in_use.release()
 
     def _follow_up(self) -> None:

@@ -35,6 +35,7 @@ from stompbroker.store.upgrade import read_revision, upgrade
 OLDEST_VERSION = (3, 33)
 # A file up to this size is checked whole at start-up, which takes a few hundredths of a second.
 CHECKED_BYTES = 16 << 20
+LARGE_BODY = 16 << 10
 
 _LONGEST_PATTERN = 200
 _SERVING = ("journal_mode = WAL", "synchronous = FULL")
@@ -61,6 +62,9 @@ _APPEND = """
     )
     FROM json_each(?) WHERE position = json_extract(value, '$[0]')
 """
+
+# Without an adapter, `sqlite3` looks for one in two more places for each value, and fails slowly.
+sqlite3.register_adapter(bytes, bytes)
 
 
 class SQLite(Backend):
@@ -273,7 +277,9 @@ class WritableSQLite(SQLite):
 
     def apply(self, change: Change) -> None:
         self._disk.follow_file_limit()
-        super().apply(change)
+        if change.inserts and change.inserts[-1].size >= LARGE_BODY:
+            self._disk.note_large_body()
+        changes.apply(self, change)
 
     def apply_with_ids(self, change: Change, ids: Mapping[bytes, tuple[int, int]]) -> bool:
         self._disk.follow_file_limit()

@@ -5,6 +5,9 @@ back. So a commit is one multi-row INSERT into a view, whose triggers do the wor
 above 0 is inserted, and its body may be the key of the row to take or share it from. The row with
 key -1 carries the deletes, the counts and any dedup ids of one generation. Rows with key 0 pad the
 statement to one of a few sizes.
+
+That statement sets up several temporary tables, so on the reactor's own thread a commit of very
+few rows does without it.
 """
 
 from bisect import bisect_left
@@ -20,6 +23,7 @@ from stompbroker.store.schema import FIRST_MESSAGE_KEY
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 # A prepared statement keeps a copy of the values that it last ran with.
 _MOST_BYTES = 1 << 20
+_FEW_ROWS = 4
 
 _WIDTH = len(Row._fields)
 _PADDING = [0] * _WIDTH
@@ -27,6 +31,9 @@ _NO_MOVE = [0] * 9
 _LAST_ROW = [-1, *_PADDING[3:]]
 _MARKS = ",".join("?" * _WIDTH)
 _INSERT_LARGE = f"INSERT INTO messages SELECT {_MARKS}, NULL WHERE ?1 > 0"
+_INSERT_ONE = f"INSERT INTO messages VALUES ({_MARKS}, NULL)"
+_DELETE_ONE = "DELETE FROM messages WHERE key = ?"
+_COUNT_ONE = "UPDATE queues SET depth = depth + ?2, delayed = delayed + ?3 WHERE id = ?1"
 
 SET_UP = (
     f"CREATE TEMP VIEW changes AS SELECT {', '.join(Row._fields)} FROM messages",
@@ -60,6 +67,9 @@ SET_UP = (
 
 
 def apply(store: Backend, change: Change) -> None:
+    if store.lent and _is_tiny(change):
+        _apply_row_by_row(store, change)
+        return
     parts = _parts(change)
     if _fits_one_statement(change, parts):
         _insert(store, _flatten(parts[0], change) + _last_row(store, change))
@@ -76,6 +86,23 @@ def apply(store: Backend, change: Change) -> None:
                 _insert(store, _flatten(part, change))
         for rest in change.after_inserts():
             _insert(store, _last_row(store, rest))
+
+
+def _is_tiny(change: Change) -> bool:
+    inserts, sources, deletes, counts = change
+    if sources or len(inserts) + len(deletes) > _FEW_ROWS or len(counts) > _FEW_ROWS:
+        return False
+    return sum([row.size for row in inserts]) <= _MOST_BYTES
+
+
+def _apply_row_by_row(store: Backend, change: Change) -> None:
+    with store.transaction():
+        for row in change.inserts:
+            store.execute(_INSERT_ONE, row)
+        for key in change.deletes:
+            store.execute(_DELETE_ONE, (key,))
+        for counts in change.counts:
+            store.execute(_COUNT_ONE, counts)
 
 
 def archive(store: Backend, moves: Sequence[Move]) -> None:

@@ -16,7 +16,8 @@ from stompbroker.store.sqlite.lock import LockFile
 
 BUSY_MILLISECONDS = 5000
 DISK_FULL = "the store's disk is full"
-LEAST_WAL, MOST_WAL = 128 << 10, 4 << 20
+LEAST_WAL, USUAL_WAL, LONG_WAL = 128 << 10, 4 << 20, 16 << 20
+MANY_LARGE_COMMITS = 100
 MOST_KEPT_FREE = 32 << 20
 SHRINK_PAGES = 512
 # While commits arrive, free pages are soon used again, and shrinking would slow the commits.
@@ -41,6 +42,8 @@ class Disk:
         disk = lock.measure_disk()
         self._disk_size = disk.f_blocks * disk.f_frsize or UNLIMITED
         self._file_limit = 0
+        self._most_wal = USUAL_WAL
+        self._large_commits = 0
         self._used = self._free = self._wal = 0
         self._shrinking = self._scrubbing = False
         self._sparse_checks = 0
@@ -62,6 +65,17 @@ class Disk:
         if self._file_limit != (limit := file_size_limit()):
             self._apply_limits(limit)
         return limit
+
+    def note_large_body(self) -> None:
+        """A checkpoint copies a page once however often it was reused, so a long WAL writes less.
+
+        That needs a larger reserve, which the many stores that hold small messages are spared.
+        """
+        self._large_commits += 1
+        if self._large_commits == MANY_LARGE_COMMITS:
+            self._most_wal = LONG_WAL
+            self._apply_limits(self._file_limit)
+            self.measure()
 
     def make_room(self, use_reserve: bool) -> None:
         if use_reserve:
@@ -111,7 +125,7 @@ class Disk:
     def _apply_limits(self, file_limit: int) -> None:
         self._file_limit = file_limit
         smallest = min(self._max_size // 4, file_limit // 4, self._disk_size // 32)
-        self._wal = max(LEAST_WAL, min(smallest, MOST_WAL))
+        self._wal = max(LEAST_WAL, min(smallest, self._most_wal))
         # A page past the limit would fit the WAL but never the file, and block all that follows.
         most_pages = min((file_limit - file_limit // 32) // self._page, (1 << 30) - 1)
         self._store.execute(f"PRAGMA max_page_count = {max(most_pages, 1)}")

@@ -90,3 +90,16 @@ def test_the_wal_is_cut_back_after_a_large_message(sqlite_url, open_store, path)
     commit(database, inserts=[row(1, body=bytes(20 * MB))])
     finish_chores(database)
     assert Path(f"{path}-wal").stat().st_size < 8 * MB
+
+
+def test_a_stream_of_large_bodies_gets_a_longer_wal_and_a_reserve_to_match(
+    sqlite_url, open_store, path
+):
+    database = with_queues(open_store(sqlite_url))
+    wal, lock = Path(f"{path}-wal"), Path(f"{path}-lock")
+    assert lock.stat().st_size == 8 * MB
+    for number in range(500):
+        commit(database, inserts=[large := row(number, body=bytes(64 * 1024))])
+        delete(database, [large])
+    assert 15 * MB < wal.stat().st_size < 17 * MB
+    assert lock.stat().st_size == 32 * MB
