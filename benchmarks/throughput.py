@@ -70,7 +70,8 @@ def against_peers(bench: Bench) -> Table:
         for name, port in ports.items():
             if name == QUORUM:
                 declare(port, "/queue/warm-up")
-            stompload(port, "/queue/warm-up", bench.scaled(40_000), "-D -P8 -C8", timeout=300)
+            count, strict = bench.scaled(40_000), name != QUORUM
+            stompload(port, "/queue/warm-up", count, "-D -P8 -C8", timeout=300, strict=strict)
         for work in WORK:
             _add_rates(bench, ports, work, table, targets)
         _add_latencies(bench, ports, table, targets)
@@ -132,7 +133,7 @@ def _version(port: int) -> str:
 def _warmed_up(bench: Bench, port: int, work: Work, broker: str) -> Measure:
     # RabbitMQ does not store by default, and reads persistent:false as "an exclusive queue".
     flags = work.flags if broker in (OURS, ACTIVEMQ) else work.flags.replace("-N", "")
-    return Load(bench, port, flags, work.kind, declared=broker == QUORUM).rate
+    return Load(bench, port, flags, work.kind, quorum=broker == QUORUM).rate
 
 
 def _latency(bench: Bench, port: int, *, declared: bool = False) -> Measure:
