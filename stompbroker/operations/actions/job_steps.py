@@ -75,6 +75,9 @@ def _relocate(
         raise Conflict(f"{quoted(target.address)} is full: {shortage}")
     if not (journal := target.context.journal).can_move(message.row_size):
         raise Conflict(str(journal.no_room()))
+    if message.expires and message.header("dlqDeliveryFailureCause"):
+        # A dead letter has no expiry of its own, only the `ttl` of the queue that it is leaving.
+        changes = {**changes, "expires": "0"}
     copy = message.copy(target, changes, due)
     copy.enqueued = enqueued or copy.enqueued
     if target.temporary:

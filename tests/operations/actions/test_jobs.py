@@ -149,6 +149,20 @@ def test_dead_letters_go_back_to_their_own_queues_as_new(world):
     assert [got.headers for got in workers["b"].take()] == originals
 
 
+@pytest.mark.parametrize(("ttl", "left"), [("", [0]), ("ttl = 8s", [0]), ("ttl = 2s", [])])
+@pytest.mark.parametrize(("action", "to"), [("retry", {}), ("move", {"to": "q"})])
+def test_a_dead_letter_leaves_the_ttl_of_its_queue_behind(make_world, action, to, ttl, left):
+    world = make_world(f"[queue:{DLQ}]\nttl = 10s\n[queue:q]\n{ttl}")
+    worker = world.consumer()
+    world.fill(1)
+    dead_letter(worker)
+    worker.close()
+    world.wait(9)
+    assert world.run(action, queue=DLQ, **to).count == 1
+    world.wait(5)
+    assert world.numbers() == left
+
+
 def test_a_dead_letter_goes_back_to_its_durable_subscription_alone(world):
     one, two, three = (
         world.consumer("/topic/t", {"activemq.subscriptionName": name}) for name in "123"
