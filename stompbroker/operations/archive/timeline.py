@@ -130,13 +130,16 @@ def _inferred(hit: Hit, first_noted: float | None) -> Iterator[TimelineEvent]:
     cause = headers.get("dlqDeliveryFailureCause")
     origin = headers.get("original-subscription") or headers.get("original-destination", "")
     queue = names.queue_name_at(origin) if cause and origin.count("/") > 1 else copy.queue
-    # A dead letter's arrival is not its send, and a sender may put any time in `timestamp`.
-    sent = min(copy.enqueued_at, int(headers["timestamp"]) / 1000) if cause else copy.enqueued_at
-    sent = min(sent, first_noted or sent)
+    failures, sent = trailer.failures_in(hit.trailer), copy.enqueued_at
+    # The arrival of a dead letter, or of its retry, is not its send. But a sender may put any time
+    # in `timestamp`, so that counts only then.
+    if cause or (failures and failures[0].at / 1000 < sent):
+        sent = min(sent, int(headers["timestamp"]) / 1000)
+    sent = min(sent, first_noted or sent, *(each.at / 1000 for each in failures))
     yield TimelineEvent(sent, "sent", queue, None, copy.id.partition("-")[0], None)
     if first_noted is not None:
         return
-    for at, consumer, reason in trailer.failures_in(hit.trailer):
+    for at, consumer, reason in failures:
         yield TimelineEvent(at / 1000, "rejected", queue, None, consumer, reason)
     if cause:
         detail = f"to {copy.destination}: {cause}"

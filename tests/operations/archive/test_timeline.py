@@ -85,6 +85,19 @@ def test_without_retain_a_dead_letter_tells_what_it_knows(make_world):
     assert timeline.items[2].at - timeline.items[0].at == pytest.approx(3)
 
 
+def test_without_retain_a_retry_is_not_taken_for_the_send(make_world):
+    world = make_world("[queue:q]\nretry_delays =")
+    world.fill(1)
+    world.wait(3)
+    consumer = world.consumer()
+    consumer.nack(consumer.take()[0], **REASON)
+    world.wait(5)
+    world.run("retry", queue="ActiveMQ.DLQ")
+    sent, rejected = world.operations.timeline(only_id(world)).items
+    assert (sent.event, rejected.event) == ("sent", "rejected")
+    assert rejected.at - sent.at == pytest.approx(3)
+
+
 @pytest.mark.parametrize("settled", [False, True])
 def test_a_large_body_is_cut_and_can_be_had_whole(world, settled):
     body = bytes(range(256)) * 2000
