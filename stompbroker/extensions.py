@@ -46,7 +46,7 @@ def choose_build(package: Path) -> str:
     """Names the build that will run. Call it before any hot module is imported."""
     if are_current(package):
         return "compiled"
-    if not (package / STAMP).exists():
+    if not any(package.glob("*.so")):
         return "pure Python"
 
     # Python would prefer a stale extension to the source beside it.

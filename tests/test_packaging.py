@@ -83,6 +83,8 @@ def check_that_an_edit_wins_over_its_extension(python, package):
     module.write_text(module.read_text() + "# An edit.\n")
     assert run(python, "-c", where, cwd=package.parent).strip() == str(module)
     assert "has changed" in run(python, "-m", "stompbroker", "--version", cwd=package.parent)
+    (package / "extensions.stamp").unlink()
+    assert run(python, "-c", where, cwd=package.parent).strip() == str(module)
 
 
 @pytest.mark.timeout(600)
