@@ -7,8 +7,8 @@ Only the holder of the baton runs the reactor, so the broker's state still needs
 """
 
 import logging
+import select
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -65,7 +65,7 @@ class StandIn:
         while self._called.wait():
             self._called.clear()
             absences = self._absences
-            time.sleep(PATIENCE)
+            select.select((), (), (), PATIENCE)  # `time.sleep` fails under libfaketime.
             if absences == self._absences and self._baton.acquire(blocking=False):
                 self._standing_in = True
                 while self._away:
