@@ -90,5 +90,5 @@ def _log_twisted_faults() -> None:
 
 def _tune_process() -> None:
     # The store's thread gives up the GIL at every statement, and must get it back soon.
-    sys.setswitchinterval(0.00002)
+    sys.setswitchinterval(0.0001)
     descriptors.raise_limit()
