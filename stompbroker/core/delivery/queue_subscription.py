@@ -228,6 +228,8 @@ class QueueSubscription(Subscription):
             self.connection.forgive()
             return None
         self.rejected += 1
+        if rejection.plain and rejection.requeue:
+            self.window.requeues = True
         return retries.reject(message, rejection)
 
     def take_unanswered(self) -> list[Message]:

@@ -23,12 +23,13 @@ class Window:
     that a late or repeated ACK never settles another delivery.
     """
 
-    __slots__ = ("_aliases", "by_destination", "held", "held_bytes", "uncommitted")
+    __slots__ = ("_aliases", "by_destination", "held", "held_bytes", "requeues", "uncommitted")
 
     def __init__(self, spans_destinations: bool) -> None:
         self.held: dict[str, Delivery] = {}  # unanswered, oldest first
         self.held_bytes = 0
         self.uncommitted: dict[str, Delivery] = {}  # answered in a transaction that is still open
+        self.requeues = False  # whether a NACK has put a message back as it was, with no retry
         # How many of `held` came from each, where there can be more than one.
         self.by_destination: dict[Destination, int] | None = {} if spans_destinations else None
         self._aliases: dict[str, list[str]] = {}  # a message's id -> its other tokens in `held`
@@ -50,6 +51,7 @@ class Window:
         if (
             self.by_destination is not None
             or message.nacks
+            or self.requeues
             or token in self.held
             or token in self.uncommitted
         ):

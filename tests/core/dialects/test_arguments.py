@@ -34,6 +34,16 @@ def test_a_nack_requeues_at_once_in_place_and_without_end(world, transaction):
     assert DLQ not in world.broker.directory.queues
 
 
+def test_an_ack_that_follows_its_own_nack_does_not_settle_the_redelivery(world):
+    fill(world, Q, "a")
+    worker = consumer(world)
+    worker.nack(first := take_one(worker, "a"))
+    take_one(worker, "a")
+    worker.ack(first)
+    worker.close()
+    assert contents(world, Q) == ["a"]
+
+
 def test_a_dead_letter_queue_in_the_settings_takes_what_is_rejected(make_world):
     world = make_world(RABBITMQ + "[queue:q]\ndead_letter_queue = DLQ.{queue}")
     fill(world, Q, "a")
