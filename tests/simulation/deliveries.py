@@ -249,7 +249,7 @@ class Referee:
         fates = ledger.fates(copy) - {HELD}
         if delivery.subscription is subscription:
             # At prefetch 1 the broker has acted on the NACK, or there would be no room.
-            rejected = fates == {REJECTED} and not delivery.answer.transaction
+            rejected = fates == {REJECTED} and not (delivery.answer and delivery.answer.transaction)
             return rejected and subscription.prefetch == 1 and ledger.group_waits_for(copy)
         # When an owner leaves, what it held is back before its groups pass on.
         owner, surely = copy.queue.groups.get(copy.sent.group, (None, False))
