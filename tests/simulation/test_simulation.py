@@ -18,6 +18,11 @@ def test_no_scenario_breaks_a_rule(tmp_path, first):
             pytest.fail(str(runner.shrink(failure, SECONDS_TO_SHRINK)), pytrace=False)
 
 
+@pytest.mark.parametrize("seed", [367324648], ids=["a lane rewinds while a group is rerouted"])
+def test_a_seed_that_found_a_fault(seed, tmp_path):
+    assert not Runner(tmp_path).run(Scenario.draw(seed))
+
+
 def test_the_seeds_have_every_pair_of_features():
     drawn = [Scenario.draw(seed).features for seed in SEEDS]
     together = {(one, other) for features in drawn for one in features for other in features}

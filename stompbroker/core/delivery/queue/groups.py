@@ -137,6 +137,9 @@ class Groups:
         self._rewind(back_to)
         for own in {binding.lane: None for binding in unbound.values()}:
             for message in [each for each in own.buffer if each.group in unbound]:
+                # Rerouting the one before it may have rewound this lane, which let go of it.
+                if message.key not in self._queue.backlog.resident:
+                    self._queue.backlog.keep(message)
                 self._queue.reroute(message)
 
     def _rewind(self, position: int) -> None:
