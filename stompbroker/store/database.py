@@ -128,18 +128,14 @@ class Database:
         shared = self._shared.share(batch)
         added = _added_by(shared)
         use_reserve = not added or (bool(batch.deletes) and added <= MOST_ADDED_FROM_RESERVE)
-        write: Callable[[], None] = partial(self._writer.write, shared)
-        if batch.archive:
-            write = partial(self._archiving.write_without_keeping, batch, write)
+        write = partial(self._archiving.write_without_keeping, batch)
         try:
-            self._write_or_make_room(write, use_reserve)
+            self._write_or_make_room(lambda: write(lambda: self._writer.write(shared)), use_reserve)
         except NoRoom:
             if not (batch.deletes and batch.inserts):
                 raise
             # A move that cannot fit would block every later ACK, so free its old row first.
-            self._archiving.write_without_keeping(
-                batch, lambda: self._write_into_freed_space(batch)
-            )
+            write(lambda: self._write_into_freed_space(batch))
         return added
 
     def scan(self, scan: Scan) -> Page:

@@ -279,7 +279,7 @@ class WritableSQLite(SQLite):
         self._disk.follow_file_limit()
         if change.inserts and change.inserts[-1].size >= LARGE_BODY:
             self._disk.note_large_body()
-        changes.apply(self, change)
+        super().apply(change)
 
     def apply_with_ids(self, change: Change, ids: Mapping[bytes, tuple[int, int]]) -> bool:
         self._disk.follow_file_limit()

@@ -42,7 +42,6 @@ class Disk:
         disk = lock.measure_disk()
         self._disk_size = disk.f_blocks * disk.f_frsize or UNLIMITED
         self._file_limit = 0
-        self._most_wal = USUAL_WAL
         self._large_commits = 0
         self._used = self._free = self._wal = 0
         self._shrinking = self._scrubbing = False
@@ -73,7 +72,6 @@ class Disk:
         """
         self._large_commits += 1
         if self._large_commits == MANY_LARGE_COMMITS:
-            self._most_wal = LONG_WAL
             self._apply_limits(self._file_limit)
             self.measure()
 
@@ -125,7 +123,8 @@ class Disk:
     def _apply_limits(self, file_limit: int) -> None:
         self._file_limit = file_limit
         smallest = min(self._max_size // 4, file_limit // 4, self._disk_size // 32)
-        self._wal = max(LEAST_WAL, min(smallest, self._most_wal))
+        most = LONG_WAL if self._large_commits >= MANY_LARGE_COMMITS else USUAL_WAL
+        self._wal = max(LEAST_WAL, min(smallest, most))
         # A page past the limit would fit the WAL but never the file, and block all that follows.
         most_pages = min((file_limit - file_limit // 32) // self._page, (1 << 30) - 1)
         self._store.execute(f"PRAGMA max_page_count = {max(most_pages, 1)}")

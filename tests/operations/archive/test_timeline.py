@@ -69,12 +69,18 @@ def test_it_covers_live_and_archived_copies(world):
     ]
 
 
-def test_without_retain_a_dead_letter_tells_what_it_knows(make_world):
+def with_a_dead_letter(make_world):
+    """It is rejected three seconds after its send, in a queue without `retain`."""
     world = make_world("[queue:q]\nretry_delays =")
     world.fill(1)
     world.wait(3)
     consumer = world.consumer()
     consumer.nack(consumer.take()[0], **REASON)
+    return world
+
+
+def test_without_retain_a_dead_letter_tells_what_it_knows(make_world):
+    world = with_a_dead_letter(make_world)
     timeline = world.operations.timeline(only_id(world))
     assert [(each.event, each.queue) for each in timeline.items] == [
         ("sent", "q"),
@@ -86,11 +92,7 @@ def test_without_retain_a_dead_letter_tells_what_it_knows(make_world):
 
 
 def test_without_retain_a_retry_is_not_taken_for_the_send(make_world):
-    world = make_world("[queue:q]\nretry_delays =")
-    world.fill(1)
-    world.wait(3)
-    consumer = world.consumer()
-    consumer.nack(consumer.take()[0], **REASON)
+    world = with_a_dead_letter(make_world)
     world.wait(5)
     world.run("retry", queue="ActiveMQ.DLQ")
     sent, rejected = world.operations.timeline(only_id(world)).items
